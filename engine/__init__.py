@@ -1,0 +1,1 @@
+"""Secure multi-party computation for numpy."""

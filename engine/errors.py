@@ -1,0 +1,53 @@
+"""Every error that Hushring raises on purpose.
+
+No message may show a share, a key or another party's data.
+"""
+
+import difflib
+from collections.abc import Iterable
+
+
+class Error(Exception):
+    """The base of Hushring's errors."""
+
+
+class TraceError(Error):
+    """A function cannot become a plan. The message names the user's line."""
+
+
+class InputError(Error):
+    """A value, a file or an argument does not fit the plan."""
+
+
+class ConfigError(Error):
+    """A setting, a scenario, a cluster file or an identity is wrong."""
+
+
+class PeerError(Error):
+    """Another party, named by `peer`, is absent, lost, or gave up a job."""
+
+    def __init__(self, peer: str, message: str) -> None:
+        super().__init__(peer, message)
+        self.peer = peer
+
+    def __str__(self) -> str:
+        return str(self.args[1])
+
+
+class MismatchError(Error):
+    """The parties disagree on what to run. No share has moved."""
+
+
+class PreprocessingError(Error):
+    """Stored material is short, damaged or unsafe to use."""
+
+
+class RangeError(Error):
+    """A result overflowed or left its domain."""
+
+
+def suggestion(word: object, known: Iterable[str]) -> str:
+    """A sentence that names the nearest known word, to end a message with, or nothing."""
+    by_lower_case = {name.lower(): name for name in known}
+    nearest = difflib.get_close_matches(str(word).lower(), by_lower_case, n=1)
+    return f" Did you mean {by_lower_case[nearest[0]]!r}?" if nearest else ""

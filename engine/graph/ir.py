@@ -1,0 +1,54 @@
+"""The graph: a static list of a few operations on typed tensors.
+
+Values are numbered: a graph's parameters come first, then each node's results, in order.
+A graph knows nothing of rings, shares or parties.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+Shape = tuple[int, ...]
+
+
+class DType(StrEnum):
+    BOOLEAN = "boolean"
+    INTEGER = "integer"
+    REAL = "real"
+
+
+class TensorType(NamedTuple):
+    shape: Shape
+    dtype: DType
+
+
+class Line(NamedTuple):
+    """The user's line that made a node."""
+
+    file: str
+    number: int
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.number}"
+
+
+@dataclass(frozen=True)
+class Node:
+    op: str
+    operands: tuple[int, ...]
+    results: tuple[TensorType, ...]
+    attrs: Mapping[str, Any] = field(default_factory=dict)
+    scope: str = ""
+    line: Line = Line("<unknown>", 0)  # noqa: RUF009
+
+
+@dataclass(frozen=True)
+class Graph:
+    parameters: tuple[TensorType, ...]
+    nodes: tuple[Node, ...]
+    results: tuple[int, ...]
+
+    def types(self) -> list[TensorType]:
+        """The type of every value, by number."""
+        return [*self.parameters, *(result for node in self.nodes for result in node.results)]
