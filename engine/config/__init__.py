@@ -1,0 +1,1 @@
+"""Settings and cluster files: who the parties are, and what they must agree on."""

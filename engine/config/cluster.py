@@ -1,0 +1,199 @@
+"""The cluster: the parties, where they are, the certificates that identify them, the settings.
+
+A scenario file is a cluster file with more keys. A run on one machine needs only the names, so
+reading the entries (`read_parties`) is apart from reading the certificates (`cluster_of`).
+"""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from itertools import combinations
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from cryptography import x509
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives.serialization import load_pem_private_key
+
+from engine.config.document import Document, Location
+from engine.config.settings import NAMES, SettingError, Settings
+from engine.errors import ConfigError, suggestion
+from engine.net.address import Address, Member
+from engine.net.identity import Identity, read_certificate
+
+DEALER = "dealer"
+_KEYS = (*NAMES, "parties", DEALER, "program", "inputs", "outputs")
+_RESERVED = ("public", "shared", DEALER)
+_NAME = re.compile(r"\w[\w.-]{0,63}")  # Names become file names.
+
+
+@dataclass(frozen=True)
+class Cluster:
+    parties: tuple[Member, ...]
+    dealer: Member | None
+    settings: Settings
+    certificate_files: Mapping[str, tuple[Path, ...]] = field(default_factory=dict, compare=False)
+
+    def identity(self, me: str, key: str | os.PathLike[str] | None = None) -> Identity:
+        """The certificate that `me` presents, with its key: `key`, or the one beside it."""
+        if me not in self.certificate_files:
+            raise ConfigError(unknown_party(me, list(self.certificate_files)))
+        certificates = self.certificate_files[me]
+        keys = [Path(key) if key else path.with_suffix(".key") for path in certificates]
+        present = [pair for pair in zip(certificates, keys, strict=True) if pair[1].exists()]
+        if not present:
+            places = " or ".join(dict.fromkeys(map(str, keys)))
+            raise ConfigError(
+                f"There is no key for {me} at {places}. "
+                "Put it beside the certificate, or name it with --key (key= in Python)."
+            )
+        for certificate, key_file in present:
+            if _belong_together(certificate, key_file):
+                return Identity(certificate, key_file)
+        listed = " or ".join(str(certificate) for certificate, _ in present)
+        raise ConfigError(f"{present[0][1]} is not the key of {me}'s certificate {listed}.")
+
+
+class Entry(NamedTuple):
+    """A party or the dealer as the file gives it."""
+
+    name: str
+    address: Address | None
+    certificates: tuple[Path, ...]
+    location: Location
+
+
+def load_cluster(
+    config: str | os.PathLike[str] | Mapping[str, Any], overrides: Mapping[str, Any]
+) -> Cluster:
+    if isinstance(config, Mapping):
+        return cluster_of(Document(config), overrides)
+    if not isinstance(config, str | os.PathLike):
+        raise ConfigError(f"A cluster is a path or a mapping, not {type(config).__name__}.")
+    from engine.config.yaml_file import read_yaml  # A caller with a mapping never loads YAML.
+
+    return cluster_of(read_yaml(Path(config)), overrides)
+
+
+def cluster_of(document: Document, overrides: Mapping[str, Any]) -> Cluster:
+    parties = read_parties(document)
+    settings = read_settings(document, overrides, len(parties))
+    entries = list(parties)
+    if settings.protocol == "2pc-dealer":
+        if DEALER not in document.data:
+            raise document.error(("protocol",), "Protocol 2pc-dealer needs a `dealer` entry.")
+        entries.append(_entry(document, (DEALER,), DEALER, document.data[DEALER]))
+    members = [_member(document, entry) for entry in entries]
+    for (_, first), (entry, second) in combinations(zip(entries, members, strict=True), 2):
+        if fault := _clash(first, second):
+            raise document.error(entry.location, f"{first.name} and {second.name} {fault}")
+    return Cluster(
+        parties=tuple(members[: len(parties)]),
+        dealer=members[-1] if len(members) > len(parties) else None,
+        settings=settings,
+        certificate_files={entry.name: entry.certificates for entry in entries},
+    )
+
+
+def read_settings(document: Document, overrides: Mapping[str, Any], parties: int) -> Settings:
+    written = {name: document.data[name] for name in NAMES if name in document.data}
+    try:
+        return Settings.resolve({**written, **overrides}, parties)
+    except SettingError as error:
+        if error.name in overrides:
+            raise ConfigError(str(error)) from None
+        location = (error.name if error.name in written else "parties",)
+        raise document.error(location, str(error)) from None
+
+
+def read_parties(document: Document) -> list[Entry]:
+    document.refuse_unknown((), document.data, _KEYS)
+    parties = document.data.get("parties")
+    if isinstance(parties, Mapping):
+        entries = [_entry(document, ("parties", name), name, parties[name]) for name in parties]
+    elif isinstance(parties, list | tuple):
+        entries = [_entry(document, ("parties", at), name, {}) for at, name in enumerate(parties)]
+    else:
+        raise document.error(
+            ("parties",),
+            "`parties` must list the parties, as in [alice, bob, carol], "
+            "or map each name to its `address` and `certificate`.",
+        )
+    seen: set[str] = set()
+    for entry in entries:
+        if fault := name_fault(entry.name):
+            raise document.error(entry.location, fault)
+        # Some file systems do not tell Alice.key from alice.key.
+        if entry.name.casefold() in seen:
+            raise document.error(entry.location, f"The party {entry.name!r} is listed twice.")
+        seen.add(entry.name.casefold())
+    return entries
+
+
+def name_fault(name: object) -> str | None:
+    """Why this cannot name a party, if it cannot."""
+    if not isinstance(name, str) or not _NAME.fullmatch(name):
+        return f"{name!r} cannot name a party. Use text of up to 64 letters, digits, _, . and -."
+    if name in _RESERVED:
+        return f"{name!r} has a meaning of its own and cannot name a party."
+    return None
+
+
+def unknown_party(name: object, parties: list[str]) -> str:
+    hint = suggestion(name, parties) or f" The parties are {', '.join(parties)}."
+    return f"There is no party {name!r}.{hint}"
+
+
+def _entry(document: Document, location: Location, name: str, given: object) -> Entry:
+    given = {} if given is None else given
+    if not isinstance(given, Mapping):
+        raise document.error(
+            location, f"Write {name} as {{address: HOST:PORT, certificate: FILE}}."
+        )
+    document.refuse_unknown(location, given, ("address", "certificate"))
+    address = given.get("address")
+    if address is not None and not isinstance(address, Address):
+        try:
+            address = Address.parse(str(address))
+        except ConfigError as error:
+            raise document.error((*location, "address"), str(error)) from None
+    files = given.get("certificate") or []
+    files = files if isinstance(files, list | tuple) else [files]
+    if not all(isinstance(file, str | Path) for file in files):
+        raise document.error((*location, "certificate"), "A certificate is the path of a file.")
+    return Entry(name, address, tuple(map(document.path, files)), location)
+
+
+def _member(document: Document, entry: Entry) -> Member:
+    if not entry.certificates:
+        raise document.error(
+            entry.location,
+            f"{entry.name} has no certificate. Make one with `hushring keygen {entry.name}`, and "
+            f'write `{entry.name}: {{address: "HOST:PORT", certificate: {entry.name}.crt}}`.',
+        )
+    try:
+        return Member(entry.name, entry.address, tuple(map(read_certificate, entry.certificates)))
+    except ConfigError as error:
+        raise document.error((*entry.location, "certificate"), str(error)) from None
+
+
+def _clash(first: Member, second: Member) -> str | None:
+    if set(first.certificates) & set(second.certificates):
+        return "have the same certificate. Each needs its own."
+    if first.address is None and second.address is None:
+        return "cannot reach each other. One of them needs an `address`."
+    if first.address == second.address:
+        return "have the same address."
+    return None
+
+
+def _belong_together(certificate: Path, key: Path) -> bool:
+    try:
+        private = load_pem_private_key(key.read_bytes(), password=None)
+    except OSError as error:
+        raise ConfigError(f"Cannot read {key}: {error.strerror}.") from None
+    except (ValueError, TypeError, UnsupportedAlgorithm):
+        raise ConfigError(f"{key} is not a PEM private key without a passphrase.") from None
+    public = x509.load_der_x509_certificate(read_certificate(certificate)).public_key()
+    return private.public_key() == public

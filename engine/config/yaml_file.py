@@ -1,0 +1,131 @@
+"""YAML 1.2 to plain data with line numbers.
+
+ruamel.yaml parses; the data is built here, from its nodes, so that no tag constructs an object
+and no alias expands without bound. Errors never quote the file, which may hold a secret `value`.
+"""
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
+
+from engine.config.document import Document, Location
+from engine.config.text import decode
+from engine.errors import ConfigError
+
+MAX_BYTES = 1 << 20
+MAX_ENTRIES = 200_000
+MAX_DEPTH = 32
+
+_TAG = "tag:yaml.org,2002:"
+_TYPED = {_TAG + kind for kind in ("null", "bool", "int", "float")}
+_TEXT = {_TAG + kind for kind in ("str", "timestamp", "value", "merge")}
+
+
+def read_yaml(file: Path) -> Document:
+    try:
+        with file.open("rb") as stream:
+            raw = stream.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise ConfigError(f"Cannot read {file}: {error.strerror}.") from None
+    if len(raw) > MAX_BYTES:
+        raise ConfigError(f"{file} is larger than 1 MiB. Data belongs in an input's `file`.")
+    text = decode(raw)
+    if text is None:
+        raise ConfigError(f"{file} is not a text file.")
+    data, lines = _parse(text, str(file))
+    if not isinstance(data, dict):
+        found = "is empty" if data is None else "is not a YAML mapping"
+        raise ConfigError(f"{file} {found}. It needs keys such as `parties: [alice, bob, carol]`.")
+    return Document(data, file, lines)
+
+
+def parse_value(text: str, source: str) -> Any:
+    """One value as it would be written in a file."""
+    return _parse(text, source)[0]
+
+
+def _parse(text: str, source: str) -> tuple[Any, dict[Location, int]]:
+    yaml = YAML(typ="safe", pure=True)
+    builder = _Builder(yaml, source)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            root = yaml.compose(text)
+            return (None if root is None else builder.build(root, (), 0)), builder.lines
+    except MarkedYAMLError as error:
+        raise ConfigError(_explain(error, text, source)) from None
+    except YAMLError:
+        raise ConfigError(f"{source} holds a control character, which YAML forbids.") from None
+    except RecursionError:
+        raise ConfigError(f"{source} is nested more than {MAX_DEPTH} deep.") from None
+
+
+def _explain(error: MarkedYAMLError, text: str, source: str) -> str:
+    number = error.problem_mark.line
+    line = text.split("\n")[number]
+    message = f"{source}:{number + 1}: Not valid YAML: {error.problem}"
+    if error.context_mark is not None and error.context_mark.line != number:
+        message += f" ({error.context} that starts on line {error.context_mark.line + 1})"
+    if "\t" in line:
+        return f"{message}. Use spaces, not tabs."
+    if "]:" in line:
+        return f'{message}. An IPv6 address needs quotes: "[::1]:7001".'
+    return f"{message}."
+
+
+class _Builder:
+    def __init__(self, yaml: YAML, source: str) -> None:
+        self.lines: dict[Location, int] = {}
+        self._yaml = yaml
+        self._source = source
+        self._entries = 0
+
+    def build(self, node: Node, location: Location, depth: int) -> Any:
+        self._entries += 1
+        if self._entries > MAX_ENTRIES:
+            raise self._error(node, f"The file expands to more than {MAX_ENTRIES:,} entries.")
+        if depth > MAX_DEPTH:
+            raise self._error(node, f"This contains itself, or nests more than {MAX_DEPTH} deep.")
+        self.lines.setdefault(location, node.start_mark.line + 1)
+        if isinstance(node, MappingNode):
+            return self._mapping(node, location, depth + 1)
+        if isinstance(node, SequenceNode):
+            return [
+                self.build(item, (*location, index), depth + 1)
+                for index, item in enumerate(node.value)
+            ]
+        if node.tag in _TEXT:
+            return node.value
+        if node.tag not in _TYPED:
+            raise self._error(node, f"The tag {node.tag} is not supported.")
+        try:
+            return self._yaml.constructor.construct_object(node)
+        except (ValueError, KeyError, IndexError):
+            raise self._error(node, "This value does not fit its YAML type.") from None
+
+    def _mapping(self, node: MappingNode, location: Location, depth: int) -> dict[str, Any]:
+        own: dict[str, Any] = {}
+        merges: list[Node] = []
+        for key, value in node.value:
+            if not isinstance(key, ScalarNode):
+                raise self._error(key, "A key must be plain text.")
+            if key.tag == _TAG + "merge":
+                merges += value.value if isinstance(value, SequenceNode) else [value]
+                continue
+            inner = (*location, key.value)
+            if key.value in own:
+                raise self._error(key, f"{key.value!r} is already on line {self.lines[inner]}.")
+            self.lines.setdefault(inner, key.start_mark.line + 1)
+            own[key.value] = self.build(value, inner, depth)
+        for merge in merges:
+            if not isinstance(merge, MappingNode):
+                raise self._error(merge, "Only a mapping can be merged with <<.")
+            for name, value in self.build(merge, location, depth).items():
+                own.setdefault(name, value)
+        return own
+
+    def _error(self, node: Node, message: str) -> ConfigError:
+        return ConfigError(f"{self._source}:{node.start_mark.line + 1}: {message}")
