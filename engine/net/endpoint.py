@@ -1,0 +1,296 @@
+"""Making links: `dial` calls one peer, and a `Listener` answers any number of calls.
+
+After the TLS handshake the caller says hello, and the listener answers with its own hello or
+with a refusal. The answer matters: under TLS 1.3 a caller's handshake succeeds before the
+listener has looked at its certificate.
+"""
+
+import asyncio
+import contextlib
+import logging
+import os
+import socket
+import ssl
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from engine.errors import ConfigError, PeerError, suggestion
+from engine.net import frames
+from engine.net.address import Address, Member
+from engine.net.frames import Malformed, Message
+from engine.net.identity import Identity, fingerprint
+from engine.net.link import Link
+from engine.net.shaping import Shaping
+from engine.net.tls import Connection, explain, pinned_context
+
+log = logging.getLogger("engine.net")
+
+WIRE_VERSION = 1
+HANDSHAKE_SECONDS = 10.0
+MAX_HANDSHAKES = 64  # At once. One more pushes out the least promising.
+_REPEAT_SECONDS = 10.0  # How long the same complaint stays out of the log.
+_HTTP_ANSWER = (
+    b"HTTP/1.1 400 Bad Request\r\nContent-Type: text/plain\r\nConnection: close\r\n\r\n"
+    b"This port is not for HTTP. It speaks TLS 1.3, to parties whose certificates it lists.\n"
+)
+_X509_NOT_YET_VALID, _X509_EXPIRED = 9, 10
+
+
+class Refused(PeerError):
+    """The peer proved who it is, and then turned us away. Calling again will not help."""
+
+
+class _Unwelcome(Exception):
+    """The other side passed TLS, but is not who it should be. The text says why."""
+
+
+class Endpoint:
+    """Our side of every link: who we are, whom we trust, and what we say in the hello."""
+
+    def __init__(
+        self,
+        me: str,
+        members: Sequence[Member],
+        identity: Identity,
+        *,
+        hello: Mapping[str, Any],
+        timeout: float,
+        shaping: Shaping | None = None,
+    ) -> None:
+        self.me = me
+        self.members = {member.name: member for member in members}
+        if len(self.members) < len(members):
+            raise ConfigError("Two parties have the same name.")
+        if me not in self.members:
+            raise ConfigError(f"{me!r} is not one of the parties.{suggestion(me, self.members)}")
+        self._owners = _owners_of_certificates(members)
+        own = identity.check()
+        if (owner := self._owners.get(own)) != me:
+            raise ConfigError(
+                f"{identity.certificate} is not a certificate listed for {me}. "
+                + (f"It is {owner}'s." if owner else f"Its fingerprint is {fingerprint(own)}.")
+            )
+        # As a peer will see it, with lists for tuples.
+        self.hello = frames.unpack_message(frames.pack_message(dict(hello)))
+        self._timeout = timeout
+        self._shaping = shaping
+        self.client_context = pinned_context(identity, self._owners, server=False)
+        self.server_context = pinned_context(identity, self._owners, server=True)
+
+    async def call(self, connection: Connection, peer: str) -> Link:
+        owner = await self._authenticate(connection)
+        if owner != peer:
+            raise _Unwelcome(f"it showed {owner}'s certificate")
+        try:
+            self._greet(connection)
+            answer = await _receive_hello(connection)
+        except ssl.SSLError as error:
+            if _is_about_our_certificate(error):
+                raise Refused(peer, f"{peer} turned us away: {_cause(error)}.") from None
+            raise
+        if "refusal" in answer:
+            raise Refused(peer, f"{peer} turned us away: {answer['refusal']}.")
+        _check_greeting(answer, peer)
+        return self._link(connection, peer, answer)
+
+    async def answer(self, connection: Connection) -> Link:
+        peer = await self._authenticate(connection)
+        try:
+            if peer == self.me:
+                raise _Unwelcome(f"the caller showed {peer}'s own certificate")
+            greeting = await _receive_hello(connection)
+            _check_greeting(greeting, peer)
+        except _Unwelcome as refusal:
+            _send_hello(connection, {"refusal": str(refusal)})
+            raise
+        self._greet(connection)
+        return self._link(connection, peer, greeting)
+
+    async def _authenticate(self, connection: Connection) -> str:
+        owner = self._owners.get(await connection.handshake())
+        if owner is None:
+            raise _Unwelcome("its certificate is not listed here")
+        return owner
+
+    def _greet(self, connection: Connection) -> None:
+        greeting = {"wire": WIRE_VERSION, "name": self.me, "timeout": self._timeout}
+        _send_hello(connection, {**greeting, "hello": self.hello})
+
+    def _link(self, connection: Connection, peer: str, greeting: Message) -> Link:
+        if self._shaping is not None:
+            connection.shape(self._shaping)
+        hello, peer_timeout = greeting["hello"], greeting["timeout"]
+        return Link(connection, peer, hello, timeout=self._timeout, peer_timeout=peer_timeout)
+
+
+async def dial(endpoint: Endpoint, peer: str) -> Link:
+    """Call `peer` once. Raises PeerError with the cause: Refused, if a retry is pointless."""
+    address = endpoint.members[peer].address
+    if address is None:
+        raise ConfigError(f"{peer} has no address to dial.")
+    connection = None
+    try:
+        async with asyncio.timeout(HANDSHAKE_SECONDS):
+            _, connection = await asyncio.get_running_loop().create_connection(
+                lambda: Connection(endpoint.client_context), *address
+            )
+            link = await endpoint.call(connection, peer)
+        connection = None  # It is the link's now.
+        return link
+    except (OSError, Malformed, _Unwelcome) as error:
+        raise PeerError(peer, f"Cannot reach {peer} at {address}: {_cause(error)}.") from error
+    finally:
+        if connection is not None:
+            connection.abort()
+
+
+class Listener:
+    """Hands each authenticated link to `on_link`, and turns everyone else away."""
+
+    def __init__(self, endpoint: Endpoint, on_link: Callable[[Link], None]) -> None:
+        self._endpoint = endpoint
+        self._on_link = on_link
+        self._server: asyncio.Server | None = None
+        self._closed = False
+        self._handshakes: dict[Connection, asyncio.Task[None]] = {}
+        self._logged_at: dict[str, float] = {}
+        self.last_refusal: str | None = None
+
+    async def open(self, where: Address | socket.socket) -> None:
+        """Start listening. A socket must be bound, and is ours to close from now on."""
+
+        def accept() -> Connection:
+            return Connection(self._endpoint.server_context, self._admit)
+
+        loop = asyncio.get_running_loop()
+        try:
+            if isinstance(where, socket.socket):
+                self._server = await loop.create_server(accept, sock=where, start_serving=False)
+            else:
+                self._server = await loop.create_server(accept, *where, start_serving=False)
+            await self._server.start_serving()
+        except OSError as error:
+            cause = os.strerror(error.errno) if (error.errno or 0) > 0 else explain(error)
+            raise ConfigError(
+                f"{self._endpoint.me} cannot listen on {where}: {cause.lower()}. "
+                "Set `listen` to bind another address than the one that peers dial."
+            ) from None
+
+    async def close(self) -> None:
+        """Stop listening. Links that were handed over stay open."""
+        self._closed = True
+        if self._server is not None:
+            self._server.close()
+        handshakes = dict(self._handshakes)
+        for connection in handshakes:
+            self._drop(connection)
+        await asyncio.gather(*handshakes.values(), return_exceptions=True)
+
+    def _admit(self, connection: Connection) -> None:
+        if self._closed:
+            connection.abort()
+            return
+        if len(self._handshakes) >= MAX_HANDSHAKES:
+            # The oldest that has said nothing, or else the oldest.
+            idlest = min(self._handshakes, key=lambda other: other.bytes_received > 0)
+            self._complain(idlest, "too many connections were waiting without a hello")
+            self._drop(idlest)
+        self._handshakes[connection] = asyncio.create_task(self._answer(connection))
+
+    def _drop(self, connection: Connection) -> None:
+        self._handshakes.pop(connection).cancel()
+        connection.abort()
+
+    async def _answer(self, connection: Connection) -> None:
+        try:
+            async with asyncio.timeout(HANDSHAKE_SECONDS):
+                link = await self._endpoint.answer(connection)
+        except (OSError, Malformed, _Unwelcome) as error:
+            # Parties that call each other at the same time hang up on one of the two calls.
+            if not isinstance(error, ConnectionError):
+                self._complain(connection, _cause(error))
+            spoke_http = isinstance(error, ssl.SSLError) and error.reason == "HTTP_REQUEST"
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(1):
+                    await connection.turn_away(_HTTP_ANSWER if spoke_http else b"")
+            connection.abort()
+            del self._handshakes[connection]
+        else:
+            del self._handshakes[connection]
+            self._on_link(link)
+
+    def _complain(self, connection: Connection, cause: str) -> None:
+        complaint = f"A call from {connection.remote_host} was turned away: {cause}."
+        self.last_refusal = complaint
+        now = time.monotonic()
+        recent = {text: at for text, at in self._logged_at.items() if now - at < _REPEAT_SECONDS}
+        if complaint not in recent and len(recent) < 100:
+            recent[complaint] = now
+            log.warning("%s: %s", self._endpoint.me, complaint)
+        self._logged_at = recent
+
+
+def _owners_of_certificates(members: Sequence[Member]) -> dict[bytes, str]:
+    owners: dict[bytes, str] = {}
+    for member in members:
+        if not member.certificates:
+            raise ConfigError(f"No certificate is listed for {member.name}.")
+        for certificate in member.certificates:
+            if (owner := owners.setdefault(certificate, member.name)) != member.name:
+                raise ConfigError(f"{owner} and {member.name} have the same certificate.")
+    return owners
+
+
+def _send_hello(connection: Connection, greeting: Message) -> None:
+    connection.write(frames.pack_frame(frames.HELLO, frames.pack_message(greeting)))
+
+
+async def _receive_hello(connection: Connection) -> Message:
+    kind, _, payload = await connection.receive()
+    if kind != frames.HELLO:
+        raise Malformed("something else than a hello")
+    return frames.unpack_message(payload)
+
+
+def _check_greeting(greeting: Message, owner: str) -> None:
+    match greeting:
+        case {"wire": int(wire)} if wire != WIRE_VERSION:
+            raise _Unwelcome(f"the releases differ (wire formats {wire} and {WIRE_VERSION})")
+        case {"name": str(name)} if name != owner:
+            raise _Unwelcome(f"{owner}'s certificate was shown under the name {name[:64]!r}")
+        case {"wire": int(), "name": str(), "hello": dict(), "timeout": int(s) | float(s)} if s > 0:
+            return
+    raise Malformed("a malformed hello")
+
+
+def _is_about_our_certificate(error: ssl.SSLError) -> bool:
+    reason = error.reason or ""
+    return "ALERT" in reason and ("CERTIFICATE" in reason or "UNKNOWN_CA" in reason)
+
+
+def _cause(error: BaseException) -> str:
+    """Why a handshake failed, where "it" is the other side."""
+    if isinstance(error, _Unwelcome):
+        return str(error)
+    if isinstance(error, Malformed):
+        return f"it sent {error}"
+    if isinstance(error, TimeoutError):
+        return f"it said no hello within {HANDSHAKE_SECONDS:g} s"
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return {
+            _X509_EXPIRED: "its certificate has expired",
+            _X509_NOT_YET_VALID: "its certificate is not valid yet, or a clock is wrong",
+        }.get(error.verify_code, "its certificate is not listed here")
+    if isinstance(error, ssl.SSLError):
+        if _is_about_our_certificate(error):
+            if "EXPIRED" in error.reason:
+                return "by its clock, our certificate has expired"
+            return "it does not accept our certificate, and probably lists another one for us"
+        return {
+            "PEER_DID_NOT_RETURN_A_CERTIFICATE": "it showed no certificate",
+            "HTTP_REQUEST": "it spoke plain HTTP",
+            "WRONG_VERSION_NUMBER": "it does not speak TLS",
+            "UNSUPPORTED_PROTOCOL": "it does not speak TLS 1.3",
+        }.get(error.reason, f"TLS failed ({explain(error)})")
+    return explain(error)

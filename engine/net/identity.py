@@ -1,0 +1,138 @@
+"""Who a party is: a private key, and a certificate that the other parties pin.
+
+There is no certificate authority. Each party hands its certificate to the others beforehand, and
+is recognised by those exact bytes.
+"""
+
+import hashlib
+import os
+import secrets
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from cryptography import x509
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.x509.oid import NameOID
+
+from engine.errors import ConfigError
+
+MAX_DAYS = 36_500
+
+
+@dataclass(frozen=True)
+class Identity:
+    """The paths of a party's own certificate and key, both PEM."""
+
+    certificate: Path
+    key: Path
+
+    def check(self) -> bytes:
+        """Make sure that this identity can be used today, and return its certificate as DER."""
+        certificate = _load_certificate(self.certificate)
+        start, end = certificate.not_valid_before_utc, certificate.not_valid_after_utc
+        if datetime.now(UTC) > end:
+            raise ConfigError(
+                f"The certificate {self.certificate} expired on {end:%Y-%m-%d}. Make a new one "
+                "with `hushring keygen`, and give it to the other parties."
+            )
+        if datetime.now(UTC) < start:
+            raise ConfigError(
+                f"The certificate {self.certificate} is not valid before "
+                f"{start:%Y-%m-%d %H:%M} UTC. Is this machine's clock right?"
+            )
+        try:
+            key = serialization.load_pem_private_key(_read(self.key, "key"), password=None)
+        except TypeError:
+            raise ConfigError(f"The key {self.key} must not have a passphrase.") from None
+        except (ValueError, UnsupportedAlgorithm):
+            raise ConfigError(f"{self.key} is not a private key in PEM format.") from None
+        if key.public_key() != certificate.public_key():
+            raise ConfigError(
+                f"The key {self.key} does not match the certificate {self.certificate}."
+            )
+        return certificate.public_bytes(serialization.Encoding.DER)
+
+
+def write_identity(name: str, directory: str | os.PathLike[str], days: int = 365) -> Identity:
+    """Write a new NAME.crt and NAME.key, never over existing files."""
+    if not name or not name.isprintable() or "/" in name:
+        raise ConfigError(f"{name!r} cannot name an identity, since it must also name a file.")
+    if not 1 <= days <= MAX_DAYS:
+        raise ConfigError(f"A certificate lasts from 1 to {MAX_DAYS} days, not {days}.")
+    identity = Identity(Path(directory, f"{name}.crt"), Path(directory, f"{name}.key"))
+    key = ec.generate_private_key(ec.SECP256R1())
+    pem = serialization.Encoding.PEM
+    key_text = key.private_bytes(
+        pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    )
+    certificate_text = _self_signed(name, key, days).public_bytes(pem)
+    _create_all([(identity.key, key_text, 0o600), (identity.certificate, certificate_text, 0o644)])
+    return identity
+
+
+def read_certificate(path: str | os.PathLike[str]) -> bytes:
+    """The certificate in a PEM file, as DER."""
+    return _load_certificate(Path(path)).public_bytes(serialization.Encoding.DER)
+
+
+def fingerprint(der: bytes) -> str:
+    """A certificate's SHA-256, written as `openssl x509 -fingerprint -sha256` writes it."""
+    return hashlib.sha256(der).digest().hex(":").upper()
+
+
+def _self_signed(name: str, key: ec.EllipticCurvePrivateKey, days: int) -> x509.Certificate:
+    # OpenSSL looks trusted certificates up by subject, so no two may share one.
+    subject = x509.Name(
+        [
+            x509.NameAttribute(NameOID.COMMON_NAME, name.encode()[:64].decode(errors="ignore")),
+            x509.NameAttribute(NameOID.SERIAL_NUMBER, secrets.token_hex(8)),
+        ]
+    )
+    now = datetime.now(UTC)
+    return (
+        x509.CertificateBuilder()
+        .subject_name(subject)
+        .issuer_name(subject)
+        .public_key(key.public_key())
+        .serial_number(x509.random_serial_number())
+        .not_valid_before(now - timedelta(days=1))  # A peer's clock may be behind ours.
+        .not_valid_after(now + timedelta(days=days))
+        .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
+        .sign(key, hashes.SHA256())
+    )
+
+
+def _create_all(files: list[tuple[Path, bytes, int]]) -> None:
+    """Create every file with its content and mode, or none of them."""
+    created: list[Path] = []
+    for path, content, mode in files:
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+                created.append(path)
+                file.write(content)
+        except OSError as error:
+            for ours in created:
+                ours.unlink()
+            if isinstance(error, FileExistsError) and path.parent.is_dir():
+                raise ConfigError(f"{path} already exists, and is left as it is.") from None
+            raise ConfigError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def _load_certificate(path: Path) -> x509.Certificate:
+    text = _read(path, "certificate")
+    try:
+        return x509.load_pem_x509_certificate(text)
+    except (ValueError, x509.InvalidVersion):
+        what = "a private key, not" if b"PRIVATE KEY" in text else "not"
+        raise ConfigError(f"{path} is {what} a certificate in PEM format.") from None
+
+
+def _read(path: Path, what: str) -> bytes:
+    try:
+        return Path(path).read_bytes()
+    except OSError as error:
+        raise ConfigError(f"Cannot read the {what} {path}: {error.strerror}.") from None

@@ -1,0 +1,300 @@
+"""One authenticated connection to one peer, shared by control messages and channels.
+
+Sending: control frames go first, and then the channels take turns, a frame each. So messages
+keep their order, and so does each channel, but a message may overtake channel data.
+
+Ending: a link is lost (`error` is set and `on_loss` is called, once), or we close it (neither).
+"""
+
+import asyncio
+import contextlib
+import ssl
+import time
+from collections import deque
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from engine.errors import PeerError
+from engine.net import frames
+from engine.net.channel import Channel
+from engine.net.frames import Malformed, Message
+from engine.net.tls import Connection, explain
+
+MAX_HELD_BYTES = 64 << 20  # Of messages that wait for `start`.
+_HELD_OVERHEAD = 512  # What even an empty message costs to hold.
+_BYTES_A_TURN = 1 << 20  # After so much writing, the rest of the event loop gets a turn.
+_BEATS_A_TIMEOUT = 10
+_BLAME_SECONDS = 1.0
+
+
+class Link:
+    """Made by `dial` or a `Listener`, once both sides have said hello."""
+
+    def __init__(
+        self,
+        connection: Connection,
+        peer: str,
+        hello: Message,
+        *,
+        timeout: float,
+        peer_timeout: float,
+    ) -> None:
+        self.peer = peer
+        self.hello = hello
+        self.error: PeerError | None = None
+        self._connection = connection
+        self._loop = asyncio.get_running_loop()
+        self._closing = False  # By our own choice.
+        self._ended: PeerError | None = None  # What channels raise, however the link ended.
+
+        self._on_message: Callable[[Message], None] | None = None
+        self._on_loss: Callable[[PeerError], None] | None = None
+        self._held: deque[memoryview] = deque()
+        self._held_bytes = 0
+        self._news = asyncio.Event()
+
+        self._channels: dict[int, Channel] = {}
+        self._channels_made = 0
+        self._control: deque[bytes | memoryview] = deque()
+        self._turns: dict[Channel, None] = {}  # An ordered set.
+        self._next_write: asyncio.Handle | None = None
+
+        self._timeout = timeout
+        self._beat_seconds = min(max(min(timeout, peer_timeout) / _BEATS_A_TIMEOUT, 0.005), 0.5)
+        self._last_beat = time.monotonic()
+        self._bytes_heard = 0
+        self._silent_seconds = 0.0
+        self._timer = self._loop.call_later(self._beat_seconds, self._beat)
+
+        connection.on_readable = self._read
+        connection.on_writable = self._write
+        self._loop.call_soon(self._read)  # Frames may have come right behind the hello.
+
+    @property
+    def wire_bytes(self) -> int:
+        """What the socket carried both ways, with TLS records, handshake and heartbeats."""
+        return self._connection.bytes_sent + self._connection.bytes_received
+
+    def start(
+        self, on_message: Callable[[Message], None], on_loss: Callable[[PeerError], None]
+    ) -> None:
+        """Deliver what has happened so far, before returning, and from now on what happens."""
+        self._on_message = on_message
+        while self._held and not self._closing:
+            self._deliver(on_message, self._held.popleft())
+        self._on_loss = on_loss
+        self._report_loss()
+
+    async def receive(self) -> Message:
+        """Before `start`: take the next message, or raise why none will come."""
+        while not self._held:
+            if self._ended is not None:
+                raise self._ended
+            self._news.clear()
+            await self._news.wait()
+        taken: list[Message] = []
+        self._deliver(taken.append, self._held.popleft())
+        return taken[0] if taken else await self.receive()
+
+    def post(self, message: Mapping[str, Any]) -> None:
+        """Send a control message, whose maps have text keys. A dead link drops it."""
+        self._send_control(frames.pack_frame(frames.MESSAGE, frames.pack_message(message)))
+
+    def channel(self) -> Channel:
+        """A new channel. Numbers are never used twice, so late data cannot go astray."""
+        self._channels_made += 1
+        channel = Channel(
+            self._channels_made,
+            request_turn=self._request_turn,
+            send_control=self._send_control,
+            forget=self._forget,
+        )
+        self._channels[channel.number] = channel
+        if self._ended is not None:
+            channel.lose(self._ended)
+        return channel
+
+    async def close(self, blame: str | None = None) -> None:
+        """Send what is queued, say goodbye, and wait until the peer has heard it.
+
+        That takes at most `timeout`. With `blame`, the party whose loss makes us leave, queued
+        channel data is dropped and it takes at most a second. Cancelling it aborts the link.
+        """
+        first = not self._closing
+        self._closing = True
+        try:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(self._timeout if blame is None else _BLAME_SECONDS):
+                    if first:
+                        await self._say_goodbye(blame)
+                    await self.wait_closed()
+        finally:
+            self.abort()
+        await self.wait_closed()
+
+    def abort(self) -> None:
+        """Drop the connection now, without a goodbye."""
+        self._closing = True
+        self._end(self._closed_by_us())
+
+    async def wait_closed(self) -> None:
+        await self._connection.closed.wait()
+
+    # Sending.
+
+    def _send_control(self, frame: bytes) -> None:
+        if self._ended is not None:
+            return
+        if len(frame) <= frames.MAX_DATA:
+            self._control.append(frame)
+        else:
+            starts = range(0, len(frame), frames.MAX_DATA)
+            self._control.extend(memoryview(frame)[at : at + frames.MAX_DATA] for at in starts)
+        self._write()
+
+    def _request_turn(self, channel: Channel) -> None:
+        if channel.backlogged:
+            self._turns[channel] = None
+            self._write()
+
+    def _forget(self, channel: Channel) -> None:
+        self._channels.pop(channel.number, None)
+        self._turns.pop(channel, None)
+
+    def _write(self) -> None:
+        if self._next_write is not None:
+            return
+        written = 0
+        while (self._control or self._turns) and self._connection.writable:
+            if written >= _BYTES_A_TURN:
+                self._next_write = self._loop.call_soon(self._write_on)
+                return
+            data = self._control.popleft() if self._control else self._take_turn()
+            if data is not None:
+                self._connection.write(data)
+                written += len(data)
+
+    def _write_on(self) -> None:
+        self._next_write = None
+        self._write()
+
+    def _take_turn(self) -> bytes | None:
+        channel = next(iter(self._turns))
+        del self._turns[channel]
+        frame = channel.next_frame()
+        if frame is not None and channel.backlogged:  # Without credit, it asks again later.
+            self._turns[channel] = None
+        return frame
+
+    # Receiving.
+
+    def _read(self) -> None:
+        try:
+            while self._ended is None and (frame := self._connection.next_frame()) is not None:
+                self._dispatch(*frame)
+        except Malformed as error:
+            self._lose(f"{self.peer} sent {error}.")
+        except ssl.SSLError as error:
+            self._lose(f"The link to {self.peer} broke: {explain(error)}.")
+        if self._connection.closed.is_set():
+            self._lose(f"Lost {self.peer}: the connection ended without a goodbye.")
+
+    def _dispatch(self, kind: int, number: int, payload: memoryview) -> None:
+        if kind == frames.DATA or kind == frames.CREDIT:
+            channel = self._channels.get(number)
+            if channel is None:
+                if not 0 < number <= self._channels_made:
+                    raise Malformed("a frame for a channel that was never opened")
+            elif kind == frames.DATA:
+                channel.accept_data(payload)
+            else:
+                channel.accept_credit(payload)
+        elif kind == frames.MESSAGE:
+            self._accept_message(payload)
+        elif kind == frames.GOODBYE:
+            blame = frames.unpack_message(payload).get("blame")
+            if isinstance(blame, str):
+                self._lose(f"{self.peer} left because it lost {blame}.", blame)
+            else:
+                self._lose(f"{self.peer} closed the connection.")
+        elif kind != frames.HEARTBEAT:
+            raise Malformed("a second hello")
+
+    def _accept_message(self, payload: memoryview) -> None:
+        if self._closing:
+            return
+        if self._on_message is not None:
+            self._deliver(self._on_message, payload)
+            return
+        self._held_bytes += len(payload) + _HELD_OVERHEAD
+        if self._held_bytes > MAX_HELD_BYTES:
+            raise Malformed(f"over {MAX_HELD_BYTES >> 20} MiB of messages before we were ready")
+        self._held.append(payload)
+        self._news.set()
+
+    def _deliver(self, handler: Callable[[Message], None], payload: memoryview) -> None:
+        try:
+            handler(frames.unpack_message(payload))
+        except Exception as cause:
+            # Another exception's text might quote the message.
+            what = cause if isinstance(cause, Malformed) else "a malformed message"
+            self._held.clear()
+            self.error = PeerError(self.peer, f"{self.peer} sent {what}.")
+            self.error.__cause__ = cause
+            self._end(self.error)
+            self._report_loss()
+
+    # Liveness and the end.
+
+    def _beat(self) -> None:
+        now = time.monotonic()
+        # A late beat means that we were stalled ourselves, and could not have heard the peer.
+        listened = min(now - self._last_beat, 2 * self._beat_seconds)
+        heard = self._connection.bytes_received
+        self._silent_seconds = self._silent_seconds + listened if heard == self._bytes_heard else 0
+        self._last_beat, self._bytes_heard = now, heard
+        if self._silent_seconds >= self._timeout:
+            self._lose(f"Lost {self.peer}: it was silent for {self._timeout:g} s (`timeout`).")
+            return
+        self._timer = self._loop.call_later(self._beat_seconds, self._beat)
+        if not self._control:
+            self._send_control(frames.pack_frame(frames.HEARTBEAT))
+
+    async def _say_goodbye(self, blame: str | None) -> None:
+        if blame is None:
+            for channel in list(self._channels.values()):
+                with contextlib.suppress(Exception):  # A failed channel has nothing to send.
+                    await channel.drain(channel.sent)
+        for channel in self._channels.values():
+            channel.lose(self._closed_by_us())
+        self._send_control(frames.pack_frame(frames.GOODBYE, frames.pack_message({"blame": blame})))
+
+    def _closed_by_us(self) -> PeerError:
+        return PeerError(self.peer, f"We have closed the link to {self.peer}.")
+
+    def _lose(self, reason: str, blame: str | None = None) -> None:
+        if self._ended is not None:
+            return
+        if self._closing:
+            self.abort()
+            return
+        self.error = PeerError(blame or self.peer, reason)
+        self._end(self.error)
+        self._report_loss()
+
+    def _end(self, error: PeerError) -> None:
+        if self._ended is not None:
+            return
+        self._ended = error
+        self._timer.cancel()
+        self._control.clear()
+        self._turns.clear()
+        self._connection.abort()
+        self._news.set()
+        for channel in self._channels.values():
+            channel.lose(error)
+
+    def _report_loss(self) -> None:
+        if self.error is not None and self._on_loss is not None and not self._closing:
+            on_loss, self._on_loss = self._on_loss, None
+            on_loss(self.error)

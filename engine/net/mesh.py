@@ -1,0 +1,292 @@
+"""A link between every two parties, whatever the order in which they start.
+
+Everyone dials everyone who has an address, so the last party to start is linked at once, and
+one open direction is enough for a pair. A new link then goes through three steps:
+
+1. Compare. The two hellos must be equal.
+2. Join. Two calls may cross, so the party whose name sorts first picks the link that counts.
+3. Ready. A party that has joined all its peers tells them so.
+
+The mesh stands when every peer is ready. Until then a lost link is just made again.
+"""
+
+import asyncio
+import contextlib
+import itertools
+import logging
+import socket
+import ssl
+import time
+from collections.abc import Coroutine, Mapping, Sequence
+from typing import Any
+
+from engine.errors import ConfigError, MismatchError, PeerError
+from engine.net.address import Address, Member
+from engine.net.endpoint import Endpoint, Listener, Refused, dial
+from engine.net.frames import Message
+from engine.net.identity import Identity
+from engine.net.link import Link
+from engine.net.shaping import Shaping
+
+log = logging.getLogger("engine.net")
+
+LINGER_SECONDS = 3.0  # After a mismatch, so that the parties we have not met yet see it too.
+_JOIN = {"mesh": "join"}
+_READY = {"mesh": "ready"}
+
+
+class Mesh:
+    """Our link to each peer, by name. None has been started yet."""
+
+    def __init__(self, links: dict[str, Link], listener: Listener) -> None:
+        self.links = links
+        self._listener = listener
+
+    async def close(self, blame: str | None = None) -> None:
+        """Close every link as `Link.close` does. The blamed party gets no goodbye."""
+        try:
+            if blame in self.links:
+                self.links[blame].abort()
+            await self._listener.close()
+            await asyncio.gather(*(link.close(blame) for link in self.links.values()))
+        finally:
+            for link in self.links.values():
+                link.abort()
+
+
+async def open_mesh(
+    me: str,
+    members: Sequence[Member],
+    identity: Identity,
+    *,
+    hello: Mapping[str, Any],
+    timeout: float,
+    wait: float,
+    shaping: Shaping | None = None,
+    listen: Address | socket.socket | None = None,
+) -> Mesh:
+    """Link `me` to every other member within `wait` seconds.
+
+    We listen on `listen`, or else on our own address, until the mesh is closed. A socket given
+    as `listen` is closed with the mesh, or when this fails.
+    """
+    try:
+        endpoint = Endpoint(me, members, identity, hello=hello, timeout=timeout, shaping=shaping)
+        hidden = [m.name for m in members if m.address is None and not (m.name == me and listen)]
+        if len(hidden) > 1:
+            raise ConfigError(
+                f"Neither {hidden[0]} nor {hidden[1]} has an address, so neither can dial the "
+                "other. Give one of them an address."
+            )
+        return await _Formation(endpoint).run(listen or endpoint.members[me].address, wait)
+    except BaseException:
+        if isinstance(listen, socket.socket):
+            listen.close()
+        raise
+
+
+class _Formation:
+    """A mesh while it forms."""
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._endpoint = endpoint
+        self._peers = [name for name in endpoint.members if name != endpoint.me]
+        self._listener = Listener(endpoint, self._answered)
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._over = False
+        self._changed = asyncio.Event()
+        self._failure: BaseException | None = None
+
+        self._open: set[Link] = set()  # Joined or not.
+        self._joined: dict[str, Link] = {}
+        self._told_ready: set[Link] = set()
+        self._heard_ready: set[Link] = set()
+        self._met: set[str] = set()
+        self._obstacles: dict[str, str] = {}
+
+    async def run(self, listen: Address | socket.socket | None, wait: float) -> Mesh:
+        links: dict[str, Link] = {}
+        try:
+            if listen is not None:
+                await self._listener.open(listen)
+            for peer in self._peers:
+                if self._endpoint.members[peer].address is not None:
+                    self._spawn(self._keep_dialling(peer))
+            self._spawn(self._log_who_is_awaited())
+            await self._until_formed(wait)
+            links = {peer: self._joined[peer] for peer in self._peers}
+            await self._stop(keep=links)
+            return Mesh(links, self._listener)
+        except BaseException:
+            try:
+                await self._stop(keep={})
+            finally:
+                await self._listener.close()
+            raise
+
+    async def _until_formed(self, wait: float) -> None:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(wait):
+                while self._failure is None and self._awaited():
+                    await self._change()
+                if isinstance(self._failure, MismatchError):
+                    async with asyncio.timeout(LINGER_SECONDS):
+                        while len(self._met) < len(self._peers):
+                            await self._change()
+        if self._failure is not None:
+            raise self._failure
+        if self._awaited():
+            raise self._absence(wait)
+
+    async def _stop(self, keep: dict[str, Link]) -> None:
+        self._over = True
+        for link in self._open - set(keep.values()):
+            link.abort()
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    # One link's way into the mesh.
+
+    async def _keep_dialling(self, peer: str) -> None:
+        started = time.monotonic()
+        while True:
+            while peer in self._joined:
+                await self._change()
+            try:
+                link = await dial(self._endpoint, peer)
+            except Refused as refusal:
+                self._fail(refusal)
+                return
+            except PeerError as error:
+                self._note_obstacle(peer, error)
+            else:
+                self._open.add(link)
+                await self._attend(link)
+            await asyncio.sleep(min(0.005 + (time.monotonic() - started) / 20, 0.5))
+
+    def _answered(self, link: Link) -> None:
+        if self._over:
+            link.abort()  # A peer that has restarted keeps calling until we connect again.
+        else:
+            self._open.add(link)
+            self._spawn(self._attend(link))
+
+    async def _attend(self, link: Link) -> None:
+        """Take a link through the three steps, and watch it until the mesh stands."""
+        try:
+            if self._compare(link) and await self._join(link):
+                await _expect(link, _READY)
+                self._heard_ready.add(link)
+                self._changed.set()
+                await link.wait_closed()
+                if link in self._told_ready:
+                    return  # Its mesh may have stood, so its last messages are for our caller.
+        except PeerError as error:
+            if self._joined.get(link.peer) is not link:
+                self._obstacles[link.peer] = f"{link.peer} answered, but is busy with another run."
+            elif link in self._told_ready and self._heard_ready:
+                self._fail(error)  # A ready peer may have gone ahead, and cannot take it back.
+        link.abort()
+        for links in (self._open, self._told_ready, self._heard_ready):
+            links.discard(link)
+        if self._joined.get(link.peer) is link:
+            del self._joined[link.peer]
+            self._obstacles[link.peer] = f"{link.peer} was here, but left."
+            self._changed.set()
+
+    def _compare(self, link: Link) -> bool:
+        self._met.add(link.peer)
+        self._changed.set()
+        me, ours, theirs = self._endpoint.me, self._endpoint.hello, link.hello
+        differences = [
+            f"{key} is {_show(ours, key)} at {me} but {_show(theirs, key)} at {link.peer}"
+            for key in {**ours, **theirs}
+            if key not in ours or key not in theirs or ours[key] != theirs[key]
+        ]
+        if differences:
+            self._fail(MismatchError(f"{me} and {link.peer} disagree: {'; '.join(differences)}."))
+        return not differences
+
+    async def _join(self, link: Link) -> bool:
+        if self._endpoint.me < link.peer:
+            await _expect(link, _JOIN)
+            if link.peer in self._joined:
+                return False
+            link.post(_JOIN)
+        else:
+            link.post(_JOIN)
+            await _expect(link, _JOIN)
+            if (stale := self._joined.get(link.peer)) is not None:
+                stale.abort()
+        self._joined[link.peer] = link
+        self._obstacles.pop(link.peer, None)
+        if len(self._joined) == len(self._peers) and self._failure is None:
+            for untold in set(self._joined.values()) - self._told_ready:
+                untold.post(_READY)
+                self._told_ready.add(untold)
+        self._changed.set()
+        return True
+
+    # Who is missing, and why.
+
+    def _awaited(self) -> list[str]:
+        """Those who are not linked to us, strangers first, or else those who are not ready."""
+        absent = [peer for peer in self._peers if peer not in self._joined]
+        unready = [peer for peer, link in self._joined.items() if link not in self._heard_ready]
+        return sorted(absent, key=self._met.__contains__) or unready
+
+    def _absence(self, wait: float) -> PeerError:
+        awaited = self._awaited()
+        sentences = [f"Gave up on {' and '.join(awaited)} after {wait:g} s (`wait`)."]
+        for peer in awaited:
+            if peer in self._joined:
+                sentences.append(f"{peer} is linked to us, but not to all the others.")
+            else:
+                sentences.append(self._obstacles.get(peer, f"{peer} never called."))
+        if self._listener.last_refusal is not None:
+            sentences.append(self._listener.last_refusal)
+        return PeerError(awaited[0], " ".join(sentences))
+
+    def _note_obstacle(self, peer: str, error: PeerError) -> None:
+        cause = error.__cause__
+        if isinstance(cause, OSError) and not isinstance(cause, ssl.SSLError):
+            self._obstacles.setdefault(peer, str(error))  # Whatever we saw before says more.
+        elif self._obstacles.get(peer) != str(error):
+            self._obstacles[peer] = str(error)
+            log.warning("%s: %s", self._endpoint.me, error)
+
+    async def _log_who_is_awaited(self) -> None:
+        for pause in itertools.chain([1, 4], itertools.repeat(10)):
+            await asyncio.sleep(pause)
+            if self._failure is None and (awaited := self._awaited()):
+                log.info("%s is waiting for %s.", self._endpoint.me, " and ".join(awaited))
+
+    # Tasks.
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._reap)
+
+    def _reap(self, task: asyncio.Task[None]) -> None:
+        self._tasks.discard(task)
+        if not task.cancelled() and (error := task.exception()) is not None:
+            self._fail(error)
+
+    def _fail(self, error: BaseException) -> None:
+        self._failure = self._failure or error
+        self._changed.set()
+
+    async def _change(self) -> None:
+        self._changed.clear()
+        await self._changed.wait()
+
+
+async def _expect(link: Link, message: Message) -> None:
+    if await link.receive() != message:
+        raise PeerError(link.peer, f"{link.peer} sent a malformed message.")
+
+
+def _show(hello: Message, key: str) -> str:
+    return repr(hello[key])[:200] if key in hello else "not set"

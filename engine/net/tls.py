@@ -1,0 +1,199 @@
+"""TLS 1.3 on a plain asyncio transport.
+
+We drive OpenSSL through memory buffers instead of using the event loop's own TLS. That way the
+socket's back-pressure reaches the writer, every byte on the wire is counted and can be shaped,
+and a refused peer gets the alert that tells it why.
+"""
+
+import asyncio
+import contextlib
+import ssl
+from collections.abc import Callable, Iterable
+from typing import cast
+
+from engine.errors import ConfigError
+from engine.net.frames import Frame, FrameParser, allocate
+from engine.net.identity import Identity
+from engine.net.shaping import DelayLine, Shaping
+
+_SOCKET_BUFFER = 256 << 10
+
+
+def pinned_context(identity: Identity, trusted: Iterable[bytes], *, server: bool) -> ssl.SSLContext:
+    """A context that shows our certificate and demands one of the trusted ones.
+
+    OpenSSL would also accept a certificate that a trusted one has signed, so the caller must
+    still look the peer up by its exact bytes.
+    """
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER if server else ssl.PROTOCOL_TLS_CLIENT)
+    context.minimum_version = ssl.TLSVersion.TLSv1_3
+    context.check_hostname = False
+    context.verify_mode = ssl.CERT_REQUIRED
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # Whoever issued a pinned certificate.
+    if server:
+        context.num_tickets = 0  # No resumption: every connection shows its certificate.
+    try:
+        context.load_cert_chain(identity.certificate, identity.key)
+    except OSError as error:
+        raise ConfigError(f"TLS cannot use {identity.certificate}: {explain(error)}.") from None
+    try:
+        for certificate in trusted:
+            context.load_verify_locations(cadata=certificate)
+    except (OSError, ValueError):
+        raise ConfigError("One of the parties' certificates is damaged.") from None
+    return context
+
+
+def explain(error: BaseException) -> str:
+    """An error of the socket or of TLS, in a few plain words."""
+    if isinstance(error, ssl.SSLError) and getattr(error, "reason", None):
+        return error.reason.lower().replace("_", " ")
+    if isinstance(error, ConnectionRefusedError):
+        return "connection refused"
+    return (getattr(error, "strerror", None) or str(error) or "timed out").lower()
+
+
+class Connection(asyncio.BufferedProtocol):
+    """Frames in, bytes out.
+
+    Its owner sets `on_readable`, which is also called when the connection ends, and
+    `on_writable`. Until then the coroutines `handshake` and `receive` do the waiting.
+    """
+
+    def __init__(
+        self, context: ssl.SSLContext, on_made: Callable[["Connection"], None] | None = None
+    ) -> None:
+        self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
+        server = context.protocol == ssl.PROTOCOL_TLS_SERVER
+        self._tls = context.wrap_bio(self._incoming, self._outgoing, server_side=server)
+        self._parser = FrameParser(self._decrypt_into)
+        self._buffer = allocate(_SOCKET_BUFFER)
+        self._transport: asyncio.Transport
+        self._delay_line: DelayLine | None = None
+        self._socket_full = False
+        self._listening = True
+        self._activity = asyncio.Event()
+        self._on_made = on_made
+        self.on_readable: Callable[[], None] = self._activity.set
+        self.on_writable: Callable[[], None] = lambda: None
+        self.closed = asyncio.Event()
+        self.remote_host = "an unknown host"
+        self.bytes_sent = 0
+        self.bytes_received = 0
+
+    async def handshake(self) -> bytes:
+        """Set TLS up, and return the peer's certificate as DER."""
+        while True:
+            try:
+                self._tls.do_handshake()
+                return self._tls.getpeercert(binary_form=True) or b""
+            except ssl.SSLWantReadError:
+                pass
+            finally:
+                self._flush()  # After a failure this sends the alert.
+            await self._more()
+
+    async def receive(self) -> Frame:
+        while (frame := self.next_frame()) is None:
+            await self._more()
+        return frame
+
+    def next_frame(self) -> Frame | None:
+        """The next whole frame that has come. Raises Malformed or ssl.SSLError."""
+        return self._parser.next_frame()
+
+    @property
+    def writable(self) -> bool:
+        if self._socket_full or self._transport.is_closing():
+            return False
+        return self._delay_line is None or not self._delay_line.full
+
+    def write(self, data: bytes | memoryview) -> None:
+        self._tls.write(data)
+        self._flush()
+
+    def shape(self, shaping: Shaping) -> None:
+        self._delay_line = DelayLine(shaping, self._send_delayed)
+
+    async def turn_away(self, plain_text: bytes = b"") -> None:
+        """End our side and wait for the peer's: a reset could wipe out our last words."""
+        self._listening = False
+        self._send(plain_text)
+        if not self._transport.is_closing():
+            with contextlib.suppress(OSError):
+                self._transport.write_eof()
+        await self.closed.wait()
+
+    def abort(self) -> None:
+        self._listening = False
+        if not self.closed.is_set():
+            self._transport.abort()
+
+    # What the event loop calls.
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+        self._transport.set_write_buffer_limits(_SOCKET_BUFFER)
+        if remote := transport.get_extra_info("peername"):
+            self.remote_host = remote[0]
+        if self._on_made is not None:
+            self._on_made(self)
+
+    def get_buffer(self, sizehint: int) -> memoryview:
+        return self._buffer
+
+    def buffer_updated(self, nbytes: int) -> None:
+        self.bytes_received += nbytes
+        if self._listening:
+            self._incoming.write(self._buffer[:nbytes])
+            self.on_readable()
+
+    def eof_received(self) -> None:
+        self.abort()  # A plain close would wait for a peer that may never read again.
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        if self._delay_line is not None:
+            self._delay_line.discard()
+        self.closed.set()
+        self.on_readable()
+
+    def pause_writing(self) -> None:
+        self._socket_full = True
+
+    def resume_writing(self) -> None:
+        self._socket_full = False
+        # Not from inside the transport's own write, which does not expect to be entered again.
+        asyncio.get_running_loop().call_soon(self.on_writable)
+
+    async def _more(self) -> None:
+        if self.closed.is_set():
+            raise ConnectionResetError("the connection was closed")
+        self._activity.clear()
+        await self._activity.wait()
+
+    def _decrypt_into(self, buffer: memoryview) -> int:
+        if not (self._incoming.pending or self._tls.pending()):
+            return 0  # Much cheaper than the exception below.
+        try:
+            count = cast(int, self._tls.read(len(buffer), buffer))
+        except ssl.SSLWantReadError:
+            return 0
+        if not count:
+            self.abort()  # The peer ended TLS.
+        return count
+
+    def _flush(self) -> None:
+        records = self._outgoing.read()
+        if self._delay_line is None:
+            self._send(records)
+        else:
+            self._delay_line.write(records)
+
+    def _send(self, records: bytes | memoryview) -> None:
+        if records and not self._transport.is_closing():
+            self.bytes_sent += len(records)
+            self._transport.write(records)
+
+    def _send_delayed(self, records: memoryview) -> None:
+        self._send(records)
+        self.on_writable()
