@@ -1,0 +1,46 @@
+"""The protocols' most common expressions, each in one pass over memory and without temporaries.
+
+Operands have one shape and one width: nothing is broadcast. Bytes are left to numpy.
+"""
+
+from collections.abc import Sequence
+
+from engine.ring import kernels
+from engine.ring.array import RingArray, common_width
+
+
+def cross_terms(x0: RingArray, x1: RingArray, y0: RingArray, y1: RingArray) -> RingArray:
+    """x0 * (y0 + y1) + x1 * y0: one party's part of a product of replicated shares."""
+    width = common_width((x0, x1, y0, y1))
+    if width <= 8:
+        _check_shapes((x0, x1, y0, y1))
+        return x0 * (y0 + y1) + x1 * y0
+    return RingArray(kernels.cross_terms(x0.data, x1.data, y0.data, y1.data), width)
+
+
+def multiply_add(a: RingArray, b: RingArray, c: RingArray) -> RingArray:
+    """a * b + c"""
+    width = common_width((a, b, c))
+    if width <= 8:
+        _check_shapes((a, b, c))
+        return a * b + c
+    return RingArray(kernels.multiply_add(a.data, b.data, c.data), width)
+
+
+def signed_sum(plus: Sequence[RingArray], minus: Sequence[RingArray] = ()) -> RingArray:
+    """sum(plus) - sum(minus)"""
+    terms = (*plus, *minus)
+    width = common_width(terms)
+    if width > 8:
+        return RingArray(kernels.signed_sum([x.data for x in terms], len(plus)), width)
+    _check_shapes(terms)
+    total = terms[0] if plus else -terms[0]
+    for position, x in enumerate(terms[1:], 1):
+        total = total + x if position < len(plus) else total - x
+    return total
+
+
+def _check_shapes(arrays: Sequence[RingArray]) -> None:
+    for x in arrays:
+        if x.shape != arrays[0].shape:
+            raise ValueError(f"expected shape {arrays[0].shape}, not {x.shape}")

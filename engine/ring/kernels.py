@@ -1,0 +1,251 @@
+"""The one door to C.
+
+cffi hands C any buffer, whatever its type and length, and the kernels trust what they get. So each
+function here checks its operands' dtypes and sizes, makes them contiguous, and allocates the result
+itself. Alignment needs no check, because the kernels declare every word unaligned.
+
+The kernels keep no state and release the GIL, so threads may call them freely.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from engine.ring._native import ffi, lib
+
+Array = NDArray[Any]
+Shape = tuple[int, ...]
+
+BYTE = np.dtype(np.uint8)
+WORD = np.dtype(np.uint64)
+WIDE = np.dtype("V16")  # opaque to numpy, which can still move, index and reshape it
+REAL = np.dtype(np.float64)
+
+_CARRIERS = {
+    width: BYTE if width <= 8 else WORD if width <= 64 else WIDE for width in range(1, 129)
+}
+
+_PATHS = ("portable", "avx2", "vaes", "avx512")  # in the order of kernels.h
+_path: int = lib.hr_best_path()
+
+# What ffi.from_buffer does, without looking up the type on each call.
+_BYTES = ffi.typeof("char[]")
+_from_buffer = ffi.from_buffer
+
+
+def available_paths() -> tuple[str, ...]:
+    """The paths that this processor can run. The last is the fastest, and the default."""
+    return _PATHS[: lib.hr_best_path() + 1]
+
+
+@contextmanager
+def use_path(name: str) -> Iterator[None]:
+    """Run the whole process's kernels on one path, to test or measure it."""
+    global _path
+    if name not in available_paths():
+        raise ValueError(f"this processor has no path {name!r}, only {available_paths()}")
+    previous, _path = _path, _PATHS.index(name)
+    try:
+        yield
+    finally:
+        _path = previous
+
+
+def carrier(width: int) -> np.dtype[Any]:
+    """The dtype whose items hold elements of Z_2^width."""
+    try:
+        return _CARRIERS[width]
+    except KeyError:
+        raise ValueError(f"a ring's width is 1 to 128 bits, not {width}") from None
+
+
+def _input(array: Array, dtype: np.dtype[Any], shape: Shape) -> Any:
+    if array.dtype != dtype or array.shape != shape:
+        raise ValueError(f"expected {dtype} of shape {shape}, not {array.dtype} of {array.shape}")
+    return _from_buffer(_BYTES, np.ascontiguousarray(array))
+
+
+def _output(dtype: np.dtype[Any], shape: Shape) -> tuple[Array, Any]:
+    array = np.empty(shape, dtype)
+    return array, _from_buffer(_BYTES, array)
+
+
+def _is_wide(dtype: np.dtype[Any]) -> bool:
+    if dtype == WORD:
+        return False
+    if dtype == WIDE:
+        return True
+    raise ValueError(f"this kernel takes 64- or 128-bit words, not {dtype}")
+
+
+def _broadcast_input(array: Array, shape: Shape) -> tuple[Any, int]:
+    if array.shape == shape:
+        return _input(array, WIDE, shape), 1
+    if array.size == 1:
+        return _input(array, WIDE, array.shape), 0
+    spread = np.empty(shape, array.dtype)
+    spread[...] = array
+    return _input(spread, WIDE, shape), 1
+
+
+def _wide_operator(kernel: Any) -> Callable[[Array, Array], Array]:
+    def apply(a: Array, b: Array) -> Array:
+        shape = a.shape if a.shape == b.shape else np.broadcast(a, b).shape
+        left, left_step = _broadcast_input(a, shape)
+        right, right_step = _broadcast_input(b, shape)
+        result, out = _output(WIDE, shape)
+        kernel(out, left, left_step, right, right_step, result.size)
+        return result
+
+    return apply
+
+
+add_wide = _wide_operator(lib.hr_add128)
+subtract_wide = _wide_operator(lib.hr_subtract128)
+multiply_wide = _wide_operator(lib.hr_multiply128)
+
+
+def shift_wide(x: Array, left: int, right: int, signed: bool = False) -> Array:
+    """(x << left) >> right on 128-bit words."""
+    if not (0 <= left < 128 and 0 <= right < 128):
+        raise ValueError(f"cannot shift a 128-bit word by {left} and {right}")
+    result, out = _output(WIDE, x.shape)
+    lib.hr_shift128(out, _input(x, WIDE, x.shape), left, right, signed, x.size)
+    return result
+
+
+def cross_terms(x0: Array, x1: Array, y0: Array, y1: Array) -> Array:
+    dtype, shape = x0.dtype, x0.shape
+    kernel = lib.hr_cross_terms128 if _is_wide(dtype) else lib.hr_cross_terms64
+    result, out = _output(dtype, shape)
+    kernel(_path, out, *[_input(x, dtype, shape) for x in (x0, x1, y0, y1)], x0.size)
+    return result
+
+
+def multiply_add(a: Array, b: Array, c: Array) -> Array:
+    dtype, shape = a.dtype, a.shape
+    kernel = lib.hr_multiply_add128 if _is_wide(dtype) else lib.hr_multiply_add64
+    result, out = _output(dtype, shape)
+    kernel(_path, out, *[_input(x, dtype, shape) for x in (a, b, c)], a.size)
+    return result
+
+
+def signed_sum(terms: Sequence[Array], added: int) -> Array:
+    """The first `added` terms minus the rest."""
+    dtype, shape = terms[0].dtype, terms[0].shape
+    kernel = lib.hr_signed_sum128 if _is_wide(dtype) else lib.hr_signed_sum64
+    result, out = _output(dtype, shape)
+    kernel(_path, out, [_input(x, dtype, shape) for x in terms], added, len(terms), result.size)
+    return result
+
+
+def sum_axis(x: Array, axis: int) -> Array:
+    kernel = lib.hr_sum_axis128 if _is_wide(x.dtype) else lib.hr_sum_axis64
+    axis = np.lib.array_utils.normalize_axis_index(axis, x.ndim)
+    outer, inner = x.shape[:axis], x.shape[axis + 1 :]
+    result, out = _output(x.dtype, outer + inner)
+    kernel(_path, out, _input(x, x.dtype, x.shape), prod(outer), x.shape[axis], prod(inner))
+    return result
+
+
+def _matrix_input(x: Array, dtype: np.dtype[Any]) -> tuple[Any, bool]:
+    """The kernel reads a transposed view in place, which spares X.T @ X a copy."""
+    by_columns = not x.flags.c_contiguous and x.mT.flags.c_contiguous
+    stored = x.mT if by_columns else x
+    return _input(stored, dtype, stored.shape), by_columns
+
+
+def matmul(a: Array, b: Array) -> Array:
+    if not (a.ndim == b.ndim >= 2 and (*a.shape[:-2], a.shape[-1]) == b.shape[:-1]):
+        raise ValueError(f"cannot multiply matrices of shapes {a.shape} and {b.shape}")
+    batch, (m, n), p = a.shape[:-2], a.shape[-2:], b.shape[-1]
+    dtype = WIDE if _is_wide(a.dtype) else WORD
+    result, out = _output(dtype, (*batch, m, p))
+    left, right = _matrix_input(a, dtype), _matrix_input(b, dtype)
+    if not lib.hr_matmul(_path, dtype.itemsize, out, *left, *right, prod(batch), m, n, p):
+        raise MemoryError("no memory for the panels of a matrix product")
+    return result
+
+
+def _check_row(row_bytes: int, bits: int) -> None:
+    if not 0 <= bits <= 8 * row_bytes or (bits + 63) // 64 != (row_bytes + 7) // 8:
+        raise ValueError(f"{bits} bits do not end in the last word of a {row_bytes}-byte row")
+
+
+def pack_rows(data: Array, row_bytes: int, bits: int) -> Array:
+    """The low `bits` of every `row_bytes` bytes, end to end. No copy if that is all of them."""
+    flat = data.ravel().view(BYTE)
+    if bits == 8 * row_bytes:
+        return flat
+    _check_row(row_bytes, bits)
+    count = flat.size // row_bytes
+    result, out = _output(BYTE, ((count * bits + 7) // 8,))
+    lib.hr_pack_rows(out, _input(flat, BYTE, (count * row_bytes,)), count, row_bytes, bits)
+    return result
+
+
+def packed_bytes(buffer: Any, bits: int) -> Array:
+    """A buffer as bytes, once it is known to be just long enough for `bits`."""
+    packed = np.frombuffer(buffer, BYTE)
+    if packed.size != (bits + 7) // 8:
+        raise ValueError(f"expected {(bits + 7) // 8} packed bytes, not {packed.size}")
+    return packed
+
+
+def unpack_rows(buffer: Any, count: int, row_bytes: int, bits: int) -> Array:
+    """Undo `pack_rows`: flat bytes, with garbage in each row above its `bits`."""
+    packed = packed_bytes(buffer, count * bits)
+    if bits == 8 * row_bytes:
+        return packed
+    _check_row(row_bytes, bits)
+    result, out = _output(BYTE, (count * row_bytes,))
+    lib.hr_unpack_rows(out, _input(packed, BYTE, packed.shape), count, row_bytes, bits)
+    return result
+
+
+def words_to_planes(words: Array, width: int) -> Array:
+    dtype, count = carrier(width), words.size
+    result, out = _output(BYTE, (width, (count + 7) // 8))
+    lib.hr_words_to_planes(_path, out, _input(words, dtype, (count,)), dtype.itemsize, width, count)
+    return result
+
+
+def planes_to_words(planes: Array, count: int) -> Array:
+    width = len(planes)
+    source = _input(planes, BYTE, (width, (count + 7) // 8))
+    result, out = _output(carrier(width), (count,))
+    lib.hr_planes_to_words(_path, out, source, result.itemsize, width, count)
+    return result
+
+
+def _fixed_point_word(width: int) -> np.dtype[Any]:
+    return WIDE if carrier(width) is WIDE else WORD
+
+
+def encode(reals: Array, scale: float, width: int) -> Array | None:
+    """Words of at least 64 bits, or None if some value does not fit in `width`."""
+    result, out = _output(_fixed_point_word(width), reals.shape)
+    source = _input(reals, REAL, reals.shape)
+    return result if lib.hr_encode(out, source, result.itemsize, width, scale, reals.size) else None
+
+
+def decode(words: Array, scale: float, width: int) -> Array:
+    source = _input(words, _fixed_point_word(width), words.shape)
+    result, out = _output(REAL, words.shape)
+    lib.hr_decode(out, source, words.itemsize, width, scale, words.size)
+    return result
+
+
+def aes_ctr(key: bytes, nbytes: int, counter: int) -> Array | None:
+    """The key stream, or None on a path without AES instructions."""
+    if len(key) != 16:
+        raise ValueError(f"a seed has 16 bytes, not {len(key)}")
+    if not 0 <= counter < 1 << 128:
+        raise ValueError("a block's number is from 0 to 2^128 - 1")
+    result, out = _output(BYTE, (nbytes,))
+    high, low = divmod(counter, 1 << 64)
+    return result if lib.hr_aes_ctr(_path, out, nbytes, key, high, low) else None

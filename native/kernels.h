@@ -1,0 +1,65 @@
+/* Everything that Python calls. cffi reads this file too, so it holds plain declarations only.
+ *
+ * The kernels keep no state and check nothing: engine/ring/kernels.py does the checking. Buffers
+ * may have any alignment, and an output never overlaps an input. A name that ends in 64 or 128
+ * works on little-endian words of that many bits. */
+#ifndef HR_KERNELS_H
+#define HR_KERNELS_H
+#include <stddef.h>
+#include <stdint.h>
+
+/* cpu.c. Each path needs all that the one before it needs, and all give the same bits. */
+enum { HR_PORTABLE, HR_AVX2, HR_VAES, HR_AVX512 };
+int hr_best_path(void);
+
+/* arithmetic.c. A step is 1 to walk an operand, or 0 to repeat its only word. */
+void hr_add128(void *out, const void *a, size_t a_step, const void *b, size_t b_step, size_t n);
+void hr_subtract128(void *out, const void *a, size_t a_step, const void *b, size_t b_step,
+                    size_t n);
+void hr_multiply128(void *out, const void *a, size_t a_step, const void *b, size_t b_step,
+                    size_t n);
+/* (x << left) >> right, both below 128. */
+void hr_shift128(void *out, const void *x, unsigned left, unsigned right, int is_signed, size_t n);
+
+/* x0 * (y0 + y1) + x1 * y0 */
+void hr_cross_terms64(int path, void *out, const void *x0, const void *x1, const void *y0,
+                      const void *y1, size_t n);
+void hr_cross_terms128(int path, void *out, const void *x0, const void *x1, const void *y0,
+                       const void *y1, size_t n);
+/* a * b + c */
+void hr_multiply_add64(int path, void *out, const void *a, const void *b, const void *c, size_t n);
+void hr_multiply_add128(int path, void *out, const void *a, const void *b, const void *c, size_t n);
+/* The first `added` of `count` terms, minus the rest. */
+void hr_signed_sum64(int path, void *out, void **terms, size_t added, size_t count, size_t n);
+void hr_signed_sum128(int path, void *out, void **terms, size_t added, size_t count, size_t n);
+/* (outer, n, inner) to (outer, inner). */
+void hr_sum_axis64(int path, void *out, const void *x, size_t outer, size_t n, size_t inner);
+void hr_sum_axis128(int path, void *out, const void *x, size_t outer, size_t n, size_t inner);
+
+/* matmul.c. (batch, m, n) @ (batch, n, p) on words of 8 or 16 bytes. An operand's matrices are
+ * stored by rows, or by columns if its flag is set. Returns 0 if memory ran out. */
+int hr_matmul(int path, size_t word_bytes, void *out, const void *a, int a_by_columns,
+              const void *b, int b_by_columns, size_t batch, size_t m, size_t n, size_t p);
+
+/* packing.c. The low `bits` of each row, end to end, and back. Unpacking leaves garbage above. */
+void hr_pack_rows(void *packed, const void *rows, size_t count, size_t row_bytes, size_t bits);
+void hr_unpack_rows(void *rows, const void *packed, size_t count, size_t row_bytes, size_t bits);
+
+/* transpose.c. n words of 1, 8 or 16 bytes to `width` planes of ceil(n / 8) bytes, and back. */
+void hr_words_to_planes(int path, void *planes, const void *words, size_t word_bytes, size_t width,
+                        size_t n);
+void hr_planes_to_words(int path, void *words, const void *planes, size_t word_bytes, size_t width,
+                        size_t n);
+
+/* encoding.c. Doubles times `scale` to signed words of 8 or 16 bytes, and back. Encoding returns 0
+ * if a value is not finite or does not fit in `width` bits. */
+int hr_encode(void *words, const void *reals, size_t word_bytes, unsigned width, double scale,
+              size_t n);
+void hr_decode(void *reals, const void *words, size_t word_bytes, unsigned width, double scale,
+               size_t n);
+
+/* prg.c. The AES-128-CTR key stream from the counter (high, low). Returns 0, having written
+ * nothing, on a path without AES instructions. */
+int hr_aes_ctr(int path, void *out, size_t nbytes, const char *key, uint64_t high, uint64_t low);
+
+#endif

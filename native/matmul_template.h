@@ -1,0 +1,92 @@
+/* Both ways to add a product of BITS-bit words to `out`. Part of matmul.c. */
+
+/* The part of x that starts `offset` words in. */
+INLINE Matrix SIZED(skip)(Matrix x, size_t offset) {
+    return (Matrix){(const WORD *)x.words + offset, x.down, x.across};
+}
+
+INLINE WORD SIZED(dot)(const WORD *x, size_t x_step, const WORD *y, size_t y_step, size_t n) {
+    WORD total = 0;
+    if (n >= LONG_ROW && x_step == 1 && y_step == 1)
+        for (size_t k = 0; k < n; k++) total += x[k] * y[k];
+    else
+        for (; n > 0; n--, x += x_step, y += y_step) total += *x * *y;
+    return total;
+}
+
+INLINE void SIZED(direct)(WORD *restrict out, Product product) {
+    size_t m = product.m, n = product.n, p = product.p;
+    Matrix a = product.a, b = product.b;
+    for (size_t item = 0; item < product.batch; item++, out += m * p) {
+        const WORD *left = (const WORD *)a.words + item * m * n;
+        const WORD *right = (const WORD *)b.words + item * n * p;
+        if (b.across == 1 && p >= LONG_ROW) {
+            for (size_t i = 0; i < m; i++)
+                for (size_t k = 0; k < n; k++) {
+                    WORD factor = left[i * a.down + k * a.across];
+                    for (size_t j = 0; j < p; j++) out[i * p + j] += factor * right[k * b.down + j];
+                }
+        } else {
+            for (size_t k = 0; k < n; k += DOT_CHUNK)
+                for (size_t i = 0; i < m; i++)
+                    for (size_t j = 0; j < p; j++)
+                        out[i * p + j] += SIZED(dot)(left + i * a.down + k * a.across, a.across,
+                                                     right + k * b.down + j * b.across, b.down,
+                                                     smaller(DOT_CHUNK, n - k));
+        }
+    }
+}
+ON_EVERY_PATH(SIZED(direct), (void *out, Product product), (out, product))
+
+/* Copies `used` columns of x into a panel with room for `lanes`, and zeroes the spare ones. */
+INLINE void SIZED(fill_panel)(uint64_t *restrict panel, Matrix x, size_t depth, size_t used,
+                              size_t lanes, size_t limbs) {
+    if (used < lanes) memset(panel, 0, depth * limbs * lanes * sizeof *panel);
+    for (size_t j = 0; j < used; j++) {
+        const WORD *column = (const WORD *)x.words + j * x.across;
+        for (size_t k = 0; k < depth; k++) {
+            uint64_t *slot = panel + k * limbs * lanes + j;
+            u128 word = column[k * x.down];
+            slot[0] = word; /* IFMA ignores the bits above a limb, so none needs a mask */
+            if (BITS == 64) continue;
+            slot[lanes] = limbs == 2 ? word >> 64 : word >> LIMB_BITS;
+            if (limbs == 3) slot[2 * lanes] = word >> 2 * LIMB_BITS;
+        }
+    }
+}
+
+/* Adds (m, depth) @ (depth, columns), a block small enough for the panels, to rows of p words. */
+INLINE void SIZED(add_block)(WORD *restrict out, Matrix a, Matrix b, size_t m, size_t depth,
+                             size_t columns, size_t p, const Tile *tile, uint64_t *panels) {
+    size_t tall = tile->rows, wide = tile->columns, limbs = tile->limbs, line = depth * limbs;
+    uint64_t *a_panel = panels, *b_panels = panels + tall * line;
+    _Alignas(64) WORD sums[MAX_TILE_BYTES / sizeof(WORD)];
+
+    for (size_t j = 0; j < columns; j += wide)
+        SIZED(fill_panel)(b_panels + j * line, SIZED(skip)(b, j * b.across), depth,
+                          smaller(wide, columns - j), wide, limbs);
+    for (size_t i = 0; i < m; i += tall) {
+        size_t rows = smaller(tall, m - i);
+        SIZED(fill_panel)(a_panel, transposed(SIZED(skip)(a, i * a.down)), depth, rows, tall, limbs);
+        for (size_t j = 0; j < columns; j += wide) {
+            size_t used = smaller(wide, columns - j);
+            tile->multiply(sums, a_panel, b_panels + j * line, depth);
+            for (size_t r = 0; r < rows; r++)
+                for (size_t c = 0; c < used; c++) out[(i + r) * p + j + c] += sums[r * wide + c];
+        }
+    }
+}
+
+INLINE void SIZED(blocked)(WORD *out, Product product, const Tile *tile, uint64_t *panels) {
+    size_t m = product.m, n = product.n, p = product.p;
+    Matrix a = product.a, b = product.b;
+    for (size_t item = 0; item < product.batch; item++, out += m * p)
+        for (size_t j = 0; j < p; j += BLOCK_COLUMNS)
+            for (size_t k = 0; k < n; k += MAX_DEPTH)
+                SIZED(add_block)(out + j, SIZED(skip)(a, item * m * n + k * a.across),
+                                 SIZED(skip)(b, item * n * p + k * b.down + j * b.across), m,
+                                 smaller(MAX_DEPTH, n - k), smaller(BLOCK_COLUMNS, p - j), p, tile,
+                                 panels);
+}
+ON_EVERY_PATH(SIZED(blocked), (void *out, Product product, const Tile *tile, uint64_t *panels),
+              (out, product, tile, panels))

@@ -1,0 +1,99 @@
+/* One tile for each word size and instruction set. tiles.h describes the panels that they read. */
+#include "tiles.h"
+
+static void portable64(void *out, const uint64_t *a, const uint64_t *b, size_t depth) {
+    uint64_t sums[2][4] = {{0}};
+    for (; depth > 0; depth--, a += 2, b += 4)
+        for (int i = 0; i < 2; i++)
+            for (int j = 0; j < 4; j++) sums[i][j] += a[i] * b[j];
+    memcpy(out, sums, sizeof sums);
+}
+static const Tile PORTABLE64 = {2, 4, 1, portable64};
+
+static void portable128(void *out, const uint64_t *a, const uint64_t *b, size_t depth) {
+    u128 sums[2] = {0};
+    for (; depth > 0; depth--, a += 2, b += 4)
+        for (int j = 0; j < 2; j++)
+            sums[j] += ((u128)a[1] << 64 | a[0]) * ((u128)b[2 + j] << 64 | b[j]);
+    memcpy(out, sums, sizeof sums);
+}
+static const Tile PORTABLE128 = {1, 2, 2, portable128};
+
+#ifdef __x86_64__
+/* AVX2 multiplies 32-bit halves only. Modulo 2^64, a*b = a0*b0 + 2^32 (a0*b1 + a1*b0), and the
+ * cross terms matter only modulo 2^32: one 32-bit multiply by b with its halves swapped gives
+ * both. They are summed apart and shifted into place once, at the end. */
+TARGET_AVX2 static void avx2_64(void *out, const uint64_t *a, const uint64_t *b, size_t depth) {
+    __m256i low[4] = {{0}}, cross[4] = {{0}};
+    for (; depth > 0; depth--, a += 4, b += 4) {
+        __m256i right = _mm256_loadu_si256((const __m256i *)b);
+        __m256i swapped = _mm256_shuffle_epi32(right, _MM_SHUFFLE(2, 3, 0, 1));
+        UNROLLED for (int i = 0; i < 4; i++) {
+            __m256i left = _mm256_set1_epi64x(a[i]);
+            low[i] = _mm256_add_epi64(low[i], _mm256_mul_epu32(left, right));
+            cross[i] = _mm256_add_epi32(cross[i], _mm256_mullo_epi32(left, swapped));
+        }
+    }
+    UNROLLED for (int i = 0; i < 4; i++) {
+        __m256i both = _mm256_add_epi32(cross[i], _mm256_srli_epi64(cross[i], 32));
+        __m256i sum = _mm256_add_epi64(low[i], _mm256_slli_epi64(both, 32));
+        _mm256_storeu_si256((__m256i *)out + i, sum);
+    }
+}
+static const Tile AVX2_64 = {4, 4, 1, avx2_64};
+
+TARGET_AVX512 static void avx512_64(void *out, const uint64_t *a, const uint64_t *b, size_t depth) {
+    __m512i sums[8][2] = {{{0}}};
+    for (; depth > 0; depth--, a += 8, b += 16) {
+        __m512i right[2] = {_mm512_loadu_si512(b), _mm512_loadu_si512(b + 8)};
+        UNROLLED for (int i = 0; i < 8; i++) {
+            __m512i left = _mm512_set1_epi64(a[i]);
+            UNROLLED for (int j = 0; j < 2; j++)
+                sums[i][j] = _mm512_add_epi64(sums[i][j], _mm512_mullo_epi64(left, right[j]));
+        }
+    }
+    UNROLLED for (int i = 0; i < 8; i++)
+        UNROLLED for (int j = 0; j < 2; j++)
+            _mm512_storeu_si512((__m512i *)out + 2 * i + j, sums[i][j]);
+}
+static const Tile AVX512_64 = {8, 16, 1, avx512_64};
+
+/* IFMA adds the low or the high 52 bits of a product of 52-bit limbs to a 64-bit sum. Nine such
+ * halves lie below 2^128. The 12 spare bits of each sum hold the carries until the end. */
+_Static_assert(3 * MAX_DEPTH <= 1 << (64 - LIMB_BITS), "the middle sums would overflow");
+TARGET_AVX512 static void avx512_128(void *out, const uint64_t *a, const uint64_t *b,
+                                     size_t depth) {
+    __m512i sums[8][3] = {{{0}}};
+    for (; depth > 0; depth--, a += 24, b += 24) {
+        UNROLLED for (int i = 0; i < 8; i++) {
+            UNROLLED for (int s = 0; s < 3; s++) {
+                __m512i left = _mm512_set1_epi64(a[8 * s + i]);
+                UNROLLED for (int t = 0; t < 3 - s; t++) {
+                    __m512i right = _mm512_loadu_si512(b + 8 * t);
+                    __m512i *sum = &sums[i][s + t];
+                    sum[0] = _mm512_madd52lo_epu64(sum[0], left, right);
+                    if (s + t < 2) sum[1] = _mm512_madd52hi_epu64(sum[1], left, right);
+                }
+            }
+        }
+    }
+    uint64_t limbs[8][3][8];
+    UNROLLED for (int i = 0; i < 8; i++)
+        UNROLLED for (int s = 0; s < 3; s++) _mm512_storeu_si512(limbs[i][s], sums[i][s]);
+    word128 *words = out;
+    for (int i = 0; i < 8; i++)
+        for (int j = 0; j < 8; j++)
+            words[8 * i + j] = limbs[i][0][j] + ((u128)limbs[i][1][j] << LIMB_BITS) +
+                               ((u128)limbs[i][2][j] << 2 * LIMB_BITS);
+}
+static const Tile AVX512_128 = {8, 8, 3, avx512_128};
+#endif
+
+const Tile *hr_tile(int path, size_t word_bytes) {
+#ifdef __x86_64__
+    if (path >= HR_AVX512) return word_bytes == 8 ? &AVX512_64 : &AVX512_128;
+    if (path >= HR_AVX2 && word_bytes == 8) return &AVX2_64;
+#endif
+    (void)path;
+    return word_bytes == 8 ? &PORTABLE64 : &PORTABLE128;
+}
