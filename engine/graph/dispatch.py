@@ -1,0 +1,121 @@
+"""Which of numpy's functions work on secrets, and the checks that every call goes through.
+
+A rule is written like the numpy function that it stands for, and takes only the arguments that it
+honours. Any other argument is refused here, so none is ever ignored. Rules raise ValueError,
+TypeError or IndexError as numpy would, and the user gets a TraceError that names their line.
+"""
+
+import importlib
+import inspect
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from engine.graph.mistakes import mistake
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_TOPICS = ("arithmetic", "comparisons", "creation", "indexing", "products", "reductions", "shapes")
+
+# Passing one of these changes nothing.
+_DEFAULTS: Mapping[str, object] = {
+    "out": None,
+    "dtype": None,
+    "order": "C",
+    "where": True,
+    "mode": "raise",
+}
+_INSTEAD_OF_ARGUMENT = {
+    "out": "Assign the result instead.",
+    "where": "Select with np.where(condition, x, y) instead.",
+    "dtype": "Convert with .astype() instead.",
+    "order": "Secrets are in C order: transpose instead.",
+}
+_INSTEAD_OF_FUNCTION = {
+    "std": "Return np.var(x), and take the square root of the opened result.",
+    "average": "Write np.mean(x), or np.sum(x * weights) / np.sum(weights).",
+    "einsum": "Write it with @, * and np.sum.",
+    "tensordot": "Write it with reshape and @.",
+    "cumsum": "Write it with engine.scan.",
+    "diff": "Write x[1:] - x[:-1].",
+    "sign": "Write np.where(x > 0, 1, np.where(x < 0, -1, 0)).",
+    "nonzero": "Its shape would give the secret away: use np.where(condition, x, y).",
+    "append": "Use np.concatenate.",
+    "array_equal": "Write np.all(x == y).",
+}
+
+
+class Rule(NamedTuple):
+    function: Callable[..., Any]
+    signature: inspect.Signature
+    gives_view: bool
+
+
+_RULES: dict[object, Rule] = {}
+
+
+def implements(*functions: object, gives_view: bool = False) -> Callable[[F], F]:
+    """Register a rule. With `gives_view`, numpy's result may share its first argument's memory."""
+
+    def register(rule: F) -> F:
+        _RULES.update(dict.fromkeys(functions, Rule(rule, inspect.signature(rule), gives_view)))
+        return rule
+
+    return register
+
+
+@cache
+def rules() -> Mapping[object, Rule]:
+    # The rules are written on tracers, so they load on first use and not with the tracer.
+    for topic in _TOPICS:
+        importlib.import_module(f"engine.graph.functions.{topic}")
+    return _RULES
+
+
+def unsupported(name: str) -> str:
+    instead = _INSTEAD_OF_FUNCTION.get(
+        name.rpartition(".")[2],
+        "Apply it to an input before the run or to a result after it, or write it with "
+        "arithmetic, comparisons, np.where and reductions.",
+    )
+    return f"{name} is not supported on secrets. {instead}"
+
+
+def call(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    """Run the rule for one of numpy's functions."""
+    module = getattr(function, "__module__", "numpy").replace("numpy", "np", 1)
+    name = f"{module}.{function.__name__}"
+    rule = rules().get(function)
+    if rule is None:
+        raise mistake(unsupported(name))
+    honoured = {key: value for key, value in kwargs.items() if key in rule.signature.parameters}
+    for key in sorted(kwargs.keys() - honoured.keys()):
+        value = kwargs[key]
+        if isinstance(value, str | bool | None) and (key, value) in _DEFAULTS.items():
+            continue
+        instead = _INSTEAD_OF_ARGUMENT.get(key, "Leave it out.")
+        raise mistake(f"{name} does not take {key}= on secrets. {instead}")
+    try:
+        rule.signature.bind(*args, **honoured)
+    except TypeError:
+        takes = ", ".join(rule.signature.parameters)
+        raise mistake(f"on secrets, {name} takes ({takes}). Pass options by keyword.") from None
+    with blaming(name):
+        return rule.function(*args, **honoured)
+
+
+@contextmanager
+def blaming(name: str) -> Iterator[None]:
+    """Turn the errors by which numpy and the rules refuse a call into a TraceError."""
+    try:
+        yield
+    except (ValueError, TypeError, IndexError, OverflowError) as error:
+        raise mistake(f"{name}: {str(error).rstrip('. ')}.") from None
+
+
+def stand_in(shape: Sequence[int]) -> Any:
+    """An array without memory, on which numpy itself can work out a shape or refuse a call."""
+    return np.broadcast_to(False, shape)

@@ -1,0 +1,131 @@
+"""Functions that move elements without looking at them. numpy works out the shapes."""
+
+import itertools
+import operator
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
+from engine.graph.dispatch import implements, stand_in
+from engine.graph.ir import TensorType
+from engine.graph.tracer import Tracer, emit, lift, promote
+
+
+@implements(np.reshape, gives_view=True)
+def reshape(a: Tracer, shape: Any) -> Tracer:
+    shape = stand_in(a.shape).reshape(shape).shape
+    return a if shape == a.shape else emit("reshape", a, to=TensorType(shape, a.type.dtype))
+
+
+@implements(np.ravel, gives_view=True)
+def ravel(a: Tracer) -> Tracer:
+    return reshape(a, a.size)
+
+
+@implements(np.squeeze, gives_view=True)
+def squeeze(a: Tracer, axis: Any = None) -> Tracer:
+    return reshape(a, np.squeeze(stand_in(a.shape), axis).shape)
+
+
+@implements(np.expand_dims, gives_view=True)
+def expand_dims(a: Tracer, axis: Any) -> Tracer:
+    return reshape(a, np.expand_dims(stand_in(a.shape), axis).shape)
+
+
+@implements(np.broadcast_to, gives_view=True)
+def broadcast_to(array: Tracer, shape: Any) -> Tracer:
+    shape = stand_in(shape).shape
+    if shape != array.shape:
+        array = emit("broadcast", array, to=TensorType(shape, array.type.dtype))
+    result = Tracer(array.read())
+    result.is_read_only = True
+    return result
+
+
+@implements(np.transpose, gives_view=True)
+def transpose(a: Tracer, axes: Any = None) -> Tracer:
+    in_order = tuple(range(a.ndim))
+    axes = in_order[::-1] if axes is None else normalize_axis_tuple(axes, a.ndim)
+    return a if axes == in_order else emit("transpose", a, axes=axes)
+
+
+@implements(np.swapaxes, gives_view=True)
+def swapaxes(a: Tracer, axis1: int, axis2: int) -> Tracer:
+    first, second = normalize_axis_index(axis1, a.ndim), normalize_axis_index(axis2, a.ndim)
+    axes = list(range(a.ndim))
+    axes[first], axes[second] = second, first
+    return transpose(a, axes)
+
+
+@implements(np.matrix_transpose, gives_view=True)
+def matrix_transpose(x: Tracer) -> Tracer:
+    return swapaxes(x, -1, -2)
+
+
+@implements(np.moveaxis, gives_view=True)
+def moveaxis(a: Tracer, source: Any, destination: Any) -> Tracer:
+    source = normalize_axis_tuple(source, a.ndim)
+    destination = normalize_axis_tuple(destination, a.ndim)
+    if len(source) != len(destination):
+        raise ValueError("source and destination must name as many axes")
+    placed = dict(zip(destination, source, strict=True))
+    others = (axis for axis in range(a.ndim) if axis not in source)
+    return transpose(a, [placed[at] if at in placed else next(others) for at in range(a.ndim)])
+
+
+@implements(np.flip)
+def flip(m: Tracer, axis: Any = None) -> Tracer:
+    axes = range(m.ndim) if axis is None else normalize_axis_tuple(axis, m.ndim)
+    return m[tuple(slice(None, None, -1 if at in axes else 1) for at in range(m.ndim))]
+
+
+@implements(np.concatenate)
+def concatenate(arrays: Iterable[Any], axis: int | None = 0) -> Tracer:
+    parts = promote(*arrays)
+    if axis is None:
+        parts, axis = [ravel(part) for part in parts], 0
+    if not parts[0].ndim:
+        raise ValueError("scalars have no axis to join along. Use np.stack")
+    return emit("concatenate", *parts, axis=normalize_axis_index(axis, parts[0].ndim))
+
+
+@implements(np.stack)
+def stack(arrays: Iterable[Any], axis: int = 0) -> Tracer:
+    parts = promote(*arrays)
+    for part in parts:
+        if part.shape != parts[0].shape:
+            raise ValueError(f"shapes {parts[0].shape} and {part.shape} must be the same")
+    return concatenate([expand_dims(part, axis) for part in parts], axis)
+
+
+@implements(np.hstack)
+def hstack(tup: Iterable[Any]) -> Tracer:
+    parts = [reshape(part, part.shape or 1) for part in promote(*tup)]
+    return concatenate(parts, 0 if parts[0].ndim == 1 else 1)
+
+
+@implements(np.vstack)
+def vstack(tup: Iterable[Any]) -> Tracer:
+    return concatenate([x if x.ndim > 1 else reshape(x, (1, x.size)) for x in promote(*tup)], 0)
+
+
+@implements(np.column_stack)
+def column_stack(tup: Iterable[Any]) -> Tracer:
+    return concatenate([x if x.ndim > 1 else reshape(x, (x.size, 1)) for x in promote(*tup)], 1)
+
+
+@implements(np.split)
+def split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Tracer]:
+    whole = lift(ary)
+    axis = normalize_axis_index(axis, whole.ndim)
+    length = whole.shape[axis]
+    cuts: Sequence[int] = indices_or_sections
+    if not np.ndim(indices_or_sections):
+        sections = operator.index(indices_or_sections)
+        if sections < 1 or length % sections:
+            raise ValueError(f"{length} elements do not make {sections} equal parts")
+        cuts = [part * length // sections for part in range(1, sections)]
+    before = (slice(None),) * axis
+    return [whole[(*before, slice(*ends))] for ends in itertools.pairwise([0, *cuts, length])]

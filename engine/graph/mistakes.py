@@ -1,0 +1,33 @@
+"""Finding the user's line, so that nodes and errors can name it."""
+
+import inspect
+import linecache
+import os
+from pathlib import Path
+
+import numpy as np
+
+from engine.errors import TraceError
+from engine.graph.ir import Line
+
+_LIBRARIES = (f"{Path(__file__).parent.parent}{os.sep}", f"{Path(np.__file__).parent}{os.sep}")
+
+
+def user_line() -> Line:
+    """The innermost line on the stack that is neither ours nor numpy's."""
+    frame = inspect.currentframe()
+    while frame is not None and frame.f_code.co_filename.startswith(_LIBRARIES):
+        frame = frame.f_back
+    return Line(frame.f_code.co_filename, frame.f_lineno) if frame else Line("<unknown>", 0)
+
+
+def explain(message: str, line: Line | None = None) -> str:
+    """A message between the user's place and the text of that line."""
+    line = line or user_line()
+    source = linecache.getline(line.file, line.number).strip()
+    return f"{line}: {message}" + (f"\n    {source}" if source else "")
+
+
+def mistake(message: str) -> TraceError:
+    """The error to raise for something that the user's current line does wrong."""
+    return TraceError(explain(message))

@@ -1,0 +1,294 @@
+"""The graph's few operations: for each, a rule for its types and a rule for its values.
+
+A type rule takes the operands' types and the node's attributes. It returns the result's type, or
+raises ValueError. It trusts nothing, because it also vets the nodes of a plan from a file.
+An evaluation rule takes arrays and the same attributes, and is the meaning of the operation:
+what every protocol must approach. To add an operation, add a line to `OPERATIONS`.
+"""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from engine.graph.dtypes import NUMPY, Array, dtype_of, widest
+from engine.graph.ir import DType, Graph, Node, Shape, TensorType
+
+MAX_RANK = 32
+MAX_ELEMENTS = 2**40
+MAX_LOOP_DEPTH = 16
+
+_BOOLEANS = (DType.BOOLEAN,)
+_REALS = (DType.REAL,)
+_NUMBERS = (DType.INTEGER, DType.REAL)
+_ANY = tuple(DType)
+
+Ranges = tuple[tuple[int, int, int], ...]
+
+
+class Operation(NamedTuple):
+    infer: Callable[..., TensorType | list[TensorType]]
+    evaluate: Callable[..., Any]
+    # A cast or a reshape has no attribute: both its rules get the result's type, as `to`.
+    takes_result_type: bool = False
+
+
+def result_types(
+    op: str, operands: Sequence[TensorType], attrs: Mapping[str, Any], to: TensorType | None = None
+) -> tuple[TensorType, ...]:
+    """Apply an operation's type rule. `to` is the type asked of a cast, reshape or broadcast."""
+    operation = OPERATIONS[op]
+    target = {"to": to} if operation.takes_result_type else {}
+    inferred = operation.infer(*operands, **attrs, **target)
+    results = tuple(inferred) if isinstance(inferred, list) else (inferred,)
+    for result in results:
+        check_shape(result.shape)
+    return results
+
+
+def check_shape(shape: Shape) -> None:
+    require(all(_is_count(n) for n in shape), f"shape {shape} needs whole numbers, none negative")
+    require(len(shape) <= MAX_RANK, f"an array has at most {MAX_RANK} axes")
+    if math.prod(n or 1 for n in shape) > MAX_ELEMENTS:
+        raise ValueError(f"shape {shape} has more than 2^40 elements")
+
+
+def evaluate(graph: Graph, arguments: Sequence[Array]) -> list[Array]:
+    """Run a graph in the clear, in float64, int64 and bool. Results may share memory."""
+    last_use = {value: at for at, node in enumerate(graph.nodes) for value in node.operands}
+    last_use.update(dict.fromkeys(graph.results, len(graph.nodes)))
+    values = dict(enumerate(arguments))
+    count = len(arguments)
+    with np.errstate(all="ignore"):
+        for at, node in enumerate(graph.nodes):
+            results = _rule(node)(*(values[operand] for operand in node.operands))
+            for result in results if isinstance(results, list) else [results]:
+                values[count] = np.asarray(result)
+                count += 1
+            for operand in set(node.operands):
+                if last_use[operand] == at:
+                    del values[operand]
+    return [values[result] for result in graph.results]
+
+
+def rearrangement(node: Node) -> Callable[[Array], Array]:
+    """What a reshape, broadcast, transpose, slice or take does, for arrays of any dtype.
+
+    The result may be a view, and for a broadcast a read-only one.
+    """
+    return _rule(node)
+
+
+def require(condition: bool, problem: str) -> None:
+    if not condition:
+        raise ValueError(problem)
+
+
+def _rule(node: Node) -> Callable[..., Any]:
+    operation = OPERATIONS[node.op]
+    target = {"to": node.results[0]} if operation.takes_result_type else {}
+    return partial(operation.evaluate, **node.attrs, **target)
+
+
+def _is_count(number: object) -> bool:
+    return type(number) is int and number >= 0
+
+
+def _dtype(operands: Sequence[TensorType], allowed: Sequence[DType]) -> DType:
+    dtypes = {operand.dtype for operand in operands}
+    require(len(dtypes) == 1, "the operands need one dtype")
+    require(dtypes <= set(allowed), f"the operands must be {' or '.join(allowed)}")
+    return dtypes.pop()
+
+
+def _broadcast(*operands: TensorType) -> Shape:
+    shapes = [operand.shape for operand in operands]
+    try:
+        return np.broadcast_shapes(*shapes)
+    except ValueError:
+        raise ValueError(
+            f"shapes {' and '.join(map(str, shapes))} do not broadcast together. "
+            "Line their axes up with reshape or x[:, None]"
+        ) from None
+
+
+def _around(x: TensorType, axis: int) -> tuple[Shape, Shape]:
+    """The axes before and after `axis`."""
+    require(_is_count(axis) and axis < len(x.shape), f"shape {x.shape} has no axis {axis!r}")
+    return x.shape[:axis], x.shape[axis + 1 :]
+
+
+def _constant_type(*, value: Array) -> TensorType:
+    require(isinstance(value, np.ndarray), "a constant is an array")
+    return TensorType(value.shape, dtype_of(value.dtype))
+
+
+def _cast_type(x: TensorType, *, to: TensorType) -> TensorType:
+    require(x.dtype != to.dtype == widest(x.dtype, to.dtype), "a cast must widen")
+    return TensorType(x.shape, to.dtype)
+
+
+def _elementwise(
+    ufunc: np.ufunc, allowed: Sequence[DType], gives: DType | None = None
+) -> Operation:
+    def infer(*operands: TensorType) -> TensorType:
+        require(len(operands) == ufunc.nin, f"{ufunc.__name__} takes {ufunc.nin} operands")
+        dtype = _dtype(operands, allowed)
+        return TensorType(_broadcast(*operands), gives or dtype)
+
+    return Operation(infer, ufunc)
+
+
+def _where_type(condition: TensorType, x: TensorType, y: TensorType, /) -> TensorType:
+    _dtype([condition], _BOOLEANS)
+    return TensorType(_broadcast(condition, x, y), _dtype([x, y], _ANY))
+
+
+def _matmul_type(x: TensorType, y: TensorType, /) -> TensorType:
+    require(
+        len(x.shape) == len(y.shape) >= 2
+        and x.shape[:-2] == y.shape[:-2]
+        and x.shape[-1] == y.shape[-2],
+        f"shapes {x.shape} and {y.shape} do not multiply as matrices",
+    )
+    return TensorType((*x.shape[:-1], y.shape[-1]), _dtype([x, y], _NUMBERS))
+
+
+def _reduction(
+    function: Callable[..., Any], allowed: Sequence[DType], gives: DType | None = None
+) -> Operation:
+    def infer(x: TensorType, /, *, axis: int) -> TensorType:
+        before, after = _around(x, axis)
+        require(function is np.sum or x.shape[axis] > 0, "an empty axis has no such value")
+        dtype = _dtype([x], allowed)
+        return TensorType(before + after, gives or dtype)
+
+    return Operation(infer, function)
+
+
+def _reshape_type(x: TensorType, *, to: TensorType) -> TensorType:
+    require(math.prod(x.shape) == math.prod(to.shape), f"shape {x.shape} cannot become {to.shape}")
+    return TensorType(to.shape, x.dtype)
+
+
+def _broadcast_type(x: TensorType, *, to: TensorType) -> TensorType:
+    require(_broadcast(x, to) == to.shape, f"shape {x.shape} does not broadcast to {to.shape}")
+    return TensorType(to.shape, x.dtype)
+
+
+def _transpose_type(x: TensorType, /, *, axes: tuple[int, ...]) -> TensorType:
+    require(
+        all(map(_is_count, axes)) and sorted(axes) == list(range(len(x.shape))),
+        f"axes {axes} are no order of the axes of shape {x.shape}",
+    )
+    return TensorType(tuple(x.shape[axis] for axis in axes), x.dtype)
+
+
+def _slice_type(x: TensorType, /, *, ranges: Ranges) -> TensorType:
+    require(len(ranges) == len(x.shape), "a slice has one range for each axis")
+    for length, (start, count, step) in zip(x.shape, ranges, strict=True):
+        require(_is_count(start) and type(step) is int and step != 0, "a range is malformed")
+        inside = start < length and 0 <= start + (count - 1) * step < length
+        require(inside if count else (start, step) == (0, 1), "a range leaves its axis")
+    return TensorType(tuple(count for _, count, _ in ranges), x.dtype)
+
+
+def _slice(x: Array, *, ranges: Ranges) -> Array:
+    # A negative stop would count from the far end.
+    stops = [start + count * step for start, count, step in ranges]
+    key = [
+        slice(start, stop if stop >= 0 else None, step)
+        for (start, _, step), stop in zip(ranges, stops, strict=True)
+    ]
+    return x[(*key, ...)]
+
+
+def _take_type(x: TensorType, /, *, axis: int, indices: Array) -> TensorType:
+    before, after = _around(x, axis)
+    require(
+        isinstance(indices, np.ndarray) and indices.dtype == np.int64 and indices.ndim == 1,
+        "indices are a vector of integers",
+    )
+    require(bool(np.all((indices >= 0) & (indices < x.shape[axis]))), "an index leaves its axis")
+    return TensorType((*before, len(indices), *after), x.dtype)
+
+
+def _concatenate_type(*parts: TensorType, axis: int) -> TensorType:
+    dtype = _dtype(parts, _ANY)
+    before, after = _around(parts[0], axis)
+    for part in parts:
+        require(
+            len(part.shape) == len(parts[0].shape) and _around(part, axis) == (before, after),
+            f"shapes {parts[0].shape} and {part.shape} must match on every axis but {axis}",
+        )
+    return TensorType((*before, sum(part.shape[axis] for part in parts), *after), dtype)
+
+
+def _scan_type(
+    *operands: TensorType, body: Graph, length: int, carries: int, sliced: int
+) -> list[TensorType]:
+    require(isinstance(body, Graph), "a loop's body is a graph")
+    require(all(map(_is_count, (length, carries, sliced))), "a loop's counts are whole numbers")
+    require(length <= MAX_ELEMENTS, "a loop has at most 2^40 steps")
+    require(carries + sliced <= len(body.parameters), "a loop's body has too few parameters")
+    expected = list(body.parameters)
+    for at in range(carries, carries + sliced):
+        expected[at] = TensorType((length, *expected[at].shape), expected[at].dtype)
+    require(list(operands) == expected, "a loop's operands must match its body's parameters")
+    types = body.types()
+    results = [types[result] for result in body.results]
+    require(results[:carries] == expected[:carries], "a loop's carries must keep their types")
+    return results[:carries] + [TensorType((length, *y.shape), y.dtype) for y in results[carries:]]
+
+
+def _scan(*operands: Array, body: Graph, length: int, carries: int, sliced: int) -> list[Array]:
+    carry = list(operands[:carries])
+    xs, captured = operands[carries : carries + sliced], operands[carries + sliced :]
+    types = body.types()
+    ys = [
+        np.empty((length, *types[y].shape), NUMPY[types[y].dtype]) for y in body.results[carries:]
+    ]
+    for step in range(length):
+        results = evaluate(body, [*carry, *(x[step, ...] for x in xs), *captured])
+        carry = results[:carries]
+        for stacked, y in zip(ys, results[carries:], strict=True):
+            stacked[step] = y
+    return carry + ys
+
+
+OPERATIONS: Mapping[str, Operation] = {
+    "constant": Operation(_constant_type, lambda value: value),
+    "cast": Operation(_cast_type, lambda x, to: x.astype(NUMPY[to.dtype]), True),
+    "conceal": Operation(lambda x, /: x, lambda x: x),
+    "add": _elementwise(np.add, _NUMBERS),
+    "subtract": _elementwise(np.subtract, _NUMBERS),
+    "multiply": _elementwise(np.multiply, _NUMBERS),
+    "negative": _elementwise(np.negative, _NUMBERS),
+    "divide": _elementwise(np.divide, _REALS),
+    "maximum": _elementwise(np.maximum, _NUMBERS),
+    "minimum": _elementwise(np.minimum, _NUMBERS),
+    "less": _elementwise(np.less, _NUMBERS, DType.BOOLEAN),
+    "less_equal": _elementwise(np.less_equal, _NUMBERS, DType.BOOLEAN),
+    "equal": _elementwise(np.equal, _NUMBERS, DType.BOOLEAN),
+    "and": _elementwise(np.logical_and, _BOOLEANS),
+    "or": _elementwise(np.logical_or, _BOOLEANS),
+    "xor": _elementwise(np.logical_xor, _BOOLEANS),
+    "not": _elementwise(np.logical_not, _BOOLEANS),
+    "where": Operation(_where_type, np.where),
+    "matmul": Operation(_matmul_type, np.matmul),
+    "sum": _reduction(np.sum, _NUMBERS),
+    "mean": _reduction(np.mean, _REALS),
+    "max": _reduction(np.max, _ANY),
+    "min": _reduction(np.min, _ANY),
+    "argmax": _reduction(np.argmax, _NUMBERS, DType.INTEGER),
+    "argmin": _reduction(np.argmin, _NUMBERS, DType.INTEGER),
+    "reshape": Operation(_reshape_type, lambda x, to: np.asarray(x).reshape(to.shape), True),
+    "broadcast": Operation(_broadcast_type, lambda x, to: np.broadcast_to(x, to.shape), True),
+    "transpose": Operation(_transpose_type, lambda x, axes: np.asarray(x).transpose(axes)),
+    "slice": Operation(_slice_type, _slice),
+    "take": Operation(_take_type, lambda x, axis, indices: np.take(x, indices, axis)),
+    "concatenate": Operation(_concatenate_type, lambda *parts, axis: np.concatenate(parts, axis)),
+    "scan": Operation(_scan_type, _scan),
+}

@@ -1,0 +1,115 @@
+"""A graph in the making.
+
+A `Recording` collects the nodes of one function, or of one loop's body. The innermost one is held
+in a context variable, so threads and tasks that trace at the same time never meet.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
+from typing import Any
+
+from engine.graph.ir import Graph, Node, TensorType
+from engine.graph.mistakes import mistake, user_line
+from engine.graph.operations import MAX_LOOP_DEPTH, result_types
+from engine.graph.scopes import current_scope
+
+_ESCAPED = (
+    "this secret is used outside the traced function, loop body or thread that made it. "
+    "Return it from there (from a loop, in the carry or in y) instead of keeping it on the side."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Value:
+    """A parameter or a node's result. It never changes."""
+
+    recording: "Recording"
+    type: TensorType
+    node: Node | None = None
+
+
+class Recording:
+    def __init__(self, outer: "Recording | None") -> None:
+        self.outer = outer
+        self.depth: int = outer.depth + 1 if outer else 0
+        self.is_open = True
+        self.captured: list[Value] = []  # what a loop's body takes from outside
+        self._parameters: list[Value] = []
+        self._steps: list[tuple[Node, Sequence[Value], list[Value]]] = []
+        self._seen: set[Value] = set()
+
+    def parameter(self, type: TensorType) -> Value:
+        self._parameters.append(Value(self, type))
+        return self._parameters[-1]
+
+    def add(
+        self,
+        op: str,
+        operands: Sequence[Value],
+        attrs: Mapping[str, Any],
+        to: TensorType | None = None,
+    ) -> list[Value]:
+        """Record a node. Operands that do not fit its type rule raise ValueError."""
+        for operand in operands:
+            self._use(operand)
+        types = result_types(op, [operand.type for operand in operands], attrs, to)
+        node = Node(op, (), types, attrs, current_scope(), user_line())
+        results = [Value(self, type, node) for type in types]
+        self._steps.append((node, operands, results))
+        return results
+
+    def graph(self, results: Sequence[Value]) -> Graph:
+        """Number the values, which must wait until now: captured ones become parameters."""
+        for result in results:
+            self._use(result)
+        parameters = self._parameters + self.captured
+        values = parameters + [value for _, _, made in self._steps for value in made]
+        numbers = {value: number for number, value in enumerate(values)}
+        return Graph(
+            tuple(parameter.type for parameter in parameters),
+            tuple(
+                replace(node, operands=tuple(numbers[operand] for operand in operands))
+                for node, operands, _ in self._steps
+            ),
+            tuple(numbers[result] for result in results),
+        )
+
+    def _use(self, value: Value) -> None:
+        if value.recording is self or value in self._seen:
+            return
+        if self.outer is None:
+            raise mistake(_ESCAPED)
+        self.outer._use(value)
+        self._seen.add(value)
+        self.captured.append(value)
+
+
+_INNERMOST: ContextVar[Recording | None] = ContextVar("recording", default=None)
+
+
+def is_tracing() -> bool:
+    innermost = _INNERMOST.get()
+    return innermost is not None and innermost.is_open
+
+
+def current_recording() -> Recording:
+    innermost = _INNERMOST.get()
+    if innermost is None or not innermost.is_open:
+        raise mistake(_ESCAPED)
+    return innermost
+
+
+@contextmanager
+def record(outer: Recording | None = None) -> Iterator[Recording]:
+    """Record a whole function, or the body of a loop that stands in `outer`."""
+    recording = Recording(outer)
+    if recording.depth > MAX_LOOP_DEPTH:
+        raise mistake(f"loops nest at most {MAX_LOOP_DEPTH} deep.")
+    token = _INNERMOST.set(recording)
+    try:
+        yield recording
+    finally:
+        recording.is_open = False
+        _INNERMOST.reset(token)

@@ -1,0 +1,37 @@
+"""Scopes: labels that a function puts on its parts, to find them again in the profile."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
+
+from engine.graph.mistakes import mistake
+
+_PATH: ContextVar[str] = ContextVar("scope", default="")
+
+
+def scope(name: str) -> AbstractContextManager[None]:
+    """Book the work inside a `with` block under `name`. Scopes nest as "a/b".
+
+    Outside a trace it does nothing, so the same function still runs on plain arrays.
+    """
+    if not isinstance(name, str) or not name or not name.isprintable():
+        raise mistake(f"a scope's name is a line of text, such as 'hidden', not {name!r}.")
+    return _entered(name)
+
+
+def top_scope() -> AbstractContextManager[None]:
+    """Start afresh: a plan does not inherit the scopes around the call that traces it."""
+    return _entered(None)
+
+
+def current_scope() -> str:
+    return _PATH.get()
+
+
+@contextmanager
+def _entered(name: str | None) -> Iterator[None]:
+    token = _PATH.set("" if name is None else "/".join(filter(None, (_PATH.get(), name))))
+    try:
+        yield
+    finally:
+        _PATH.reset(token)
