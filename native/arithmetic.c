@@ -12,13 +12,19 @@ BINARY128(hr_add128, +)
 BINARY128(hr_subtract128, -)
 BINARY128(hr_multiply128, *)
 
-void hr_shift128(void *out, const void *x, unsigned left, unsigned right, int is_signed, size_t n) {
-    word128 *result = out;
-    const word128 *words = x;
+INLINE void shift(word128 *out, const word128 *x, unsigned left, unsigned right, int is_signed,
+                  size_t n) {
     for (size_t i = 0; i < n; i++) {
-        u128 raised = words[i] << left;
-        result[i] = is_signed ? (u128)((i128)raised >> right) : raised >> right;
+        u128 raised = x[i] << left;
+        out[i] = is_signed ? (u128)((i128)raised >> right) : raised >> right;
     }
+}
+
+/* A 128-bit shift takes several instructions, so a shift by nothing is worth compiling away. */
+void hr_shift128(void *out, const void *x, unsigned left, unsigned right, int is_signed, size_t n) {
+    if (left == 0) shift(out, x, 0, right, is_signed, n);
+    else if (right == 0) shift(out, x, left, 0, 0, n);
+    else shift(out, x, left, right, is_signed, n);
 }
 
 /* Words of a running sum that stay in the first-level cache while term after term is added. */

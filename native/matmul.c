@@ -34,7 +34,7 @@ INLINE Matrix transposed(Matrix x) { return (Matrix){x.words, x.across, x.down};
 #include "matmul_template.h"
 
 static int is_thin(size_t m, size_t n, size_t p) {
-    return m == 1 || p == 1 || m * p <= 16 || n * p <= 16 || m * n * p <= 256;
+    return m <= 2 || p <= 2 || m * p <= 16 || n * p <= 16 || m * n * p <= 256;
 }
 
 int hr_matmul(int path, size_t word_bytes, void *out, const void *a, int a_by_columns,

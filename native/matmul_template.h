@@ -38,20 +38,29 @@ INLINE void SIZED(direct)(WORD *restrict out, Product product) {
 }
 ON_EVERY_PATH(SIZED(direct), (void *out, Product product), (out, product))
 
+/* IFMA ignores the bits above a limb, so none needs a mask. */
+INLINE void SIZED(put_limbs)(uint64_t *slot, u128 word, size_t lanes, size_t limbs) {
+    slot[0] = word;
+    if (BITS == 64) return;
+    slot[lanes] = limbs == 2 ? word >> 64 : word >> LIMB_BITS;
+    if (limbs == 3) slot[2 * lanes] = word >> 2 * LIMB_BITS;
+}
+
 /* Copies `used` columns of x into a panel with room for `lanes`, and zeroes the spare ones. */
 INLINE void SIZED(fill_panel)(uint64_t *restrict panel, Matrix x, size_t depth, size_t used,
                               size_t lanes, size_t limbs) {
-    if (used < lanes) memset(panel, 0, depth * limbs * lanes * sizeof *panel);
-    for (size_t j = 0; j < used; j++) {
-        const WORD *column = (const WORD *)x.words + j * x.across;
-        for (size_t k = 0; k < depth; k++) {
-            uint64_t *slot = panel + k * limbs * lanes + j;
-            u128 word = column[k * x.down];
-            slot[0] = word; /* IFMA ignores the bits above a limb, so none needs a mask */
-            if (BITS == 64) continue;
-            slot[lanes] = limbs == 2 ? word >> 64 : word >> LIMB_BITS;
-            if (limbs == 3) slot[2 * lanes] = word >> 2 * LIMB_BITS;
-        }
+    const WORD *words = x.words;
+    size_t step = limbs * lanes;
+    if (used < lanes) memset(panel, 0, depth * step * sizeof *panel);
+    if (x.across == 1 && used >= LONG_ROW) { /* read in the order of storage */
+        for (size_t k = 0; k < depth; k++)
+            for (size_t j = 0; j < used; j++)
+                SIZED(put_limbs)(panel + k * step + j, words[k * x.down + j], lanes, limbs);
+    } else {
+        for (size_t j = 0; j < used; j++)
+            for (size_t k = 0; k < depth; k++)
+                SIZED(put_limbs)(panel + k * step + j, words[k * x.down + j * x.across], lanes,
+                                 limbs);
     }
 }
 
@@ -67,7 +76,8 @@ INLINE void SIZED(add_block)(WORD *restrict out, Matrix a, Matrix b, size_t m, s
                           smaller(wide, columns - j), wide, limbs);
     for (size_t i = 0; i < m; i += tall) {
         size_t rows = smaller(tall, m - i);
-        SIZED(fill_panel)(a_panel, transposed(SIZED(skip)(a, i * a.down)), depth, rows, tall, limbs);
+        Matrix strip = transposed(SIZED(skip)(a, i * a.down));
+        SIZED(fill_panel)(a_panel, strip, depth, rows, tall, limbs);
         for (size_t j = 0; j < columns; j += wide) {
             size_t used = smaller(wide, columns - j);
             tile->multiply(sums, a_panel, b_panels + j * line, depth);

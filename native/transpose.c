@@ -38,6 +38,19 @@ INLINE void copy_bits(void *to, const void *from, size_t count) {
     else memcpy(to, from, (count + 7) / 8);
 }
 
+INLINE void load_words(Squares squares, const uint8_t *word, size_t word_bytes, size_t count) {
+    memset(squares, 0, sizeof(Squares));
+    for (size_t i = 0; i < count; i++, word += word_bytes)
+        squares[i % 64][i / 64] = word_bytes == 1 ? *word : *(const word64 *)word;
+}
+
+/* The same for a whole group, in an order that lets the compiler store a vector at a time. */
+INLINE void load_group(Squares squares, const uint8_t *words, size_t word_bytes) {
+    for (size_t r = 0; r < 64; r++)
+        UNROLLED for (size_t lane = 0; lane < LANES; lane++)
+            squares[r][lane] = *(const word64 *)(words + (64 * lane + r) * word_bytes);
+}
+
 INLINE void words_to_planes(uint8_t *planes, const uint8_t *words, size_t word_bytes, size_t width,
                             size_t n) {
     _Alignas(64) Squares squares;
@@ -45,10 +58,9 @@ INLINE void words_to_planes(uint8_t *planes, const uint8_t *words, size_t word_b
         for (size_t low = 0; low < width; low += 64) {
             size_t count = smaller(GROUP, n - start);
             const uint8_t *word = words + start * word_bytes + low / 8;
-            if (count < GROUP) memset(squares, 0, sizeof squares);
-            for (size_t lane = 0; 64 * lane < count; lane++)
-                for (size_t r = 0; r < smaller(64, count - 64 * lane); r++, word += word_bytes)
-                    squares[r][lane] = word_bytes == 1 ? *word : *(const word64 *)word;
+            if (count == GROUP && word_bytes == 8) load_group(squares, word, 8);
+            else if (count == GROUP && word_bytes == 16) load_group(squares, word, 16);
+            else load_words(squares, word, word_bytes, count);
             transpose(squares);
             for (size_t r = 0; r < smaller(64, width - low); r++)
                 copy_bits(planes + (low + r) * ((n + 7) / 8) + start / 8, squares[r], count);

@@ -32,7 +32,7 @@ _CARRIERS = {
 _PATHS = ("portable", "avx2", "vaes", "avx512")  # in the order of kernels.h
 _path: int = lib.hr_best_path()
 
-# What ffi.from_buffer does, without looking up the type on each call.
+# Looked up once, because every call needs them for every operand.
 _BYTES = ffi.typeof("char[]")
 _from_buffer = ffi.from_buffer
 

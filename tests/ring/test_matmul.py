@@ -1,0 +1,81 @@
+from functools import cache
+
+import numpy as np
+import pytest
+
+from engine.ring import kernels
+from engine.ring.array import RingArray, RingLayout
+from tests.ring.samples import WIDTHS, check, sample
+
+# (batch, m, n, p), on both sides of each size at which the kernel changes its method or its block.
+SHAPES = [
+    ((), 1, 1, 1),
+    ((), 1, 2100, 1),
+    ((), 33, 21, 1),
+    ((), 1, 21, 33),
+    ((), 2, 9, 40),
+    ((), 3, 2100, 3),
+    ((), 30, 1, 30),
+    ((), 8, 128, 16),
+    ((), 19, 131, 21),
+    ((), 3, 5, 530),
+    ((2, 3), 3, 2, 4),
+    ((3,), 9, 10, 1),
+    ((2,), 9, 10, 17),
+    ((), 0, 4, 5),
+    ((), 9, 0, 9),
+    ((), 4, 5, 0),
+    ((0,), 9, 9, 9),
+]
+
+
+@cache
+def cases(width):
+    rng = np.random.default_rng(width)
+    pairs = [
+        (sample(rng, width, (*batch, m, n)), sample(rng, width, (*batch, n, p)))
+        for batch, m, n, p in SHAPES
+    ]
+    return [(a, b, left @ right) for (a, left), (b, right) in pairs]
+
+
+def by_columns(x):
+    return x.rearrange(lambda data: data.mT.copy().mT)
+
+
+def spaced_out(x):
+    return x.rearrange(lambda data: np.repeat(data, 2, -1)[..., ::2])
+
+
+@pytest.mark.parametrize("width", WIDTHS)
+def test_products_match_python_integers(width, path):
+    for a, b, expected in cases(width):
+        for left in (a, by_columns(a)):
+            for right in (b, by_columns(b)):
+                check(left @ right, expected, width)
+        check(spaced_out(a) @ spaced_out(b), expected, width)
+
+
+@pytest.mark.parametrize("width", [64, 128])
+def test_the_largest_words_lose_no_carry(width, path):
+    a = RingArray.from_ints(np.full((9, 5000), -1), width)
+    check(a @ a.rearrange(np.transpose), np.full((9, 9), 5000), width)
+
+
+@pytest.mark.parametrize("width", [64, 128])
+def test_many_blocks_match_the_portable_path(width, path):
+    a = RingLayout(width, (45, 300)).expand(b"a" * 16)
+    b = RingLayout(width, (300, 1100)).expand(b"b" * 16)
+    product = a @ b
+    with kernels.use_path("portable"):
+        assert bytes(product.pack()) == bytes((a @ b).pack())
+    check(product[-1], a[-1].to_ints() @ b.to_ints(), width)
+
+
+@pytest.mark.parametrize(
+    "shapes", [((2, 3), (4, 2)), ((3,), (3,)), ((2, 2, 2), (3, 2, 2)), ((2, 2, 2), (2, 2))]
+)
+def test_shapes_must_fit(shapes):
+    a, b = (RingLayout(64, shape).zeros() for shape in shapes)
+    with pytest.raises(ValueError, match="cannot multiply"):
+        a @ b
