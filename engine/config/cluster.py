@@ -12,10 +12,6 @@ from itertools import combinations
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from cryptography import x509
-from cryptography.exceptions import UnsupportedAlgorithm
-from cryptography.hazmat.primitives.serialization import load_pem_private_key
-
 from engine.config.document import Document, Location
 from engine.config.settings import NAMES, SettingError, Settings
 from engine.errors import ConfigError, suggestion
@@ -41,18 +37,22 @@ class Cluster:
             raise ConfigError(unknown_party(me, list(self.certificate_files)))
         certificates = self.certificate_files[me]
         keys = [Path(key) if key else path.with_suffix(".key") for path in certificates]
-        present = [pair for pair in zip(certificates, keys, strict=True) if pair[1].exists()]
+        present = [pair for pair in map(Identity, certificates, keys) if pair.key.exists()]
         if not present:
             places = " or ".join(dict.fromkeys(map(str, keys)))
             raise ConfigError(
                 f"There is no key for {me} at {places}. "
                 "Put it beside the certificate, or name it with --key (key= in Python)."
             )
-        for certificate, key_file in present:
-            if _belong_together(certificate, key_file):
-                return Identity(certificate, key_file)
-        listed = " or ".join(str(certificate) for certificate, _ in present)
-        raise ConfigError(f"{present[0][1]} is not the key of {me}'s certificate {listed}.")
+        faults = []
+        for identity in present:
+            try:
+                identity.check()
+            except ConfigError as error:
+                faults.append(str(error))
+            else:
+                return identity
+        raise ConfigError("\n".join(dict.fromkeys(faults)))
 
 
 class Entry(NamedTuple):
@@ -186,14 +186,3 @@ def _clash(first: Member, second: Member) -> str | None:
     if first.address == second.address:
         return "have the same address."
     return None
-
-
-def _belong_together(certificate: Path, key: Path) -> bool:
-    try:
-        private = load_pem_private_key(key.read_bytes(), password=None)
-    except OSError as error:
-        raise ConfigError(f"Cannot read {key}: {error.strerror}.") from None
-    except (ValueError, TypeError, UnsupportedAlgorithm):
-        raise ConfigError(f"{key} is not a PEM private key without a passphrase.") from None
-    public = x509.load_der_x509_certificate(read_certificate(certificate)).public_key()
-    return private.public_key() == public
