@@ -1,0 +1,5 @@
+"""Authenticated links between named parties. This part knows nothing of MPC.
+
+From the socket up: `tls` and `frames`, then `link` with its `channel`s, then `endpoint`, which
+makes links, and `mesh`, which makes one to every peer.
+"""

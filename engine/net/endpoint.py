@@ -8,7 +8,6 @@ listener has looked at its certificate.
 import asyncio
 import contextlib
 import logging
-import os
 import socket
 import ssl
 import time
@@ -95,8 +94,8 @@ class Endpoint:
         return self._link(connection, peer, answer)
 
     async def answer(self, connection: Connection) -> Link:
-        peer = await self._authenticate(connection)
         try:
+            peer = await self._authenticate(connection)
             if peer == self.me:
                 raise _Unwelcome(f"the caller showed {peer}'s own certificate")
             greeting = await _receive_hello(connection)
@@ -110,7 +109,7 @@ class Endpoint:
     async def _authenticate(self, connection: Connection) -> str:
         owner = self._owners.get(await connection.handshake())
         if owner is None:
-            raise _Unwelcome("its certificate is not listed here")
+            raise _Unwelcome("the certificate shown is not listed")
         return owner
 
     def _greet(self, connection: Connection) -> None:
@@ -171,20 +170,25 @@ class Listener:
                 self._server = await loop.create_server(accept, *where, start_serving=False)
             await self._server.start_serving()
         except OSError as error:
-            cause = os.strerror(error.errno) if (error.errno or 0) > 0 else explain(error)
             raise ConfigError(
-                f"{self._endpoint.me} cannot listen on {where}: {cause.lower()}. "
+                f"{self._endpoint.me} cannot listen on {where}: {explain(error)}. "
                 "Set `listen` to bind another address than the one that peers dial."
             ) from None
 
     async def close(self) -> None:
         """Stop listening. Links that were handed over stay open."""
         self._closed = True
-        if self._server is not None:
-            self._server.close()
         handshakes = dict(self._handshakes)
         for connection in handshakes:
+            self._complain_if_idle(connection)
             self._drop(connection)
+        if self._server is not None:
+            try:
+                # asyncio leaks a socket that it has accepted but not yet wrapped when its server
+                # closes. A task woken by a timer runs after the wrapping, before the next accept.
+                await asyncio.sleep(0.001)
+            finally:
+                self._server.close()
         await asyncio.gather(*handshakes.values(), return_exceptions=True)
 
     def _admit(self, connection: Connection) -> None:
@@ -207,8 +211,9 @@ class Listener:
             async with asyncio.timeout(HANDSHAKE_SECONDS):
                 link = await self._endpoint.answer(connection)
         except (OSError, Malformed, _Unwelcome) as error:
-            # Parties that call each other at the same time hang up on one of the two calls.
-            if not isinstance(error, ConnectionError):
+            if isinstance(error, ConnectionError):
+                self._complain_if_idle(connection)
+            else:
                 self._complain(connection, _cause(error))
             spoke_http = isinstance(error, ssl.SSLError) and error.reason == "HTTP_REQUEST"
             with contextlib.suppress(TimeoutError):
@@ -219,6 +224,11 @@ class Listener:
         else:
             del self._handshakes[connection]
             self._on_link(link)
+
+    def _complain_if_idle(self, connection: Connection) -> None:
+        # A call that just breaks off is no news: when two parties' calls cross, one is dropped.
+        if not connection.bytes_received and time.monotonic() - connection.opened_at > 0.5:
+            self._complain(connection, "it said nothing")
 
     def _complain(self, connection: Connection, cause: str) -> None:
         complaint = f"A call from {connection.remote_host} was turned away: {cause}."
@@ -249,7 +259,7 @@ def _send_hello(connection: Connection, greeting: Message) -> None:
 async def _receive_hello(connection: Connection) -> Message:
     kind, _, payload = await connection.receive()
     if kind != frames.HELLO:
-        raise Malformed("something else than a hello")
+        raise Malformed("something other than a hello")
     return frames.unpack_message(payload)
 
 

@@ -81,7 +81,7 @@ class Link:
         """Deliver what has happened so far, before returning, and from now on what happens."""
         self._on_message = on_message
         while self._held and not self._closing:
-            self._deliver(on_message, self._held.popleft())
+            self._deliver(on_message, self._take_held())
         self._on_loss = on_loss
         self._report_loss()
 
@@ -93,7 +93,7 @@ class Link:
             self._news.clear()
             await self._news.wait()
         taken: list[Message] = []
-        self._deliver(taken.append, self._held.popleft())
+        self._deliver(taken.append, self._take_held())
         return taken[0] if taken else await self.receive()
 
     def post(self, message: Mapping[str, Any]) -> None:
@@ -231,6 +231,10 @@ class Link:
             raise Malformed(f"over {MAX_HELD_BYTES >> 20} MiB of messages before we were ready")
         self._held.append(payload)
         self._news.set()
+
+    def _take_held(self) -> memoryview:
+        self._held_bytes -= len(self._held[0]) + _HELD_OVERHEAD
+        return self._held.popleft()
 
     def _deliver(self, handler: Callable[[Message], None], payload: memoryview) -> None:
         try:

@@ -105,7 +105,6 @@ class _Formation:
         self._obstacles: dict[str, str] = {}
 
     async def run(self, listen: Address | socket.socket | None, wait: float) -> Mesh:
-        links: dict[str, Link] = {}
         try:
             if listen is not None:
                 await self._listener.open(listen)
@@ -117,11 +116,13 @@ class _Formation:
             links = {peer: self._joined[peer] for peer in self._peers}
             await self._stop(keep=links)
             return Mesh(links, self._listener)
-        except BaseException:
+        except BaseException as error:
             try:
-                await self._stop(keep={})
+                if isinstance(error, PeerError):  # Or the others would blame us.
+                    await self._stop(keep=self._joined)
+                    await Mesh(self._joined, self._listener).close(blame=error.peer)
             finally:
-                await self._listener.close()
+                await asyncio.gather(self._stop(keep={}), self._listener.close())
             raise
 
     async def _until_formed(self, wait: float) -> None:
@@ -180,12 +181,12 @@ class _Formation:
                 self._heard_ready.add(link)
                 self._changed.set()
                 await link.wait_closed()
-                if link in self._told_ready:
+                if link in self._told_ready and self._joined.get(link.peer) is link:
                     return  # Its mesh may have stood, so its last messages are for our caller.
         except PeerError as error:
-            if self._joined.get(link.peer) is not link:
-                self._obstacles[link.peer] = f"{link.peer} answered, but is busy with another run."
-            elif link in self._told_ready and self._heard_ready:
+            if link.peer not in self._joined:
+                self._obstacles[link.peer] = f"{link.peer} said hello and hung up: is it in a run?"
+            elif self._joined[link.peer] is link and link in self._told_ready and self._heard_ready:
                 self._fail(error)  # A ready peer may have gone ahead, and cannot take it back.
         link.abort()
         for links in (self._open, self._told_ready, self._heard_ready):
@@ -231,7 +232,7 @@ class _Formation:
     # Who is missing, and why.
 
     def _awaited(self) -> list[str]:
-        """Those who are not linked to us, strangers first, or else those who are not ready."""
+        """Who is not linked to us (first who never was), or else who is not ready."""
         absent = [peer for peer in self._peers if peer not in self._joined]
         unready = [peer for peer, link in self._joined.items() if link not in self._heard_ready]
         return sorted(absent, key=self._met.__contains__) or unready

@@ -7,7 +7,9 @@ and a refused peer gets the alert that tells it why.
 
 import asyncio
 import contextlib
+import os
 import ssl
+import time
 from collections.abc import Callable, Iterable
 from typing import cast
 
@@ -16,7 +18,7 @@ from engine.net.frames import Frame, FrameParser, allocate
 from engine.net.identity import Identity
 from engine.net.shaping import DelayLine, Shaping
 
-_SOCKET_BUFFER = 256 << 10
+_RECEIVE_BYTES = 256 << 10
 
 
 def pinned_context(identity: Identity, trusted: Iterable[bytes], *, server: bool) -> ssl.SSLContext:
@@ -46,11 +48,11 @@ def pinned_context(identity: Identity, trusted: Iterable[bytes], *, server: bool
 
 def explain(error: BaseException) -> str:
     """An error of the socket or of TLS, in a few plain words."""
-    if isinstance(error, ssl.SSLError) and getattr(error, "reason", None):
-        return error.reason.lower().replace("_", " ")
-    if isinstance(error, ConnectionRefusedError):
-        return "connection refused"
-    return (getattr(error, "strerror", None) or str(error) or "timed out").lower()
+    if isinstance(error, ssl.SSLError):
+        return (error.reason or "unknown error").lower().replace("_", " ")
+    if isinstance(error, OSError) and error.errno is not None and error.errno > 0:
+        return os.strerror(error.errno).lower()  # The event loops each add words of their own.
+    return (getattr(error, "strerror", None) or str(error)).lower()
 
 
 class Connection(asyncio.BufferedProtocol):
@@ -67,7 +69,7 @@ class Connection(asyncio.BufferedProtocol):
         server = context.protocol == ssl.PROTOCOL_TLS_SERVER
         self._tls = context.wrap_bio(self._incoming, self._outgoing, server_side=server)
         self._parser = FrameParser(self._decrypt_into)
-        self._buffer = allocate(_SOCKET_BUFFER)
+        self._buffer = allocate(_RECEIVE_BYTES)
         self._transport: asyncio.Transport
         self._delay_line: DelayLine | None = None
         self._socket_full = False
@@ -78,6 +80,7 @@ class Connection(asyncio.BufferedProtocol):
         self.on_writable: Callable[[], None] = lambda: None
         self.closed = asyncio.Event()
         self.remote_host = "an unknown host"
+        self.opened_at = time.monotonic()
         self.bytes_sent = 0
         self.bytes_received = 0
 
@@ -133,7 +136,9 @@ class Connection(asyncio.BufferedProtocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
-        self._transport.set_write_buffer_limits(_SOCKET_BUFFER)
+        # The kernel's buffer is enough. With any other limit, uvloop would also put small writes
+        # off until the end of the loop's turn.
+        self._transport.set_write_buffer_limits(0)
         if remote := transport.get_extra_info("peername"):
             self.remote_host = remote[0]
         if self._on_made is not None:
