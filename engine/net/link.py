@@ -11,7 +11,7 @@ import contextlib
 import ssl
 import time
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Coroutine, Mapping
 from typing import Any
 
 from engine.errors import PeerError
@@ -114,14 +114,17 @@ class Link:
             channel.lose(self._ended)
         return channel
 
-    async def close(self, blame: str | None = None) -> None:
+    def close(self, blame: str | None = None) -> Coroutine[None, None, None]:
         """Send what is queued, say goodbye, and wait until the peer has heard it.
 
         That takes at most `timeout`. With `blame`, the party whose loss makes us leave, queued
         channel data is dropped and it takes at most a second. Cancelling it aborts the link.
         """
         first = not self._closing
-        self._closing = True
+        self._closing = True  # Callbacks stop at this call, even if it is awaited in a new task.
+        return self._close(blame, first)
+
+    async def _close(self, blame: str | None, first: bool) -> None:
         try:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(self._timeout if blame is None else _BLAME_SECONDS):

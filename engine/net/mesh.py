@@ -47,8 +47,8 @@ class Mesh:
         try:
             if blame in self.links:
                 self.links[blame].abort()
-            await self._listener.close()
-            await asyncio.gather(*(link.close(blame) for link in self.links.values()))
+            goodbyes = [link.close(blame) for link in self.links.values()]
+            await asyncio.gather(self._listener.close(), *goodbyes)
         finally:
             for link in self.links.values():
                 link.abort()

@@ -156,6 +156,13 @@ async def test_a_party_that_leaves_at_once_is_still_heard(cluster):
         assert (await inbox.next()).peer == "alice"
 
 
+async def test_no_loss_is_reported_when_all_close_at_once(cluster):
+    meshes = await asyncio.gather(*map(cluster.start, NAMES))
+    inboxes = [Inbox(link) for mesh in meshes for link in mesh.links.values()]
+    await asyncio.gather(*(mesh.close() for mesh in meshes))
+    assert all(inbox.events.empty() for inbox in inboxes)
+
+
 async def test_cancellation_at_any_moment_leaves_nothing_open(cluster):
     for sock in cluster.sockets.values():
         sock.close()
