@@ -104,7 +104,9 @@ def read_settings(document: Document, overrides: Mapping[str, Any], parties: int
         if error.name in overrides:
             raise ConfigError(str(error)) from None
         location = (error.name if error.name in written else "parties",)
-        raise document.error(location, str(error)) from None
+        value = written.get(error.name)
+        quoted = isinstance(value, str) and (value.isdigit() or value in ("true", "false"))
+        raise document.error(location, str(error) + " Remove the quotes." * quoted) from None
 
 
 def read_parties(document: Document) -> list[Entry]:

@@ -4,6 +4,7 @@ ruamel.yaml parses; the data is built here, from its nodes, so that no tag const
 and no alias expands without bound. Errors never quote the file, which may hold a secret `value`.
 """
 
+import re
 import warnings
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,8 @@ MAX_DEPTH = 32
 _TAG = "tag:yaml.org,2002:"
 _TYPED = {_TAG + kind for kind in ("null", "bool", "int", "float")}
 _TEXT = {_TAG + kind for kind in ("str", "timestamp", "value", "merge")}
+# Text pasted from a web page has no-break spaces where YAML needs plain ones.
+_PASTED_SPACES = re.compile("(?:^|(?<=[:,-]))[ \u00a0]+", re.MULTILINE)
 
 
 def read_yaml(file: Path) -> Document:
@@ -36,6 +39,7 @@ def read_yaml(file: Path) -> Document:
     text = decode(raw)
     if text is None:
         raise ConfigError(f"{file} is not a text file.")
+    text = _PASTED_SPACES.sub(lambda spaces: " " * len(spaces[0]), text)
     data, lines = _parse(text, str(file))
     if not isinstance(data, dict):
         found = "is empty" if data is None else "is not a YAML mapping"

@@ -1,0 +1,1 @@
+"""From a scenario file to a plan and its inputs, and from there to running parties."""

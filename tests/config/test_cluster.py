@@ -83,6 +83,7 @@ def test_a_wrong_identity_is_named(load, tmp_path, me, key, message):
     ("old", "new", "message"),
     [
         ("ring", "rnig", "c.yaml:1: .*Did you mean 'ring'"),
+        ("ring: 64", "ring: '64'", "c.yaml:1: .*Remove the quotes"),
         ("ring: 64", "ring: 63", "c.yaml:1: ring must be"),
         ("ring: 64", "protocol: 2pc-dealer", "c.yaml:1: .*needs a `dealer`"),
         ("address", "adress", "c.yaml:3: .*Did you mean 'address'"),

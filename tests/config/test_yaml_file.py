@@ -22,6 +22,10 @@ def test_encodings_and_line_ends_change_nothing(read, encoding, line_end):
     assert document.where(("b", "absent")).endswith("s.yaml:2")
 
 
+def test_no_break_spaces_from_a_web_page_are_spaces(read):
+    assert read("a:\n  b: [1, 2]".replace(" ", "\u00a0")).data == {"a": {"b": [1, 2]}}
+
+
 def test_scalars_follow_yaml_1_2(read):
     data = read("a: [1e-3, no, 010, 2024-01-02, true, null]\n7: x").data
     assert data == {"a": [0.001, "no", 10, "2024-01-02", True, None], "7": "x"}

@@ -1,0 +1,137 @@
+"""What the commands print: the results, who learned what, and the cost."""
+
+import json
+import textwrap
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from engine.scenario.outcome import Outcome
+from engine.scenario.schema import Scenario
+
+if TYPE_CHECKING:
+    from engine.api.plan import Plan
+    from engine.runtime.profile import Profile
+
+_PHASES = ("online", "offline")
+
+
+def as_json(outcomes: Mapping[str, Outcome]) -> str:
+    outputs = {party: _jsonable(outcome.outputs) for party, outcome in outcomes.items()}
+    return json.dumps({"outputs": outputs, "profile": _slowest(outcomes)}, allow_nan=False)
+
+
+def of_run(
+    scenario: Scenario, outcomes: Mapping[str, Outcome], out: Path | None, by_scope: bool
+) -> str:
+    results: dict[str, Any] = {}
+    learned = []
+    for party, outcome in outcomes.items():
+        opened: dict[str, None] = {}
+        shares = []
+        for output, tree in outcome.outputs.items():
+            for name, leaf in _leaves(tree, output):
+                if isinstance(leaf, Path):
+                    shares.append(("", f"keeps a share of {name} in {leaf}"))
+                else:
+                    results[name], opened[output] = leaf, None
+        learned += [(party, ", ".join(opened) or "nothing"), *shares]
+    rows = [(name, _shown(array)) for name, array in results.items()]
+    sections = [
+        _section("Results", rows),
+        _section("Who learned what (besides the inputs' shapes, which are public)", learned),
+        _cost(scenario, _slowest(outcomes), by_scope),
+        f"The results are in {out}." if out and results else "",
+    ]
+    return "\n\n".join(filter(None, sections))
+
+
+def of_check(scenario: Scenario, plan: "Plan", cost: "Profile", by_scope: bool) -> str:
+    bill = [(str(kind), f"{count:,}") for kind, count in cost.bill.items()]
+    sections = [
+        str(plan),
+        _cost(scenario, cost.as_dict(), by_scope),
+        _section("Preprocessing for one run", bill or [("none", "")]),
+    ]
+    return "\n\n".join(sections)
+
+
+def _leaves(tree: Any, name: str) -> Iterator[tuple[str, Any]]:
+    if isinstance(tree, dict):
+        for key, branch in tree.items():
+            yield from _leaves(branch, f"{name}.{key}")
+    elif isinstance(tree, list):
+        for index, branch in enumerate(tree):
+            yield from _leaves(branch, f"{name}[{index}]")
+    elif tree is not None:
+        yield name, tree
+
+
+def _slowest(outcomes: Mapping[str, Outcome]) -> dict[str, Any]:
+    """Bytes and rounds are the same at every party. The run took as long as the slowest."""
+    profiles = [outcome.profile for outcome in outcomes.values()]
+    return max(profiles, key=lambda profile: sum(profile[phase]["seconds"] for phase in _PHASES))
+
+
+def _jsonable(tree: Any) -> Any:
+    if isinstance(tree, dict):
+        return {key: _jsonable(branch) for key, branch in tree.items()}
+    if isinstance(tree, list):
+        return [_jsonable(branch) for branch in tree]
+    if isinstance(tree, Path):
+        return {"secret": str(tree)}
+    if tree is None:
+        return None
+    values = tree.astype(object)
+    values[tree != tree] = None  # JSON has no NaN.
+    return values.tolist()
+
+
+def _shown(array: Any) -> str:
+    import numpy as np
+
+    def real(value: Any) -> str:
+        return np.format_float_positional(value, precision=6, trim="0")
+
+    if array.ndim == 0:
+        return real(array[()]) if array.dtype.kind == "f" else str(array)
+    text = np.array2string(
+        array, max_line_width=76, precision=6, suppress_small=True, threshold=200
+    )
+    if "..." in text:
+        text += f"\n(shape {list(array.shape)}; --out or --json gives it all)"
+    return text
+
+
+def _cost(scenario: Scenario, profile: Mapping[str, Any], by_scope: bool) -> str:
+    settings = scenario.settings
+    title = (
+        f"Cost over all parties ({settings.protocol}, ring {settings.ring}, "
+        f"{settings.fraction_bits} fraction bits, checks {'on' if settings.checks else 'off'})"
+    )
+    rows = []
+    for phase in _PHASES:
+        rows.append((phase, _spent(profile[phase])))
+        if by_scope:
+            rows += [
+                (f"  {name or '(no scope)'}", _spent(scope[phase]))
+                for name, scope in profile["scopes"].items()
+                if scope[phase]["bytes"] or phase == "online"
+            ]
+    return _section(title, rows)
+
+
+def _spent(phase: Mapping[str, Any]) -> str:
+    text = f"{phase['bytes']:>13,} bytes {phase['rounds']:>6,} rounds"
+    return text if phase.get("seconds") is None else f"{text} {phase['seconds']:>9.3f} s"
+
+
+def _section(title: str, rows: Sequence[tuple[str, str]]) -> str:
+    if not rows:
+        return ""
+    width = max(len(label) for label, _ in rows) + 4
+    lines = [
+        (f"  {label}".ljust(width) + textwrap.indent(text, " " * width)[width:]).rstrip()
+        for label, text in rows
+    ]
+    return "\n".join([title, *lines])

@@ -1,0 +1,86 @@
+"""What a command does to the terminal while it works: logs, progress, errors, the exit status."""
+
+import logging
+import signal
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, redirect_stdout
+from typing import NoReturn
+
+from engine.errors import ConfigError, Error, InputError, TraceError
+
+_BAR_AFTER = 1.0  # seconds; a short run shows no bar
+_LINE_EVERY = 5.0  # seconds between lines of progress, where stderr is not a terminal
+
+
+class _Log(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
+        print(prefix + record.getMessage().rstrip(), file=sys.stderr)
+
+
+@contextmanager
+def session() -> Iterator[None]:
+    """Keep stdout for the results, and turn an expected error into a few lines and a status."""
+    logging.getLogger().addHandler(_Log())
+    logging.getLogger("engine").setLevel(logging.INFO)
+    logging.captureWarnings(True)
+    for number in signal.SIGTERM, signal.SIGHUP:
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, _interrupt)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    except KeyboardInterrupt as interrupt:
+        _end("Interrupted.", 128 + next(iter(interrupt.args), signal.SIGINT))
+    except (ConfigError, InputError, TraceError) as error:
+        _end(f"Error: {error}", 2)
+    except Error as error:
+        _end(f"Error: {error}", 1)
+    except MemoryError:
+        _end("Error: Out of memory.", 1)
+
+
+def _interrupt(number: int, _frame: object) -> NoReturn:
+    """Unwind the stack as Ctrl-C does, which removes children, keys and unfinished files."""
+    raise KeyboardInterrupt(number)
+
+
+def _end(message: str, status: int) -> NoReturn:
+    print(message, file=sys.stderr)
+    sys.exit(status)
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[float], None]]:
+    """A function to call with the fraction done. It shows nothing until the run proves long."""
+    terminal = sys.stderr.isatty()
+    show: Callable[[float], None] | None = None
+    due: float | None = None
+
+    def update(fraction: float) -> None:
+        nonlocal show, due
+        now = time.monotonic()
+        if due is None:
+            due = now + (_BAR_AFTER if terminal else _LINE_EVERY)
+        if now < due:
+            return
+        if terminal:
+            show = show or _start_bar(stack)
+            show(fraction)
+        else:
+            print(f"Running: {fraction:.0%}", file=sys.stderr)
+            due = now + _LINE_EVERY
+
+    with ExitStack() as stack:
+        yield update
+
+
+def _start_bar(stack: ExitStack) -> Callable[[float], None]:
+    from rich.console import Console
+    from rich.progress import Progress
+
+    bar = stack.enter_context(Progress(console=Console(stderr=True), transient=True))
+    task = bar.add_task("Running", total=1)
+    return lambda fraction: bar.update(task, completed=fraction)

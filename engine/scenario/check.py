@@ -1,0 +1,67 @@
+"""Checking a scenario without connecting: the plan and its cost, from what can be read here."""
+
+import logging
+import os
+from pathlib import Path
+
+from engine.api.plan import Plan
+from engine.config.cluster import cluster_of, read_parties
+from engine.errors import ConfigError
+from engine.runtime.profile import Profile
+from engine.scenario.inputs import Value, read_input
+from engine.scenario.planning import known_shapes, make_plan, with_program
+from engine.scenario.schema import Scenario
+
+_log = logging.getLogger("engine.scenario")
+
+
+def check_scenario(scenario: Scenario, save_plan: Path | None) -> tuple[Plan, Profile]:
+    scenario, program = with_program(scenario)
+    values = {
+        name: value for name in scenario.inputs if (value := _readable(scenario, name)) is not None
+    }
+    plan = make_plan(scenario, program, known_shapes(scenario, values), values)
+    settings = scenario.settings
+    cost = plan.cost(
+        protocol=settings.protocol,
+        ring=settings.ring,
+        fraction_bits=settings.fraction_bits,
+        checks=settings.checks,
+        parties=list(scenario.parties),
+    )
+    if any(entry.address or entry.certificates for entry in read_parties(scenario.document)):
+        try:
+            cluster_of(scenario.document, scenario.options.settings)
+        except ConfigError as error:  # A run on one machine needs none of this.
+            _log.warning("A run with --party would fail. %s", error)
+    if save_plan:
+        _save(plan, save_plan)
+    return plan, cost
+
+
+def _readable(scenario: Scenario, name: str) -> Value | None:
+    entry = scenario.inputs[name]
+    files = {party: scenario.file_of(name, party) for party in scenario.holders(name)}
+    for party, file in files.items():
+        if file is None and entry.value is None:
+            continue
+        if file is None or name in scenario.options.inputs or os.access(file, os.R_OK):
+            return read_input(scenario, name, party)
+    absent = "it has no `file` or `value`" if file is None else f"{file} cannot be read"
+    if entry.shape is None:
+        raise scenario.document.error(
+            ("inputs", name),
+            f"The shape of {name!r} is unknown, because {absent}. "
+            "If another party holds it, add `shape:`, as in [100, 3], or [] for one number.",
+        )
+    _log.info("The data of %r is not checked, because %s.", name, absent)
+    return None
+
+
+def _save(plan: Plan, file: Path) -> None:
+    if file.suffix.lower() in (".py", ".yaml", ".yml", ".csv", ".npy", ".key", ".secret"):
+        raise ConfigError(f"{file} is no name for a plan. Try {file.with_suffix('.plan')}.")
+    try:
+        plan.save(file)
+    except OSError as error:
+        raise ConfigError(f"Cannot write {file}: {error.strerror}.") from None

@@ -1,0 +1,165 @@
+"""One party's part in a scenario, the same on its own host as in a local run.
+
+The party reads and checks its own inputs, connects, announces their shapes, traces the plan from
+everyone's shapes, and runs it. What can fail before connecting does, and the others are then told
+that this party withdrew, but not why.
+"""
+
+import asyncio
+import logging
+import threading
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future
+from contextlib import AbstractAsyncContextManager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import uvloop
+
+from engine.api.plan import Plan
+from engine.config.cluster import cluster_of, unknown_party
+from engine.errors import ConfigError, Error, MismatchError
+from engine.net.address import Address
+from engine.runtime.party import Party, open_party
+from engine.runtime.profile import Profile
+from engine.scenario.inputs import Value, read_input
+from engine.scenario.outcome import Outcome
+from engine.scenario.planning import Program, known_shapes, make_plan, with_program
+from engine.scenario.results import keep_results, require_room
+from engine.scenario.schema import PUBLIC, Scenario
+
+_log = logging.getLogger("engine.scenario")
+
+_TELL_WITHIN = 10.0  # seconds that a party which cannot take part spends on telling the others
+_SHAPES_JOB = "shapes"
+_RUN_JOB = "scenario"
+
+
+@dataclass
+class Part:
+    """A party that has read its inputs, and has its plan too if no shape is still to come."""
+
+    scenario: Scenario
+    me: str
+    out: Path | None
+    program: Program
+    values: Mapping[str, Value]
+    plan: Plan | None = None
+
+    def make_plan(self, shapes: Mapping[str, tuple[int, ...]]) -> Plan:
+        plan = make_plan(self.scenario, self.program, shapes, self.values)
+        require_room(plan, self.me, self.out)
+        return plan
+
+
+def prepare(scenario: Scenario, me: str, out: Path | None) -> Part:
+    scenario, program = with_program(scenario)
+    mine = [name for name in scenario.inputs if me in scenario.holders(name)]
+    part = Part(scenario, me, out, program, {name: read_input(scenario, name, me) for name in mine})
+    shapes = known_shapes(scenario, part.values)
+    if len(shapes) == len(scenario.inputs):
+        part.plan = part.make_plan(shapes)
+    return part
+
+
+async def take_part(
+    part: Part, party: Party, staging: Path | None, progress: Callable[[float], None]
+) -> Outcome:
+    own = {name: list(value.shape) for name, value in part.values.items()}
+    announced = await party._announce(own, _SHAPES_JOB)
+    try:
+        shapes = _agreed_shapes(part.scenario, announced)
+        plan = part.plan or await _plan_in_thread(part, shapes)
+    except Error:
+        party._withdraw(_RUN_JOB)
+        raise
+    profile = Profile()
+    program = plan._program
+    inputs = program.argument_structure.build(part.values.get(slot.name) for slot in program.inputs)
+    result = await party.run(plan, inputs, job=_RUN_JOB, profile=profile, progress=progress)
+    return Outcome(keep_results(result, part.me, part.out, staging), profile.as_dict())
+
+
+def run_deployed(
+    scenario: Scenario,
+    me: str,
+    key: Path | None,
+    listen: str | None,
+    out: Path | None,
+    staging: Path | None,
+    progress: Callable[[float], None],
+) -> Outcome:
+    """Run one party of a real deployment, in this process."""
+    _check_deployment(scenario, me)
+    cluster = cluster_of(scenario.document, scenario.options.settings)
+    identity = cluster.identity(me, key)
+    address = Address.parse(listen) if listen else None
+    try:
+        part = prepare(scenario, me, out)
+    except Error:
+        _log.info("%s cannot take part. Telling the others, for up to %d s.", me, _TELL_WITHIN)
+        uvloop.run(_withdraw(open_party(cluster, me, identity, listen=address)))
+        raise
+
+    async def connect_and_run() -> Outcome:
+        async with open_party(cluster, me, identity, listen=address) as party:
+            return await take_part(part, party, staging, progress)
+
+    return uvloop.run(connect_and_run())
+
+
+async def _plan_in_thread(part: Part, shapes: Mapping[str, tuple[int, ...]]) -> Plan:
+    """Tracing may be slow. Heartbeats must go on, and Ctrl-C must not wait as for `to_thread`."""
+    future: Future[Plan] = Future()
+    future.set_running_or_notify_cancel()
+
+    def work() -> None:
+        try:
+            future.set_result(part.make_plan(shapes))
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=work, daemon=True).start()
+    return await asyncio.wrap_future(future)
+
+
+async def _withdraw(connection: AbstractAsyncContextManager[Party]) -> None:
+    with suppress(Error, TimeoutError):  # Our own fault is the one to report.
+        async with asyncio.timeout(_TELL_WITHIN), connection as party:
+            party._withdraw(_SHAPES_JOB)
+
+
+def _check_deployment(scenario: Scenario, me: str) -> None:
+    if me not in scenario.parties:
+        raise ConfigError(f"--party: {unknown_party(me, list(scenario.parties))}")
+    if scenario.settings.protocol == "clear":
+        raise ConfigError("Protocol clear keeps nothing secret, so --party refuses it.")
+    for name, entry in scenario.inputs.items():
+        if name in scenario.options.inputs and me not in scenario.holders(name):
+            raise ConfigError(f"--input: {name!r} is {entry.owner}'s input, not {me}'s.")
+        if entry.value is not None and entry.owner not in (me, PUBLIC):
+            _log.warning(
+                "%s: %s's secret `value` for %r is in your copy of the file. It is not used here.",
+                scenario.document.where(("inputs", name, "value")),
+                entry.owner,
+                name,
+            )
+
+
+def _agreed_shapes(
+    scenario: Scenario, announced: Mapping[str, Mapping[str, Any]]
+) -> dict[str, tuple[int, ...]]:
+    """Each input's shape, if its holders announce the same one as this party's file declares."""
+    shapes = known_shapes(scenario, {})
+    for name in scenario.inputs:
+        for holder in scenario.holders(name):
+            if name not in announced[holder]:
+                raise MismatchError(f"{holder}'s scenario gives {holder} no input {name!r}.")
+            shape = tuple(announced[holder][name])
+            if shapes.setdefault(name, shape) != shape:
+                raise MismatchError(
+                    f"{holder}'s input {name!r} has the shape {list(shape)}, "
+                    f"where {list(shapes[name])} is expected."
+                )
+    return shapes

@@ -1,0 +1,49 @@
+"""Write the scenarios' CSV files from the data sets in statsmodels and scikit-learn.
+
+Usage: python scenarios/make_data.py [DIRECTORY]
+"""
+
+import sys
+from pathlib import Path
+
+import pandas as pd
+from sklearn.datasets import load_breast_cancer
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import StandardScaler
+from statsmodels.datasets import randhie
+
+HEALTH_COLUMNS = {
+    "mdvis": "visits",
+    "disea": "chronic_diseases",
+    "lncoins": "log_coinsurance",
+    "hlthp": "poor_health",
+}
+SITE_ROWS = {"north": slice(0, 8000), "south": slice(8000, 15000), "west": slice(15000, None)}
+TRAINING_ROWS = 469
+
+
+def write_health(directory: Path) -> None:
+    table = randhie.load_pandas().data[list(HEALTH_COLUMNS)].rename(columns=HEALTH_COLUMNS)
+    for site, rows in SITE_ROWS.items():
+        table.iloc[rows].to_csv(directory / f"{site}.csv", index=False, float_format="%.10g")
+
+
+def write_breast_cancer(directory: Path) -> None:
+    features, benign = load_breast_cancer(return_X_y=True, as_frame=True)
+    training = features.iloc[:TRAINING_ROWS]
+    scaler = StandardScaler().fit(training)
+    model = LogisticRegression(solver="newton-cholesky", tol=1e-10)
+    model.fit(scaler.transform(training), benign.iloc[:TRAINING_ROWS] == 0)
+    # With the scaling folded into the weights, the hospital needs nothing of the training set.
+    weights = model.coef_[0] / scaler.scale_
+    intercept = model.intercept_[0] - weights @ scaler.mean_
+    terms = pd.DataFrame({"term": [*features, "intercept"], "weight": [*weights, intercept]})
+    terms.to_csv(directory / "model.csv", index=False, float_format="%.7g")
+    features.iloc[TRAINING_ROWS:].to_csv(directory / "patients.csv", index=False)
+
+
+if __name__ == "__main__":
+    root = Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parent
+    for name, write in {"health": write_health, "breast_cancer": write_breast_cancer}.items():
+        (root / name).mkdir(parents=True, exist_ok=True)
+        write(root / name)
