@@ -22,7 +22,7 @@ def trace(fn: Callable[..., Any], inputs: Mapping[str, Any], outputs: Any) -> "P
     """Turn a numpy function into a plan, from shapes and owners alone.
 
     `inputs` has an `Input`, or a nest of them, for each parameter of `fn`. `outputs` says who
-    learns the result: a party, a list of parties, `SHARED`, or a dict of those by the result's keys.
+    learns the result: a party, a list of parties, `SHARED`, or a dict of those, key by key.
     Any array that `fn` takes from elsewhere becomes a public constant of the plan.
     """
     return Plan(trace_program(fn, inputs, outputs))

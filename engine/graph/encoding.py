@@ -22,7 +22,7 @@ def encode_graph(graph: Graph, notes: bool) -> Any:
     nodes = []
     for node in graph.nodes:
         attrs = {name: _encode_attr(node.attrs[name], notes) for name in sorted(node.attrs)}
-        fields = [node.op, node.operands, node.results, attrs]
+        fields: list[Any] = [node.op, node.operands, node.results, attrs]
         if notes:
             file = "".join(c if c.isprintable() else "?" for c in PurePath(node.line.file).name)
             fields += [node.scope, file, node.line.number or 0]

@@ -14,7 +14,7 @@ import numpy as np
 from engine.errors import InputError
 from engine.graph.dtypes import NUMPY, Array, dtype_of
 from engine.graph.ir import DType, Shape, TensorType
-from engine.graph.operations import check_shape
+from engine.graph.operations import MAX_RANK, check_shape
 
 SHARED = "shared"
 PUBLIC = "public"
@@ -171,9 +171,9 @@ def _numbers(value: Any, name: str, exact: bool) -> Array:
     return array
 
 
-def _is_masked(value: Any) -> bool:
-    if isinstance(value, list | tuple):
-        return any(_is_masked(item) for item in value if not isinstance(item, int | float))
+def _is_masked(value: Any, depth: int = 0) -> bool:
+    if isinstance(value, list | tuple) and depth < MAX_RANK:
+        return any(_is_masked(x, depth + 1) for x in value if not isinstance(x, int | float))
     return isinstance(value, np.ma.MaskedArray)
 
 

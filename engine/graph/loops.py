@@ -54,7 +54,7 @@ class _Body:
         for path, before, after in zip(structure.paths(), carry, new, strict=True):
             if np.shape(before) != np.shape(after):
                 raise mistake(
-                    f"scan: {path_name(('carry', *path))} changes its shape from {np.shape(before)} "
+                    f"scan: {path_name(('carry', *path))} changes shape from {np.shape(before)} "
                     f"to {np.shape(after)}. Start it in the shape that it will keep."
                 )
         ys, self.y_structure = flatten(returned[1])

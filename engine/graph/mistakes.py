@@ -1,5 +1,6 @@
 """Finding the user's line, so that nodes and errors can name it."""
 
+import contextlib
 import inspect
 import linecache
 import os
@@ -10,7 +11,11 @@ import numpy as np
 from engine.errors import TraceError
 from engine.graph.ir import Line
 
-_LIBRARIES = (f"{Path(__file__).parent.parent}{os.sep}", f"{Path(np.__file__).parent}{os.sep}")
+_LIBRARIES = (
+    f"{Path(__file__).parent.parent}{os.sep}",
+    f"{Path(np.__file__).parent}{os.sep}",
+    contextlib.contextmanager.__code__.co_filename,  # It stands between a `with` and our errors.
+)
 
 
 def user_line() -> Line:

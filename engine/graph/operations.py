@@ -125,7 +125,7 @@ def _constant_type(*, value: Array) -> TensorType:
     return TensorType(value.shape, dtype_of(value.dtype))
 
 
-def _cast_type(x: TensorType, *, to: TensorType) -> TensorType:
+def _cast_type(x: TensorType, /, *, to: TensorType) -> TensorType:
     require(x.dtype != to.dtype == widest(x.dtype, to.dtype), "a cast must widen")
     return TensorType(x.shape, to.dtype)
 
@@ -168,12 +168,12 @@ def _reduction(
     return Operation(infer, function)
 
 
-def _reshape_type(x: TensorType, *, to: TensorType) -> TensorType:
+def _reshape_type(x: TensorType, /, *, to: TensorType) -> TensorType:
     require(math.prod(x.shape) == math.prod(to.shape), f"shape {x.shape} cannot become {to.shape}")
     return TensorType(to.shape, x.dtype)
 
 
-def _broadcast_type(x: TensorType, *, to: TensorType) -> TensorType:
+def _broadcast_type(x: TensorType, /, *, to: TensorType) -> TensorType:
     require(_broadcast(x, to) == to.shape, f"shape {x.shape} does not broadcast to {to.shape}")
     return TensorType(to.shape, x.dtype)
 
@@ -202,7 +202,7 @@ def _slice(x: Array, *, ranges: Ranges) -> Array:
         slice(start, stop if stop >= 0 else None, step)
         for (start, _, step), stop in zip(ranges, stops, strict=True)
     ]
-    return x[(*key, ...)]
+    return np.asarray(x)[(*key, ...)]
 
 
 def _take_type(x: TensorType, /, *, axis: int, indices: Array) -> TensorType:

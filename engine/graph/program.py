@@ -175,8 +175,8 @@ def _deliveries(part: Structure, outputs: Any, at: KeyPath) -> Iterator[tuple[Ke
         return
     if part.kind not in (Kind.DICT, Kind.NAMEDTUPLE, Kind.DATACLASS):
         raise InputError(
-            f"outputs has the keys {list(outputs)}, but {path_name(at) or 'the result'} is no dict. "
-            "Name its receivers without keys."
+            f"outputs has the keys {list(outputs)}, but {path_name(at) or 'the result'} is no "
+            "dict. Name its receivers without keys."
         )
     for key in outputs:
         if key not in part.children:

@@ -32,13 +32,13 @@ class Kind(StrEnum):
     DATACLASS = "dataclass"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Structure:
     """Two structures are equal if their leaves pair up, whatever their classes and dict orders."""
 
     kind: Kind
     children: Mapping[Key, "Structure"] = field(default_factory=dict)
-    record_class: Any = field(default=None, compare=False)
+    record_class: Any = None
 
     def __eq__(self, other: object) -> bool:
         return (

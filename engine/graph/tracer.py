@@ -216,7 +216,7 @@ def holds_secret(x: Any) -> bool:
 
 
 def _constant(x: Any, dtype: DType | None) -> Tracer:
-    own_dtype = operand_dtype(x)
+    own_dtype = operand_dtype(x)  # This also refuses whatever is no number.
     dtype = dtype or own_dtype
     given = np.asarray(x)
     if dtype == DType.INTEGER and given.dtype.kind in "ufO":

@@ -16,7 +16,7 @@ def astype(x: Tracer, dtype: Any, *, copy: bool = True) -> Tracer:
     """Every width of a dtype is the same to a plan, so float32 and int8 lose nothing."""
     converted = lift(x, dtype_of(dtype))
     if converted is x and not copy:
-        return x
+        return x.view(x)
     return Tracer(converted.read(), is_array=not x.is_scalar)
 
 

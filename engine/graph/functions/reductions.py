@@ -16,7 +16,9 @@ from engine.graph.tracer import Tracer, emit, lift
 
 
 def _axes(x: Tracer, axis: Any) -> list[int]:
-    return list(range(x.ndim)) if axis is None else sorted(normalize_axis_tuple(axis, x.ndim))
+    if axis is None or (not x.ndim and axis in (0, -1)):  # numpy lets a scalar have that axis.
+        return list(range(x.ndim))
+    return sorted(normalize_axis_tuple(axis, x.ndim))
 
 
 def _count(x: Tracer, axis: Any) -> int:

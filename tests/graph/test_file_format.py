@@ -1,0 +1,172 @@
+import hashlib
+import random
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgpack
+import numpy as np
+import pytest
+
+from engine.api.plan import Plan, trace
+from engine.errors import InputError
+from engine.graph import file_format
+from engine.graph.file_format import MAGIC
+from engine.graph.inputs import PUBLIC, SHARED, Input
+from engine.graph.loops import scan
+from engine.graph.operations import OPERATIONS
+from engine.graph.scopes import scope
+from engine.graph.structure import flatten
+from engine.graph.tracer import conceal
+from tests.graph.oracle import assert_same, sample
+
+SAMPLE = Path(__file__).parent.parent / "samples" / "version-1.plan"
+HEADER = len(MAGIC) + 2 + 32
+
+
+@dataclass
+class Extremes:
+    low: object
+    high: object
+
+
+def everything(x, counts, flags, hide=conceal):
+    """What the sample was traced from."""
+    with scope("numbers"):
+        y = -(hide(x) + counts[0]) * x / 4 - np.maximum(x, 0) @ np.minimum(x.T, 1) @ x
+    return {
+        "logic": ((y < 1) & (y <= x) | ~(x == 0)) ^ flags,
+        "extremes": Extremes((y.min(), y.argmin()), [y.max(0), y.argmax(1)]),
+        "moves": np.concatenate([np.broadcast_to(y.mean(0), (2, 3)), y[::-1, [2, 0, 0]]]),
+        "loop": scan(lambda c, row: (c + row.sum(), np.where(flags, row, -np.inf)), 0, y),
+    }
+
+
+def traced():
+    inputs = {
+        "x": Input("alice", (2, 3), range=[(-5, 5), (-np.inf, 2.5), (-9, 2**70)], missing=True),
+        "counts": [Input(SHARED, (3,), int)],
+        "flags": Input(PUBLIC, (3,), bool),
+    }
+    outputs = {"logic": "bob", "extremes": ["alice", "bob"], "moves": SHARED, "loop": "carol"}
+    return trace(everything, inputs, outputs)
+
+
+def operations_in(graph):
+    bodies = [node.attrs["body"] for node in graph.nodes if node.op == "scan"]
+    return {node.op for node in graph.nodes}.union(*map(operations_in, bodies))
+
+
+def assert_computes_everything(plan):
+    arguments = sample((2, 3)), [sample(3, int)], np.array([True, False, True])
+    assert_same(plan(*arguments), everything(*arguments, hide=lambda x: x))
+
+
+def test_the_version_1_sample_still_opens():
+    plan = Plan.load(SAMPLE)
+    assert_computes_everything(plan)
+    assert len(operations_in(plan._program.graph)) == 32
+    assert plan._program.inputs == traced()._program.inputs
+    assert plan._program.outputs == traced()._program.outputs
+
+
+def test_every_operation_survives_a_round_trip(tmp_path):
+    plan = traced()
+    assert operations_in(plan._program.graph) == set(OPERATIONS)
+    plan.save(tmp_path / "a.plan")
+    loaded = Plan.load(tmp_path / "a.plan")
+    assert_computes_everything(loaded)
+    assert loaded.digest == plan.digest
+    first = loaded._program.graph.nodes[0]
+    assert (first.scope, first.line.file) == ("numbers", "test_file_format.py")
+    assert str(Path(__file__).parent).encode() not in (tmp_path / "a.plan").read_bytes()
+
+
+def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
+    def disk_full(descriptor):
+        raise OSError(28, "No space left on device")
+
+    path = tmp_path / "a.plan"
+    path.write_bytes(b"old")
+    monkeypatch.setattr("os.fsync", disk_full)
+    with pytest.raises(InputError, match="No space left"):
+        traced().save(path)
+    assert (path.read_bytes(), list(tmp_path.iterdir())) == (b"old", [path])
+
+
+def test_paths_that_do_not_work(tmp_path):
+    for path in (tmp_path, tmp_path / "absent" / "a.plan"):
+        with pytest.raises(InputError, match="Cannot save"):
+            traced().save(path)
+        with pytest.raises(InputError, match="Cannot read"):
+            Plan.load(path)
+
+
+def load(tmp_path, content):
+    (tmp_path / "a.plan").write_bytes(content)
+    return Plan.load(tmp_path / "a.plan")
+
+
+def test_damage_truncation_and_newer_versions_are_refused(tmp_path, monkeypatch):
+    content = SAMPLE.read_bytes()
+    for at in [*range(HEADER), *range(HEADER, len(content), 97)]:
+        flipped = content[:at] + bytes([content[at] ^ 1]) + content[at + 1 :]
+        for damaged in (content[:at], flipped):
+            with pytest.raises(InputError, match=r"not a plan|damaged|version 257"):
+                load(tmp_path, damaged)
+    with pytest.raises(InputError, match=r"version 2.*Upgrade"):
+        load(tmp_path, MAGIC + b"\0\2" + content[len(MAGIC) + 2 :])
+    monkeypatch.setattr(file_format, "MAX_BYTES", 100)
+    with pytest.raises(InputError, match="limit"):
+        Plan.load(SAMPLE)
+
+
+def sample_body():
+    return msgpack.unpackb(SAMPLE.read_bytes()[HEADER:])
+
+
+def with_valid_checksum(data):
+    body = msgpack.packb(data)
+    return MAGIC + b"\0\1" + hashlib.sha256(body).digest() + body
+
+
+@pytest.mark.parametrize(
+    ("field", "value", "cause"),
+    [
+        (0, "launch", "no operation 'launch'"),
+        (1, [500], "before it is made"),
+        (2, [[[2, 4], "real"]], "does not follow"),
+        (4, "two\nlines", "malformed"),
+    ],
+)
+def test_nodes_are_checked_again(tmp_path, field, value, cause):
+    data = sample_body()
+    data["graph"][1][0][field] = value
+    with pytest.raises(InputError, match=cause):
+        load(tmp_path, with_valid_checksum(data))
+
+
+def places(data):
+    for key in data if isinstance(data, dict) else range(len(data)):
+        yield data, key
+        if isinstance(data[key], dict | list):
+            yield from places(data[key])
+
+
+def test_a_wrong_field_is_refused_or_leaves_a_plan_that_works(tmp_path):
+    rng = random.Random(0)
+    wrong = [None, True, -1, 0, 1, 2**63, 1.5, "", "real", "class", b"x", [], [0], [[]], {}]
+    data, refused = sample_body(), 0
+    for container, key in rng.choices(list(places(data)), k=600):
+        right, container[key] = container[key], rng.choice(wrong)
+        try:
+            plan = load(tmp_path, with_valid_checksum(data))
+        except InputError:
+            refused += 1
+        else:
+            program = plan._program
+            ones = [np.ones(spec.shape) for spec in program.specs]
+            results = flatten(plan(**program.argument_structure.build(ones)))[0]
+            assert [np.shape(x) for x in results] == [out.type.shape for out in program.outputs]
+            assert plan.digest in str(plan)
+        container[key] = right
+    assert refused > 450
