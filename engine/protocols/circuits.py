@@ -1,0 +1,137 @@
+"""Boolean circuits on the bits of a shared ring element, written once for every protocol.
+
+A protocol holds x as two addends, so its bits come from an adder. A run of bits is summed up as a
+pair: whether it generates a carry, and whether it propagates one. Two neighbours merge with two
+ANDs, and all the nodes of a level go in one round.
+
+Nobody learns anything: these circuits only add shares and call the protocol's own primitives.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from engine.protocols.digits import digit_count, parity
+from engine.protocols.primitive import Context, Cost, Primitive, Rounds
+from engine.protocols.protocol import Protocol
+from engine.protocols.share import Planes, Words, combine
+from engine.ring.array import RingArray
+from engine.ring.planes import BitPlanes, PlaneLayout, from_bits, join_planes, stack_planes
+
+Indices = NDArray[np.intp]
+
+
+def _tree_levels(leaves: int) -> Iterator[int]:
+    """The number of merges at each level of a binary tree."""
+    while leaves > 1:
+        yield leaves // 2
+        leaves -= leaves // 2
+
+
+def _prefix_levels(length: int) -> Iterator[tuple[Indices, Indices, Indices]]:
+    """Sklansky's network: who merges, with whom, and how to put [old, new] back in order."""
+    positions = np.arange(length)
+    for level in range((length - 1).bit_length()):
+        targets = positions[positions >> level & 1 == 1]
+        order = positions.copy()
+        order[targets] = length + np.arange(len(targets))
+        yield targets, (targets >> level << level) - 1, order
+
+
+def _join(first: Planes, second: Planes, axis: int = 0) -> Planes:
+    return combine(lambda parts: join_planes(parts, axis), [first, second])
+
+
+class Circuits:
+    """The primitives that every protocol gets from its `conjoin`, `addends` and `leaves`."""
+
+    def __init__(self, protocol: Protocol) -> None:
+        self._protocol = protocol
+        self.both = Primitive(self._both, lambda count, width: self._ands(count, [1], 1))
+        self.sign = Primitive(self._sign, self._sign_cost)
+        self.is_zero = Primitive(self._is_zero, self._is_zero_cost)
+        self.measure = Primitive(self._measure, self._measure_cost)
+
+    def _both(self, ctx: Context, x: Words, y: Words) -> Rounds[Words]:
+        """x AND y, for shared booleans."""
+        z = yield from self._and(ctx, x.map(from_bits)[None], y.map(from_bits)[None], "both")
+        return z[0].map(BitPlanes.to_bits)
+
+    def _sign(self, ctx: Context, x: Words) -> Rounds[Words]:
+        """[x < 0], reading x in two's complement: the top bits' XOR, and the carry into them."""
+        if not self._protocol.hides:
+            return x.map(lambda value: value.bit(ctx.width - 1))
+        top, runs = yield from self._protocol.leaves.run(ctx, x)
+        for level, merges in enumerate(_tree_levels(digit_count(ctx.width))):
+            end = 2 * merges
+            merged = yield from self._merge(ctx, runs[:, 1:end:2], runs[:, 0:end:2], level)
+            runs = _join(merged, runs[:, end:], axis=1)
+        return (top + runs[0, 0]).map(BitPlanes.to_bits)
+
+    def _sign_cost(self, count: int, width: int) -> Cost:
+        levels = _tree_levels(digit_count(width))
+        return self._protocol.leaves.cost(count, width) + self._ands(count, levels, 2)
+
+    def _is_zero(self, ctx: Context, x: Words) -> Rounds[Words]:
+        """[x = 0]. Two addends sum to -1 exactly when they differ in every bit."""
+        one = self._protocol.public(ctx, ctx.layout.zeros() + 1)
+        u, c = yield from self._protocol.addends.run(ctx, x - one)
+        bits = u + c
+        for level, merges in enumerate(_tree_levels(ctx.width)):
+            end = 2 * merges
+            merged = yield from self._and(ctx, bits[:merges], bits[merges:end], f"all {level}")
+            bits = _join(merged, bits[end:])
+        return bits[0].map(BitPlanes.to_bits)
+
+    def _is_zero_cost(self, count: int, width: int) -> Cost:
+        return self._protocol.addends.cost(count, width) + self._ands(count, _tree_levels(width), 1)
+
+    def _measure(self, ctx: Context, x: Words, table: tuple[tuple[int, ...], ...]) -> Rounds[Words]:
+        """The sign of x, then the bits that `table` gives for its length, in shape (count, bits).
+
+        The length is the least L with -2^L <= x < 2^L. Bit i is set where L is in `table[i]`.
+        """
+        bits = yield from self._bits(ctx, x)
+        one = self._protocol.public(ctx, PlaneLayout((1,), ctx.count).ones())
+        sign = bits[-1:]
+        unused = (bits[:-1] + sign + one)[::-1]  # from the top: does this bit repeat the sign?
+        for level, (targets, sources, order) in enumerate(_prefix_levels(ctx.width - 1)):
+            merged = yield from self._and(ctx, unused[targets], unused[sources], f"top {level}")
+            unused = _join(unused, merged)[order]
+        at_most = _join(unused[::-1], one)  # [L <= j]
+        exactly = _join(at_most[:1], at_most[1:] + at_most[:-1])
+        rows = [exactly[np.array(lengths, np.intp)].map(parity) for lengths in table]
+        found = combine(stack_planes, [sign[0], *rows]).map(BitPlanes.to_bits)
+        return found.map(lambda part: RingArray(part.data.T, 1))
+
+    def _measure_cost(self, count: int, width: int, table: Any) -> Cost:
+        levels = [len(targets) for targets, _, _ in _prefix_levels(width - 1)]
+        adder = self._ands(count, [width - 1], 1) + self._ands(count, levels, 2)
+        return self._protocol.addends.cost(count, width) + adder + self._ands(count, levels, 1)
+
+    def _bits(self, ctx: Context, x: Words) -> Rounds[Planes]:
+        """Every bit of x, lowest first."""
+        u, c = yield from self._protocol.addends.run(ctx, x)
+        if not self._protocol.hides:
+            return u + c
+        generate = yield from self._and(ctx, u[:-1], c[:-1], "generate")
+        propagate = u + c
+        runs = combine(stack_planes, [generate, propagate[:-1]])
+        for level, (targets, sources, order) in enumerate(_prefix_levels(ctx.width - 1)):
+            merged = yield from self._merge(ctx, runs[:, targets], runs[:, sources], level)
+            runs = _join(runs, merged, axis=1)[:, order]
+        return _join(propagate[:1], propagate[1:] + runs[0])
+
+    def _merge(self, ctx: Context, high: Planes, low: Planes, level: int) -> Rounds[Planes]:
+        """The low run's carry, generated or propagated, counts only if the high run passes it."""
+        passed = yield from self._protocol.conjoin.run(ctx, high[1], low, f"carry {level}")
+        return combine(stack_planes, [high[0] + passed[0], passed[1]])
+
+    def _and(self, ctx: Context, x: Planes, y: Planes, name: str) -> Rounds[Planes]:
+        z = yield from self._protocol.conjoin.run(ctx, x, y[None], name)
+        return z[0]
+
+    def _ands(self, count: int, levels: Any, fan: int) -> Cost:
+        return sum((self._protocol.conjoin.cost(count, planes, fan) for planes in levels), Cost())

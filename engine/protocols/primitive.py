@@ -1,0 +1,132 @@
+"""What a primitive is: a generator that yields one `Exchange` a round, with its cost beside it.
+
+A primitive works on `count` elements of the ring of `width` bits, laid out flat. Every party runs
+the same generator and yields the same number of times, with an empty exchange when it has no part
+in a round. Parties are numbered in the order of their names.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from engine.protocols.material import Bill
+from engine.protocols.randomness import Address, Stream, Streams
+from engine.protocols.share import Layout, Value
+from engine.ring.array import RingLayout
+
+T = TypeVar("T")
+
+
+class Exchange(NamedTuple):
+    """One round: values for peers, and what to read. The reply lists the values read."""
+
+    send: Sequence[tuple[int, Value]] = ()
+    expect: Sequence[tuple[int, Layout]] = ()
+
+
+Rounds = Generator[Exchange, list[Any], T]
+IDLE = Exchange()
+
+
+def together(*branches: Rounds[Any]) -> Rounds[list[Any]]:
+    """Run generators of equal length side by side, so that they share their rounds."""
+    replies: list[Any] = [None] * len(branches)
+    while True:
+        exchanges, results = [], []
+        for branch, reply in zip(branches, replies, strict=True):
+            try:
+                exchanges.append(branch.send(reply))
+            except StopIteration as finished:
+                results.append(finished.value)
+        if not exchanges:
+            return results
+        received = yield Exchange(
+            [message for exchange in exchanges for message in exchange.send],
+            [wanted for exchange in exchanges for wanted in exchange.expect],
+        )
+        unread = iter(received)
+        replies = [[next(unread) for _ in exchange.expect] for exchange in exchanges]
+
+
+class Context:
+    """One execution of a primitive at one party: who we are, the size, and the masks."""
+
+    __slots__ = ("_address", "_drawn", "_streams", "count", "me", "width")
+
+    def __init__(self, me: int, count: int, width: int, streams: Streams, address: Address) -> None:
+        self.me = me
+        self.count = count
+        self.width = width
+        self._streams = streams
+        self._address = address
+        self._drawn: set[tuple[Stream, str]] = set()
+
+    @property
+    def layout(self) -> RingLayout:
+        return RingLayout(self.width, (self.count,))
+
+    @property
+    def turn(self) -> int:
+        """The slice's number. Unequal roles rotate with it, which balances the links."""
+        return self._address[-1]
+
+    def private(self, name: str, layout: Layout) -> Any:
+        return self._draw(self._streams.private, name, layout)
+
+    def pair(self, peer: int, name: str, layout: Layout) -> Any:
+        return self._draw(self._streams.pairs[peer], name, layout)
+
+    def common(self, name: str, layout: Layout) -> Any:
+        return self._draw(self._streams.common, name, layout)
+
+    def _draw(self, stream: Stream, name: str, layout: Layout) -> Value:
+        if (stream, name) in self._drawn:
+            raise RuntimeError(f"the mask {name!r} was drawn twice in one execution")
+        self._drawn.add((stream, name))
+        return stream.draw(self._address, name, layout)
+
+
+@dataclass(frozen=True)
+class Cost:
+    """Payload bytes over all parties, rounds, and material. `+` runs one after the other."""
+
+    bytes: int = 0
+    rounds: int = 0
+    material: Bill = field(default_factory=dict)
+
+    def __add__(self, other: "Cost") -> "Cost":
+        material = Counter(self.material) + Counter(other.material)
+        return Cost(self.bytes + other.bytes, self.rounds + other.rounds, material)
+
+
+def flight(*messages: int, material: Bill | None = None) -> Cost:
+    """The cost of one round that carries messages of these sizes, in bits."""
+    return Cost(sum((bits + 7) // 8 for bits in messages), 1, material or {})
+
+
+def free(count: int, width: int, **options: Any) -> Cost:
+    return Cost()
+
+
+@dataclass(frozen=True)
+class Primitive(Generic[T]):
+    """`run(ctx, *operands, **options)`, which costs `cost(count, width, **options)`."""
+
+    run: Callable[..., Rounds[T]]
+    cost: Callable[..., Cost]
+
+
+def costs(cost: Callable[..., Cost]) -> Callable[[Callable[..., Rounds[T]]], Primitive[T]]:
+    """Decorate a generator with its cost. The conformance suite holds the two together."""
+    return lambda run: Primitive(run, cost)
+
+
+def local(function: Callable[..., T]) -> Primitive[T]:
+    """Decorate a plain function as a primitive that sends nothing."""
+
+    def run(ctx: Context, *operands: Any, **options: Any) -> Rounds[T]:
+        yield from ()
+        return function(ctx, *operands, **options)
+
+    return Primitive(run, free)

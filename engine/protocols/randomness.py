@@ -1,0 +1,40 @@
+"""Where masks come from.
+
+A mask is drawn by name, at an address that names one execution of one primitive, so no counter
+is shared between tasks and no two draws overlap. There are three kinds of stream, and taking the
+wrong one leaves every answer right:
+
+- private: known to this party alone;
+- pair: known to this party and one peer, and hidden from the third;
+- common: known to all parties. It hides nothing.
+"""
+
+import os
+from collections.abc import Mapping
+from hashlib import blake2b
+
+from engine.protocols.share import Layout, Value
+
+Address = tuple[int, ...]
+"""The step and iteration of each enclosing loop, then the step and the slice."""
+
+
+class Stream:
+    """A job's key, from which each (address, name) gets an AES-CTR stream of its own."""
+
+    def __init__(self, key: bytes) -> None:
+        self._keyed = blake2b(key=key, digest_size=16)
+
+    def draw(self, address: Address, name: str, layout: Layout) -> Value:
+        seed = self._keyed.copy()
+        seed.update(repr((address, name)).encode())
+        return layout.expand(seed.digest())
+
+
+class Streams:
+    """One party's streams for one job. `pairs` is indexed by the peer's number."""
+
+    def __init__(self, common: bytes, pairs: Mapping[int, bytes]) -> None:
+        self.private = Stream(os.urandom(32))
+        self.common = Stream(common)
+        self.pairs = {peer: Stream(key) for peer, key in pairs.items()}

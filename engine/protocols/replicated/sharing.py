@@ -1,0 +1,84 @@
+"""Input, opening and products, in which the three parties have equal roles."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from engine.protocols.bilinear import Bilinear
+from engine.protocols.primitive import IDLE, Context, Exchange, Rounds, costs, flight, local
+from engine.protocols.share import Planes, Share, V, Words
+
+
+def following(ctx: Context) -> int:
+    """The party that also holds our second part."""
+    return (ctx.me + 1) % 3
+
+
+def preceding(ctx: Context) -> int:
+    """The party that also holds our first part."""
+    return (ctx.me - 1) % 3
+
+
+def public(ctx: Context, value: V) -> Share[V]:
+    """(x0, x1, x2) = (value, 0, 0)."""
+    zero = value.layout.zeros()
+    return Share(value if ctx.me == 0 else zero, value if ctx.me == 2 else zero)
+
+
+@costs(lambda count, width, owner, parties: flight(count * width))
+def share_input(ctx: Context, x: Words | None, owner: int, parties: int) -> Rounds[Words]:
+    """The owner i sends x_i+1 = x - x_i - x_i+2 to party i+1, which lacks the key behind x_i."""
+    last = ctx.common("input filler", ctx.layout)
+    if x is not None:
+        first = ctx.pair(preceding(ctx), "input", ctx.layout)
+        second = x.only - first - last
+        yield Exchange(send=[(following(ctx), second)])
+        return Share(first, second)
+    if preceding(ctx) == owner:
+        (second,) = yield Exchange(expect=[(owner, ctx.layout)])
+        return Share(second, last)
+    yield IDLE
+    return Share(last, ctx.pair(owner, "input", ctx.layout))
+
+
+@costs(lambda count, width, receivers: flight(*[count * width] * len(receivers)))
+def open_to(ctx: Context, x: Words, receivers: Sequence[int]) -> Rounds[Words | None]:
+    """Each receiver, and nobody else, is sent the one part that it lacks."""
+    first, second = x.parts
+    received = yield Exchange(
+        send=[(preceding(ctx), second)] if preceding(ctx) in receivers else [],
+        expect=[(following(ctx), ctx.layout)] if ctx.me in receivers else [],
+    )
+    return Share(first + second + received[0]) if received else None
+
+
+@local
+def multiply(ctx: Context, x: Words, y: Words, form: Bilinear, holders: Any) -> Words:
+    """Each party sums three of the nine terms x_i y_j. That sum must be masked before it moves."""
+    (x0, x1), (y0, y1) = x.parts, y.parts
+    return Share(form.cross_terms(x0, x1, y0, y1))
+
+
+def mask(ctx: Context, z: V, name: str) -> V:
+    """Add our part of a fresh sharing of zero. Each peer lacks one of the two keys behind it."""
+    masked: V = z + ctx.pair(preceding(ctx), name, z.layout)
+    masked -= ctx.pair(following(ctx), name, z.layout)
+    return masked
+
+
+def _pass_on(ctx: Context, z: V, name: str) -> Rounds[Share[V]]:
+    mine = mask(ctx, z, name)
+    (theirs,) = yield Exchange([(preceding(ctx), mine)], [(following(ctx), mine.layout)])
+    return Share(mine, theirs)
+
+
+@costs(lambda count, width: flight(*[count * width] * 3))
+def reshare(ctx: Context, z: Words) -> Rounds[Words]:
+    """From one part each to two: everyone passes its masked part to the party before it."""
+    return (yield from _pass_on(ctx, z.only, "product"))
+
+
+@costs(lambda count, planes, fan: flight(*[count * planes * fan] * 3))
+def conjoin(ctx: Context, x: Planes, y: Planes, name: str) -> Rounds[Planes]:
+    """The same product, on bits."""
+    (x0, x1), (y0, y1) = x.parts, y.parts
+    return (yield from _pass_on(ctx, x0 * (y0 + y1) + x1 * y0, name))

@@ -1,0 +1,30 @@
+"""The arithmetic of safe truncation, for any protocol that holds x as two addends c + u.
+
+Shifting each addend is wrong by 2^(width - shift) whenever their sum wraps around the ring. An
+offset makes x non-negative with a clear top bit, and then the sum wraps exactly when either addend
+has its top bit set. With mc and mu for those bits:
+
+    x / 2^shift = (c >> shift) + (u >> shift) - 2^(width - shift) (mu (1 - mc) + mc) - offset
+
+The carry out of the dropped bits is lost, so the result rounds down or up. With 2^shift - 1 in the
+offset, it rounds up with probability equal to the dropped fraction.
+"""
+
+from engine.ring.array import RingArray
+
+
+def split_offset(c: RingArray, shift: int) -> tuple[RingArray, RingArray]:
+    """The terms above that depend on c alone, and 1 - mc, which matters only modulo 2^shift."""
+    quarter = 1 << c.width - 2
+    c = c + (quarter + (1 << shift) - 1)
+    # An arithmetic shift is the logical one minus 2^(width - shift) mc.
+    return c.shift_signed(shift) - (quarter >> shift), 1 - top_bit(c, shift)
+
+
+def top_bit(addend: RingArray, shift: int) -> RingArray:
+    return (addend >> addend.width - 1).resize(shift)
+
+
+def weigh(wrap: RingArray, width: int) -> RingArray:
+    """2^(width - shift) times a share of mu (1 - mc) modulo 2^shift."""
+    return wrap.resize(width) << width - wrap.width
