@@ -1,0 +1,273 @@
+"""Emit steps, each where it is cheapest.
+
+Work on public values is done by everyone, and work on one party's values by that party, both in
+`clear`'s arithmetic. A value is shared only when it meets another party's. A step that is asked
+for twice is emitted once, and a step that does not depend on a loop is emitted before it.
+"""
+
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from hashlib import sha256
+from itertools import count
+from math import prod
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+
+from engine.compiler.schedule import Call, Local, Step
+from engine.compiler.wire import EVERYONE, NOBODY, Wire, joint_holder
+from engine.graph.ir import Shape
+from engine.protocols.bilinear import ELEMENTWISE, Bilinear
+from engine.protocols.circuits import Circuits
+from engine.protocols.clear import CLEAR
+from engine.protocols.primitive import Primitive, local
+from engine.protocols.protocol import Protocol
+from engine.ring.array import RingArray, concatenate
+
+INPUTS, OUTPUTS = "inputs", "outputs"
+
+
+class Builder:
+    def __init__(self, protocol: Protocol, parties: int) -> None:
+        self.protocol = protocol
+        self.scopes: tuple[str, ...] = ("",)
+        """Who pays for the steps emitted now."""
+        self.blocks: list[list[Step]] = [[]]
+        """The steps of the main block, then of each loop being compiled."""
+        self._parties = parties
+        self._circuits = {False: Circuits(protocol), True: Circuits(CLEAR)}
+        self._publish = local(lambda ctx, x: protocol.public(ctx, x.only))
+        self._registers = count()
+        self._emitted: dict[Any, Wire] = {}
+
+    @contextmanager
+    def charging(self, *scopes: str) -> Iterator[None]:
+        outer, self.scopes = self.scopes, scopes
+        try:
+            yield
+        finally:
+            self.scopes = outer
+
+    def parameter(self, shape: Shape, width: int, holder: int) -> Wire:
+        """A register that is filled from outside the current block."""
+        return Wire(self, next(self._registers), shape, width, holder, len(self.blocks) - 1)
+
+    # Steps that send nothing.
+
+    def constant(self, value: RingArray) -> Wire:
+        key = (value.shape, value.width, sha256(value.pack()).digest())
+        return self.local("constant", lambda: value, [], key, value.shape, value.width)
+
+    def integer(self, value: int, width: int) -> Wire:
+        known = self._emitted.get((value, width))
+        if known is None:
+            known = self._emitted[value, width] = self.constant(RingArray.from_ints(value, width))
+        return known
+
+    def local(
+        self,
+        name: str,
+        function: Callable[..., RingArray],
+        operands: Sequence[Wire],
+        key: Any = None,
+        shape: Shape | None = None,
+        width: int | None = None,
+        work: int = 0,
+    ) -> Wire:
+        """Apply a function part by part. The result is like the first operand unless told."""
+        shape = operands[0].shape if shape is None else shape
+        work = max(work, prod(shape), *(wire.size for wire in operands))
+        step = Local(
+            name=name, key=key, operands=(), results=(), scopes={}, work=work, function=function
+        )
+        holder = joint_holder(*(wire.holder for wire in operands))
+        raw = any(wire.raw for wire in operands)
+        return self._emit(step, operands, shape, width or operands[0].width, holder, raw)
+
+    def combine(self, name: str, function: Callable[..., RingArray], x: Wire, y: Wire) -> Wire:
+        shape = np.broadcast_shapes(x.shape, y.shape)
+        return self.local(name, function, self.alike([x, y]), shape=shape)
+
+    def concatenate(self, wires: Sequence[Wire], axis: int) -> Wire:
+        shape = list(wires[0].shape)
+        shape[axis] = sum(wire.shape[axis] for wire in wires)
+        return self.local(
+            "concatenate", lambda *xs: concatenate(xs, axis), self.alike(wires), axis, tuple(shape)
+        )
+
+    # Changes of visibility.
+
+    def alike(self, wires: Sequence[Wire]) -> list[Wire]:
+        """The same values, in a form in which they can be added."""
+        if all(wire.raw for wire in wires):
+            return list(wires)
+        if joint_holder(*(wire.holder for wire in wires)) == NOBODY:
+            return [self.share(wire) for wire in wires]
+        return list(wires)
+
+    def share(self, x: Wire) -> Wire:
+        if x.raw:
+            return self._call("reshare", self.protocol.reshare, [x])
+        if x.holder == NOBODY:
+            return x
+        if x.holder == EVERYONE:
+            return self._call("publish", self._publish, [x])
+        with self.charging(INPUTS):
+            options = {"owner": x.holder, "parties": self._parties}
+            return self._call("input", self.protocol.input, [x], options)
+
+    def confine(self, x: Wire, holder: int) -> Wire:
+        """x with another holder: a party that already knows it, or nobody."""
+        if holder == NOBODY:
+            return self.share(x)
+        if holder == x.holder:
+            return x
+        step = Local(
+            name="confine", key=holder, operands=(), results=(), scopes={}, function=lambda v: v
+        )
+        return self._emit(step, [x], x.shape, x.width, holder)
+
+    def open(self, x: Wire, receivers: tuple[int, ...]) -> int:
+        """The register in which the receivers find x."""
+        if x.holder == EVERYONE or receivers == (x.holder,):
+            return x.register
+        options = {"receivers": receivers}
+        return self._call("open", self.protocol.open, [self.share(x)], options).register
+
+    # Products.
+
+    def multiply(self, x: Wire, y: Wire) -> Wire:
+        shape = np.broadcast_shapes(x.shape, y.shape)
+        if self._is_linear(x, y):
+            return self.local("scale", operator.mul, [x, y], shape=shape)
+        factors = [self._factor(wire).broadcast(shape) for wire in (x, y)]
+        return self._product(factors, ELEMENTWISE, shape)
+
+    def matmul(self, x: Wire, y: Wire) -> Wire:
+        *batch, m, n = x.shape
+        p = y.shape[-1]
+        if self._is_linear(x, y):
+            shape = (*batch, m, p)
+            return self.local("matmul", operator.matmul, [x, y], shape=shape, work=x.size * p)
+        return self._product([self._factor(x), self._factor(y)], Bilinear((m, n, p)), tuple(batch))
+
+    def truncate(self, x: Wire, shift: int) -> Wire:
+        """x / 2^shift, rounded either way; see `Protocol.truncate` for its range."""
+        if shift == 0:
+            return self.share(x) if x.raw else x
+        if x.raw:
+            return self._call(
+                "truncate product", self.protocol.truncate_product, [x], {"shift": shift}
+            )
+        return self._elementwise("truncate", [x], shift=shift)
+
+    def _is_linear(self, x: Wire, y: Wire) -> bool:
+        return EVERYONE in (x.holder, y.holder) or joint_holder(x.holder, y.holder) != NOBODY
+
+    def _factor(self, x: Wire) -> Wire:
+        return x if x.holder >= 0 and self.protocol.multiplies_private else self.share(x)
+
+    def _product(self, factors: list[Wire], form: Bilinear, shape: Shape) -> Wire:
+        holders = tuple(wire.holder if wire.holder >= 0 else None for wire in factors)
+        step = self._step("multiply", self.protocol.multiply, {"form": form, "holders": holders})
+        step.width, step.shapes = factors[0].width, (shape,)
+        step.item, step.elementwise = form.dims[::2], not form.dims
+        step.work = prod(shape) * prod(form.dims)
+        return self._emit(step, factors, shape + step.item, step.width, NOBODY, self.protocol.hides)
+
+    # Bits.
+
+    def both(self, x: Wire, y: Wire) -> Wire:
+        return x * y if self._is_linear(x, y) else self._elementwise("both", [x, y])
+
+    def sign(self, x: Wire, width: int) -> Wire:
+        """[x < 0], where x fits `width` bits."""
+        return self._elementwise("sign", [x.narrow(width)], result_width=1)
+
+    def is_zero(self, x: Wire, width: int) -> Wire:
+        return self._elementwise("is_zero", [x.narrow(width)], result_width=1)
+
+    def measure(self, x: Wire, width: int, table: tuple[tuple[int, ...], ...]) -> Wire:
+        """See `Circuits.measure`. The bits lie along a new last axis."""
+        item = (1 + len(table),)
+        return self._elementwise("measure", [x.narrow(width)], 1, item, table=table)
+
+    def lift(self, bit: Wire, width: int) -> Wire:
+        return self._elementwise("lift", [bit], result_width=width)
+
+    def select(self, bit: Wire, x: Wire) -> Wire:
+        """bit * x."""
+        if x.width == 1:
+            return bit & x
+        if self._is_linear(bit, x):
+            return self.lift(bit, x.width) * x
+        return self._elementwise("select", [bit, x])
+
+    def where(self, bit: Wire, if_set: Wire, otherwise: Wire) -> Wire:
+        return otherwise + self.select(bit, if_set - otherwise)
+
+    # Emission.
+
+    def _elementwise(
+        self,
+        name: str,
+        operands: Sequence[Wire],
+        result_width: int | None = None,
+        item: Shape = (),
+        **options: Any,
+    ) -> Wire:
+        """The primitive of this name: the protocol's, or `clear`'s if someone holds the operands."""
+        holder = joint_holder(*(wire.holder for wire in operands))
+        plain = holder != NOBODY
+        circuits, protocol = self._circuits[plain], CLEAR if plain else self.protocol
+        primitive = attrgetter(name)(circuits if hasattr(circuits, name) else protocol)
+        shape = np.broadcast_shapes(*(wire.shape for wire in operands))
+        operands = [(x if plain else self.share(x)).broadcast(shape) for x in operands]
+        step = self._step(name, primitive, options)
+        step.width = max(result_width or 1, *(wire.width for wire in operands))
+        step.shapes, step.item, step.plain, step.work = (shape,), item, plain, prod(shape)
+        return self._emit(step, operands, shape + item, result_width or step.width, holder)
+
+    def _call(
+        self, name: str, primitive: Primitive[Any], operands: Sequence[Wire], options: Any = None
+    ) -> Wire:
+        """A primitive of the protocol whose result is shaped like its operand."""
+        (x,) = operands
+        step = self._step(name, primitive, options or {})
+        step.width, step.shapes, step.work = x.width, (x.shape,), x.size
+        return self._emit(step, operands, x.shape, x.width, NOBODY)
+
+    def _step(self, name: str, primitive: Primitive[Any], options: dict[str, Any]) -> Call:
+        return Call(
+            name=name,
+            key=tuple(options.items()),
+            operands=(),
+            results=(),
+            scopes={},
+            primitive=primitive,
+            options=options,
+            width=0,
+            shapes=(),
+        )
+
+    def _emit(
+        self,
+        step: Step,
+        operands: Sequence[Wire],
+        shape: Shape,
+        width: int,
+        holder: int,
+        raw: bool = False,
+    ) -> Wire:
+        step.operands = tuple(wire.register for wire in operands)
+        identity = (step.name, step.key, step.operands, width)
+        if identity not in self._emitted:
+            depth = max((wire.depth for wire in operands), default=0)
+            wire = Wire(self, next(self._registers), shape, width, holder, depth, raw)
+            step.results = (wire.register,)
+            step.scopes = dict.fromkeys(self.scopes, max(wire.size // len(self.scopes), 1))
+            self.blocks[depth].append(step)
+            self._emitted[identity] = wire
+        return self._emitted[identity]

@@ -1,0 +1,168 @@
+"""A program and its settings become a schedule: inputs, the graph, and then the outputs."""
+
+import threading
+from dataclasses import dataclass, replace
+from functools import reduce
+from operator import or_
+
+from engine.compiler.builder import INPUTS, OUTPUTS, Builder
+from engine.compiler.fixed_point import as_number, standard
+from engine.compiler.guards import Guards
+from engine.compiler.interval import BIT, Format, Interval
+from engine.compiler.lowering import lower
+from engine.compiler.marks import Blame
+from engine.compiler.number import Marks, Number
+from engine.compiler.schedule import Port, Schedule
+from engine.compiler.timeline import arrange, seal
+from engine.compiler.wire import EVERYONE, NOBODY, Wire
+from engine.errors import InputError, suggestion
+from engine.graph.inputs import PUBLIC, SHARED, Input
+from engine.graph.ir import DType, Graph, Line
+from engine.graph.program import InputSlot, OutputSlot, Program
+from engine.protocols.registry import PROTOCOLS
+
+
+@dataclass(frozen=True)
+class Target:
+    """All that a schedule depends on, beside the program."""
+
+    protocol: str
+    format: Format
+    checks: bool
+    parties: tuple[str, ...]
+    """Sorted. A party's number is its position here."""
+    unproved: frozenset[int] = frozenset()
+    """The shared inputs whose Secrets are not known to lie in the declared range."""
+
+
+class Compilable:
+    """A program, with the schedules made of it so far. The public `Plan` is one."""
+
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self._schedules: dict[Target, Schedule] = {}
+        self._compiling = threading.Lock()
+
+    def _schedule(self, target: Target) -> Schedule:
+        with self._compiling:
+            if target not in self._schedules:
+                self._schedules[target] = compile_program(self._program, target)
+            return self._schedules[target]
+
+
+def compile_program(program: Program, target: Target) -> Schedule:
+    for name in program.parties:
+        if name not in target.parties:
+            raise InputError(
+                f"The plan names {name!r}, but the parties are {', '.join(target.parties)}."
+                + suggestion(name, target.parties)
+            )
+    builder = Builder(PROTOCOLS[target.protocol], len(target.parties))
+    guards = Guards(builder, target.format, target.checks)
+    with builder.charging(INPUTS):
+        admitted = [
+            _admit(guards, target, slot, at in target.unproved)
+            for at, slot in enumerate(program.inputs)
+        ]
+    results = lower(guards, program.graph, [number for number, _ in admitted])
+    lines = _result_lines(program.graph)
+    with builder.charging(OUTPUTS):
+        outputs = tuple(
+            _deliver(guards, target, slot, as_number(guards, x), line)
+            for slot, x, line in zip(program.outputs, results, lines, strict=True)
+        )
+    inputs = tuple(port for _, port in admitted)
+    main = arrange(_registers(inputs), builder.blocks[0], _registers(outputs))
+    culprits = tuple(guards.faults.lines) if isinstance(guards.faults, Blame) else ()
+    return Schedule(
+        main, inputs, outputs, seal(main), _scopes(program.graph), guards.checked, culprits
+    )
+
+
+def declared_ranges(format: Format, spec: Input) -> tuple[Interval, ...]:
+    """One range, or one for each column."""
+    if spec.dtype is DType.BOOLEAN:
+        return (BIT,)
+    pairs = spec.range or ((-float("inf"), float("inf")),)
+    return tuple(format.declared(spec.dtype, low, high) for low, high in pairs)
+
+
+def _admit(guards: Guards, target: Target, slot: InputSlot, unproved: bool) -> tuple[Number, Port]:
+    spec, builder, format = slot.spec, guards.builder, guards.format
+    special = {PUBLIC: EVERYONE, SHARED: NOBODY}
+    holder = special[spec.owner] if spec.owner in special else target.parties.index(spec.owner)
+    # An earlier run may have left any mark on a Secret.
+    marked = holder == NOBODY and guards.checking
+    may_be_nan = spec.missing or (marked and spec.dtype is DType.REAL)
+    wire = builder.parameter(spec.shape, 1 if spec.dtype is DType.BOOLEAN else format.ring, holder)
+    fault = builder.parameter(spec.shape, 1, holder) if marked else None
+    nan = builder.parameter(spec.shape, 1, holder) if may_be_nan else None
+
+    guards.line = Line(f"input {slot.name}", 0)
+    scale, columns = format.scale(spec.dtype), declared_ranges(format, spec)
+    range = reduce(or_, columns)
+    marks = Marks(fault and guards.faults.raised(fault, guards.line), nan)
+    x = Number(wire, spec.dtype, scale, range, marks, columns if len(columns) > 1 else ())
+    if unproved:
+        x = replace(x, marks=_check_columns(guards, x, columns))
+    return x, _port([wire, fault, nan], x)
+
+
+def _check_columns(guards: Guards, x: Number, columns: tuple[Interval, ...]) -> Marks:
+    whole = replace(x, range=guards.format.limit(x.dtype, x.scale))
+    if len(columns) == 1:
+        return guards.confine(whole, columns[0]).marks
+    axis, faults = len(x.shape) - 1, []
+    for at, limit in enumerate(columns):
+        wire, *marks = (w and w.along(axis, slice(at, at + 1)) for w in (x.wire, *x.marks))
+        assert wire is not None
+        column = guards.confine(replace(whole, wire=wire, marks=Marks(*marks)), limit)
+        faults.append(guards.faults.full(column.marks.fault, column.shape))
+    return x.marks._replace(fault=guards.builder.concatenate(faults, axis))
+
+
+def _deliver(guards: Guards, target: Target, slot: OutputSlot, x: Number, line: Line) -> Port:
+    builder, guards.line = guards.builder, line
+    stays_shared = slot.receivers == (SHARED,)
+    if stays_shared or x.dtype is DType.INTEGER:
+        x = standard(guards, x)
+    fault, nan = (mark and mark.broadcast(x.shape) for mark in x.marks)
+    failed = fault and guards.faults.is_set(fault)
+    if stays_shared:
+        return _port([wire and builder.share(wire) for wire in (x.wire, failed, nan)], x)
+
+    # What lies beneath a mark would say more than the mark, and so would NaN beneath a fault.
+    marked = guards.nans.either(failed, nan)
+    value = x.wire if marked is None else builder.select(~marked, x.wire)
+    if failed and nan:
+        nan &= ~failed
+    receivers = tuple(target.parties.index(name) for name in slot.receivers)
+    fault_at, nan_at = (mark and builder.open(mark, receivers) for mark in (fault, nan))
+    return Port(builder.open(value, receivers), fault_at, nan_at, x.scale, x.range)
+
+
+def _port(wires: list[Wire | None], x: Number) -> Port:
+    value, fault, nan = (wire and wire.register for wire in wires)
+    assert value is not None
+    return Port(value, fault, nan, x.scale, x.range)
+
+
+def _registers(ports: tuple[Port, ...]) -> list[int]:
+    return [r for port in ports for r in (port.value, port.fault, port.nan) if r is not None]
+
+
+def _result_lines(graph: Graph) -> list[Line]:
+    lines = [Line("an input", 0)] * len(graph.parameters)
+    lines += [node.line for node in graph.nodes for _ in node.results]
+    return [lines[result] for result in graph.results]
+
+
+def _scopes(graph: Graph) -> tuple[str, ...]:
+    """Every scope and every scope around one, in order of appearance."""
+    names: dict[str, None] = {}
+    for node in graph.nodes:
+        parts = node.scope.split("/")
+        names.update(dict.fromkeys("/".join(parts[: n + 1]) for n in range(len(parts))))
+        if node.op == "scan":
+            names.update(dict.fromkeys(_scopes(node.attrs["body"])))
+    return tuple(names)

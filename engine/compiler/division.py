@@ -1,0 +1,125 @@
+"""Division by a value that is not a constant.
+
+With L the bit length of b, m = b / 2^L has a magnitude from 1/2 to 1, where a few Goldschmidt
+steps find its reciprocal. Then a / b = (a / 2^L) * (1 / m). The shift by the secret L is a product
+with powers of two, looked up by `measure`. Most of the work is on b, before it is broadcast.
+
+The error is at most 2 last places, or 2^-26 of the result in ring 64 and 2^-54 in ring 128.
+"""
+
+from fractions import Fraction
+from functools import reduce
+from operator import mul
+
+import numpy as np
+
+from engine.compiler.factors import times_constant
+from engine.compiler.fixed_point import as_number, shift_right, too_large
+from engine.compiler.guards import LENGTH_WIDTH, Guards, binary_digits
+from engine.compiler.interval import Interval
+from engine.compiler.number import Constant, Number, Operand
+from engine.compiler.wire import Wire
+from engine.graph.ir import Node
+
+_GUARD_BITS = 3
+
+
+def divide(guards: Guards, node: Node, left: Operand, right: Operand) -> Number:
+    if isinstance(right, Constant) and right.value.all():
+        if np.isinf(right.value).any():
+            raise too_large(guards, right)
+        with np.errstate(over="ignore"):
+            factor = Constant(np.asarray(1 / right.value), right.dtype, right.line)
+        return times_constant(guards, as_number(guards, left), factor)
+    return quotient(guards, as_number(guards, left), as_number(guards, right))
+
+
+def working_bits(guards: Guards) -> int:
+    """The finest scale at which two numbers up to 2 can be multiplied."""
+    return (guards.format.ring - 4) // 2
+
+
+def quotient(guards: Guards, a: Number, b: Number) -> Number:
+    builder, g = guards.builder, working_bits(guards)
+    scale = guards.format.fraction_bits + _GUARD_BITS
+    pivot, longest = scale + b.scale - a.scale, b.range.width - 1
+    lengths = range(longest + 1)
+
+    # 2^(pivot - L) is a left shift, then right shifts of at most g bits: each a factor / 2^bits.
+    shifts = [min(g, longest - start) for start in range(pivot, longest, g)]
+    exponents = [[max(pivot - length, 0) for length in lengths]]
+    for step, bits in enumerate(shifts):
+        exponents.append([bits - min(max(n - pivot - step * g, 0), bits) for n in lengths])
+    negative, (length, is_short, *digits) = look_up(
+        guards, b, [list(lengths), [n == 0 for n in lengths], *exponents]
+    )
+    left_factor, *right_factors = (power_of_two(guards, bits) for bits in digits)
+
+    normal = reduce(mul, [left_factor, *right_factors], b.wire)
+    excess = max(longest, pivot) - g
+    mantissa = builder.truncate(normal, excess) if excess > 0 else normal << -excess
+    shifted = a.holding(builder.truncate(a.wire * left_factor, 0), guards.format.capacity(0))
+    for factor, bits in zip(right_factors, shifts, strict=True):
+        shifted = a.holding(wide_product(guards, shifted, factor, bits), shifted.range)
+    wire = wide_product(guards, shifted, reciprocal(guards, mantissa, negative), g)
+
+    if guards.must_check(proved=0 not in b.range):
+        by_zero = is_short.along(len(b.shape), 0) & ~negative
+        guards.new_faults.append(by_zero)
+        if 0 in a.range:
+            guards.new_nan = by_zero & builder.is_zero(a.wire, a.range.width)
+    derived = _quotient_range(a.range, b.range, pivot)
+    bits = guards.format.whole_bits + scale + 2
+    if guards.must_check(proved=derived.bound <= 1 << bits):
+        room = guards.from_digits(length) + (bits - 1 - pivot)
+        guards.new_faults.append(builder.sign(room - guards.length(a), LENGTH_WIDTH))
+    limit = Interval.within((1 << bits) + (1 << bits - 20))
+    return a.holding(wire, derived.clip(limit), scale)
+
+
+def look_up(guards: Guards, x: Number, tables: list[list[int]]) -> tuple[Wire, list[Wire]]:
+    """x's sign, and the binary digits of each table's entry for x's bit length."""
+    digits = [binary_digits(table) for table in tables]
+    found = guards.builder.measure(x.wire, x.range.width, sum(digits, ()))
+    ends = np.cumsum([1, *map(len, digits)]).tolist()
+    axis = len(x.shape)
+    return found.along(axis, 0), [found.along(axis, slice(*e)) for e in zip(ends, ends[1:])]  # noqa: B905, RUF007
+
+
+def power_of_two(guards: Guards, digits: Wire) -> Wire:
+    """2 to the power whose binary digits lie along the last axis."""
+    builder, axis = guards.builder, len(digits.shape) - 1
+    power = builder.integer(1, guards.format.ring)
+    for digit in range(digits.shape[axis]):
+        power = builder.where(digits.along(axis, digit), power << (1 << digit), power)
+    return power
+
+
+def wide_product(guards: Guards, x: Number, factor: Wire, bits: int) -> Wire:
+    """x * factor / 2^bits, for a factor up to 2^(bits + 1), where x * factor would not fit."""
+    builder = guards.builder
+    high = shift_right(guards, x, bits)
+    low = x.wire - (high << bits)
+    return builder.truncate(high * factor, 0) + builder.truncate(low * factor, bits)
+
+
+def reciprocal(guards: Guards, mantissa: Wire, negative: Wire | None = None) -> Wire:
+    """1 / m at the working scale, for 1/2 <= |m| <= 1. Each step doubles 3.5 correct bits."""
+    builder, g = guards.builder, working_bits(guards)
+    start = builder.integer(round(Fraction(29142, 10000) * 2**g), guards.format.ring)
+    mantissa = builder.truncate(mantissa, 0)
+    guess = (start if negative is None else builder.where(negative, -start, start)) - (
+        mantissa << 1
+    )
+    error = (1 << g) - builder.truncate(mantissa * guess, g)
+    for _ in range(3 if g < 32 else 4):
+        guess += builder.truncate(guess * error, g)
+        error = builder.truncate(error * error, g)
+    return guess
+
+
+def _quotient_range(a: Interval, b: Interval, shift: int) -> Interval:
+    """Of a * 2^shift / b wherever b is not 0, with room for the error."""
+    divisors = {end for end in (b.low, b.high, -1, 1) if end and end in b} or {1}
+    exact = Interval.spanning(*(Fraction(n << shift, d) for n in (a.low, a.high) for d in divisors))
+    return exact + Interval.within((exact.bound >> 24) + (2 << _GUARD_BITS))

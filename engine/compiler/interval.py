@@ -1,0 +1,106 @@
+"""Ranges, as exact bounds on the integers that encode a value, and the limits of a format."""
+
+from dataclasses import dataclass
+from fractions import Fraction
+from math import ceil, floor, isinf
+
+from engine.graph.ir import DType
+
+
+@dataclass(frozen=True)
+class Interval:
+    low: int
+    high: int
+
+    @classmethod
+    def within(cls, bound: int) -> "Interval":
+        return cls(-bound, bound)
+
+    @classmethod
+    def spanning(cls, *values: int | Fraction) -> "Interval":
+        return cls(floor(min(values)), ceil(max(values)))
+
+    @property
+    def bound(self) -> int:
+        return max(-self.low, self.high)
+
+    @property
+    def width(self) -> int:
+        """The bits that hold every value in two's complement."""
+        return max(self.high, ~self.low, 1).bit_length() + 1
+
+    def __add__(self, other: "Interval") -> "Interval":
+        return Interval(self.low + other.low, self.high + other.high)
+
+    def __neg__(self) -> "Interval":
+        return Interval(-self.high, -self.low)
+
+    def __sub__(self, other: "Interval") -> "Interval":
+        return self + -other
+
+    def __mul__(self, other: "Interval") -> "Interval":
+        ends = (other.low, other.high)
+        return Interval.spanning(*(a * b for a in (self.low, self.high) for b in ends))
+
+    def __or__(self, other: "Interval") -> "Interval":
+        return Interval(min(self.low, other.low), max(self.high, other.high))
+
+    def __le__(self, other: "Interval") -> bool:
+        return other.low <= self.low and self.high <= other.high
+
+    def __contains__(self, value: int) -> bool:
+        return self.low <= value <= self.high
+
+    def clip(self, limits: "Interval") -> "Interval":
+        low, high = (min(max(end, limits.low), limits.high) for end in (self.low, self.high))
+        return Interval(low, high)
+
+    def times(self, factor: int | Fraction) -> "Interval":
+        """Rounded outwards, so it also bounds a truncation."""
+        return Interval.spanning(self.low * factor, self.high * factor)
+
+    def squared(self) -> "Interval":
+        least = 0 if 0 in self else min(abs(self.low), abs(self.high))
+        return Interval(least**2, self.bound**2)
+
+
+BIT = Interval(0, 1)
+
+
+@dataclass(frozen=True)
+class Format:
+    """Fixed point in a ring. A value of scale s is held as the integer value * 2^s."""
+
+    ring: int
+    fraction_bits: int
+
+    @property
+    def whole_bits(self) -> int:
+        """Reals are in range below 2^whole_bits: a product of two then leaves two bits free."""
+        return self.ring - 2 - 2 * self.fraction_bits
+
+    def scale(self, dtype: DType) -> int:
+        return self.fraction_bits if dtype is DType.REAL else 0
+
+    def limit(self, dtype: DType, scale: int) -> Interval:
+        """The range that users are promised."""
+        if dtype is DType.BOOLEAN:
+            return BIT
+        if dtype is DType.INTEGER:
+            return Interval.within((1 << 62) - 1)
+        return Interval.within((1 << self.whole_bits + scale) - self._last_place(scale))
+
+    def capacity(self, scale: int) -> Interval:
+        """The range that any value may use: it can be truncated, and two can be subtracted."""
+        return Interval.within((1 << self.ring - 2) - self._last_place(scale))
+
+    def declared(self, dtype: DType, low: float, high: float) -> Interval:
+        """The encodings of the values from low to high that are in range."""
+        scale = self.scale(dtype)
+        limit = self.limit(dtype, scale)
+        first = limit.low if isinf(low) else round(Fraction(low) * 2**scale)
+        last = limit.high if isinf(high) else round(Fraction(high) * 2**scale)
+        return Interval(first, last).clip(limit)
+
+    def _last_place(self, scale: int) -> int:
+        return 1 << max(scale - self.fraction_bits, 0)

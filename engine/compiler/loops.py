@@ -1,0 +1,147 @@
+"""A loop is one step, and its body is compiled for every turn at once.
+
+So what is known of a carry has to hold at every turn: who can see it, its range and its kinds of
+mark. The body is compiled under a guess, which widens until the body's results fit it. A range
+that keeps growing widens to the format's, and is then checked at each turn.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import count
+from typing import NamedTuple
+
+from engine.compiler.fixed_point import as_number, rescale
+from engine.compiler.guards import Guards
+from engine.compiler.interval import Interval
+from engine.compiler.number import Marks, Number, Operand
+from engine.compiler.schedule import Loop
+from engine.compiler.timeline import arrange
+from engine.compiler.wire import Wire, joint_holder
+from engine.graph.ir import DType, Graph, Node, Shape
+
+Lower = Callable[[Guards, Graph, Sequence[Operand]], list[Operand]]
+_TRIES_BEFORE_WIDENING = 2
+
+
+class _Guess(NamedTuple):
+    holders: tuple[int | None, ...]
+    """Of the value, its fault mark and its NaN mark; None for a mark that it never has."""
+    range: Interval
+    checked: bool = False
+
+    @classmethod
+    def of(cls, x: Number) -> "_Guess":
+        return cls(tuple(wire and wire.holder for wire in _wires(x)), x.range)
+
+    def join(self, other: "_Guess") -> "_Guess":
+        holders = tuple(
+            b if a is None else a if b is None else joint_holder(a, b)
+            for a, b in zip(self.holders, other.holders, strict=True)
+        )
+        return _Guess(holders, self.range | other.range, self.checked)
+
+
+def lower_scan(guards: Guards, node: Node, operands: list[Operand], lower: Lower) -> list[Number]:
+    builder, length = guards.builder, node.attrs["length"]
+    carries, end = node.attrs["carries"], node.attrs["carries"] + node.attrs["sliced"]
+    firsts = [_carried(guards, x) for x in operands[:carries]]
+    xs = [_spread(as_number(guards, x)) for x in operands[carries:end]]
+    if not length:
+        return firsts + [_empty(guards, y.shape, y.dtype) for y in node.results[carries:]]
+
+    guesses = [_Guess.of(x) for x in firsts]
+    for attempt in count():
+        starts = [_fit(guards, x, guess) for x, guess in zip(firsts, guesses, strict=True)]
+        builder.blocks.append([])
+        parameters = [_like(x, x.shape) for x in starts] + [_like(x, x.shape[1:]) for x in xs]
+        results = lower(guards, node.attrs["body"], [*parameters, *operands[end:]])
+        guards.line = node.line
+        nexts = [
+            _fit(guards, _carried(guards, x), guess)
+            for x, guess in zip(results, guesses, strict=False)
+        ]
+        ys = [_spread(as_number(guards, y)) for y in results[carries:]]
+        steps = builder.blocks.pop()
+        better = [
+            _widen(guards, guess.join(_Guess.of(first)), x, attempt)
+            for guess, first, x in zip(guesses, starts, nexts, strict=True)
+        ]
+        if better == guesses:
+            break
+        guesses = better
+
+    inside, outside = _registers(parameters), _registers(nexts + ys)
+    defined = {*inside, *(register for step in steps for register in step.results)}
+    used = [*(register for step in steps for register in step.operands), *outside]
+    captured = sorted(set(used) - defined)
+    finals = [_like(x, x.shape) for x in nexts] + [_like(y, (length, *y.shape)) for y in ys]
+    builder.blocks[-1].append(
+        Loop(
+            name="loop",
+            operands=(*_registers(starts + xs), *captured),
+            results=_registers(finals),
+            scopes={},
+            body=arrange([*inside, *captured], steps, outside),
+            length=length,
+            carries=len(_registers(starts)),
+            sliced=len(_registers(xs)),
+        )
+    )
+    return finals
+
+
+def _widen(guards: Guards, guess: _Guess, x: Number, attempt: int) -> _Guess:
+    joined = guess.join(_Guess.of(x))
+    if joined.range == guess.range or attempt < _TRIES_BEFORE_WIDENING:
+        return joined
+    return _Guess(joined.holders, guards.format.limit(x.dtype, x.scale), checked=True)
+
+
+def _carried(guards: Guards, x: Operand) -> Number:
+    return rescale(guards, as_number(guards, x), guards.format.scale(x.dtype))
+
+
+def _fit(guards: Guards, x: Number, guess: _Guess) -> Number:
+    """x, in the guessed form as far as it has no wider one of its own."""
+    if guess.checked:
+        x = guards.confine(x, guess.range)
+    holders, range, _ = guess.join(_Guess.of(x))
+    full = (
+        x.wire,
+        guards.faults.full(x.marks.fault, x.shape),
+        guards.nans.full(x.marks.nan, x.shape),
+    )
+    wire, *marks = (
+        None if holder is None else guards.builder.confine(wire, holder)
+        for wire, holder in zip(full, holders, strict=True)
+    )
+    assert wire is not None
+    return Number(wire, x.dtype, x.scale, range, Marks(*marks))
+
+
+def _wires(x: Number) -> tuple[Wire | None, ...]:
+    return (x.wire, *x.marks)
+
+
+def _registers(numbers: Sequence[Number]) -> tuple[int, ...]:
+    return tuple(wire.register for x in numbers for wire in _wires(x) if wire)
+
+
+def _spread(x: Number) -> Number:
+    return replace(x, marks=Marks(*(mark and mark.broadcast(x.shape) for mark in x.marks)))
+
+
+def _like(x: Number, shape: Shape) -> Number:
+    """A number of x's kind in new registers."""
+
+    def fresh(wire: Wire) -> Wire:
+        return wire.builder.parameter(shape, wire.width, wire.holder)
+
+    marks = Marks(*(mark and fresh(mark) for mark in x.marks))
+    columns = x.columns if shape[-1:] == (len(x.columns),) else ()
+    return Number(fresh(x.wire), x.dtype, x.scale, x.range, marks, columns)
+
+
+def _empty(guards: Guards, shape: Shape, dtype: DType) -> Number:
+    zero = guards.builder.integer(0, 1 if dtype is DType.BOOLEAN else guards.format.ring)
+    return Number(zero.broadcast(shape), dtype, guards.format.scale(dtype), Interval(0, 0))

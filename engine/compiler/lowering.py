@@ -1,0 +1,135 @@
+"""Walk a graph, and lower each node in three steps: prepare the operands, apply the operation's
+rule, and pass the marks on. To add an operation, add its rule to `RULES`."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from engine.compiler import arithmetic, comparisons, division, marks, moves, reductions
+from engine.compiler.fixed_point import align, as_number, settle
+from engine.compiler.guards import Guards
+from engine.compiler.interval import Interval
+from engine.compiler.loops import lower_scan
+from engine.compiler.number import Constant, Marks, Number, Operand, boolean
+from engine.graph.ir import DType, Graph, Node
+from engine.graph.operations import rearrangement
+from engine.ring.array import RingArray
+
+RULES: dict[str, Callable[..., Number]] = {
+    "cast": arithmetic.cast,
+    "conceal": arithmetic.conceal,
+    "add": arithmetic.add,
+    "subtract": arithmetic.subtract,
+    "negative": arithmetic.negative,
+    "multiply": arithmetic.multiply,
+    "matmul": arithmetic.matmul,
+    "divide": division.divide,
+    "less": comparisons.less,
+    "less_equal": comparisons.less_equal,
+    "equal": comparisons.equal,
+    "where": comparisons.where,
+    "maximum": comparisons.maximum,
+    "minimum": comparisons.minimum,
+    **{name: comparisons.logic(gate) for name, gate in comparisons.LOGIC.items()},
+    "sum": reductions.total,
+    "mean": reductions.mean,
+    "max": reductions.extreme,
+    "min": reductions.extreme,
+    "argmax": reductions.position,
+    "argmin": reductions.position,
+    **dict.fromkeys(marks.MOVES, moves.move),
+    "concatenate": moves.concatenate,
+}
+
+_SCALING = {"multiply", "matmul", "divide"}
+"""These take operands of any scales, and constants as they are."""
+
+_SUMMING = {"add", "subtract", "negative", "sum", "reshape", "transpose"}
+"""These can take products before their truncation, so that a sum of products needs only one."""
+
+
+def lower(guards: Guards, graph: Graph, arguments: Sequence[Operand]) -> list[Operand]:
+    users: dict[int, list[str]] = defaultdict(list)
+    for node in graph.nodes:
+        for operand in node.operands:
+            users[operand].append(node.op)
+    for result in graph.results:
+        users[result].append("result")
+
+    values = list(arguments)
+    for node in graph.nodes:
+        guards.line = node.line
+        with guards.builder.charging(node.scope):
+            for value in _lower_node(guards, node, [values[n] for n in node.operands]):
+                uses = users[len(values)]
+                may_wait = len(uses) == 1 and uses[0] in _SUMMING
+                keep = may_wait or isinstance(value, Constant)
+                values.append(value if keep else settle(guards, as_number(guards, value)))
+    return [values[result] for result in graph.results]
+
+
+def _lower_node(guards: Guards, node: Node, operands: list[Operand]) -> Sequence[Operand]:
+    if node.op == "constant":
+        return [Constant(node.attrs["value"], node.results[0].dtype, node.line)]
+    if node.op == "scan":
+        return lower_scan(guards, node, operands, lower)
+    if node.op in marks.MOVES and isinstance(operands[0], Constant):
+        return [replace(operands[0], value=rearrangement(node)(operands[0].value))]
+    if node.op not in _SCALING:
+        operands = [*_prepare(guards, node, [as_number(guards, x) for x in operands])]
+
+    guards.new_faults, guards.new_nan = [], None
+    result = RULES[node.op](guards, node, *operands)
+    unpaid: tuple[str, ...] = ()
+    if _is_unsettled(guards, result):
+        waiting = [scope for x in operands if isinstance(x, Number) for scope in x.unpaid]
+        unpaid = tuple(dict.fromkeys(waiting)) or (node.scope,)
+    marked = _mark(guards, node, [_for_marks(guards, x) for x in operands], result)
+    return [replace(marked, unpaid=unpaid)]
+
+
+def _prepare(guards: Guards, node: Node, operands: list[Number]) -> list[Number]:
+    if not _can_sum_first(guards, node, operands):
+        operands = [settle(guards, x) for x in operands]
+    return align(guards, operands)
+
+
+def _is_unsettled(guards: Guards, x: Number) -> bool:
+    return x.wire.raw or x.scale > guards.format.fraction_bits
+
+
+def _can_sum_first(guards: Guards, node: Node, operands: list[Number]) -> bool:
+    x, y = operands[0], operands[-1]
+    if (x.scale, x.wire.raw, x.wire.holder) != (y.scale, y.wire.raw, y.wire.holder):
+        return False
+    if node.op in ("add", "subtract"):
+        bound = x.range.bound + y.range.bound
+    else:
+        bound = x.range.bound * (x.shape[node.attrs["axis"]] if node.op == "sum" else 1)
+    # A sum of products is promised to be in range, which fits up to twice the format's scale.
+    promised = guards.trusting and x.scale <= 2 * guards.format.fraction_bits
+    return promised or Interval.within(bound) <= guards.format.capacity(x.scale)
+
+
+def _for_marks(guards: Guards, x: Operand) -> Number:
+    """A constant that was used as it is still passes on its NaN."""
+    if isinstance(x, Number):
+        return x
+    missing = np.isnan(x.value)
+    nan = guards.builder.constant(RingArray.from_ints(missing, 1)) if missing.any() else None
+    return replace(boolean(guards.nans.full(nan, missing.shape)), marks=Marks(nan=nan))
+
+
+def _mark(guards: Guards, node: Node, operands: list[Number], result: Number) -> Number:
+    fault, nan = marks.follow(guards.faults, guards.nans, node, operands)
+    nan = guards.nans.either(nan, guards.new_nan)
+    if failed := guards.nans.either(*guards.new_faults):
+        fault = guards.faults.either(fault, guards.raised(failed, nan))
+    if nan is not None and result.dtype is not DType.REAL:
+        # A comparison with NaN is false. The other operations that give no real have seen to it.
+        if result.dtype is DType.BOOLEAN:
+            result = boolean(result.wire & ~nan)
+        nan = None
+    return replace(result, marks=Marks(fault, nan))

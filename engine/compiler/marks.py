@@ -1,0 +1,115 @@
+"""How marks follow the data: one rule for each kind of operation, apart from its arithmetic.
+
+A mark is a bit for each element, as secret as the value that it came from. Whether a value carries
+marks depends on the plan alone, so the messages say nothing of them.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+
+import numpy as np
+
+from engine.compiler.builder import Builder
+from engine.compiler.number import Marks, Number
+from engine.compiler.wire import Wire, fold
+from engine.graph.ir import Line, Node, Shape
+from engine.graph.operations import rearrangement
+from engine.ring.array import RingArray
+
+MOVES = frozenset({"reshape", "broadcast", "transpose", "slice", "take"})
+REDUCTIONS = frozenset({"sum", "mean", "max", "min", "argmax", "argmin"})
+
+
+def mover(node: Node) -> Callable[[Wire], Wire]:
+    attrs = [v.tobytes() if isinstance(v, np.ndarray) else v for _, v in sorted(node.attrs.items())]
+    shape = node.results[0].shape
+    return lambda wire: wire.move(rearrangement(node), (node.op, shape, *attrs), shape)
+
+
+class Flags:
+    """Marks as bits."""
+
+    width = 1
+
+    def __init__(self, builder: Builder) -> None:
+        self.builder = builder
+
+    def raised(self, bit: Wire, line: Line) -> Wire:
+        return bit
+
+    def is_set(self, mark: Wire) -> Wire:
+        return mark
+
+    def merge(self, a: Wire, b: Wire) -> Wire:
+        return a | b
+
+    def either(self, *marks: Wire | None) -> Wire | None:
+        present = [mark for mark in marks if mark is not None]
+        return reduce(self.merge, present) if present else None
+
+    def full(self, mark: Wire | None, shape: Shape) -> Wire:
+        return (mark or self.builder.integer(0, self.width)).broadcast(shape)
+
+    def any(self, mark: Wire | None, shape: Shape, axis: int) -> Wire | None:
+        if mark is None or not shape[axis]:
+            return None
+        wires = [self.full(mark, shape)]
+        return fold(wires, axis, lambda left, right: [self.merge(left[0], right[0])])[0]
+
+    def follow(
+        self, node: Node, operands: Sequence[Number], marks: Sequence[Wire | None]
+    ) -> Wire | None:
+        """The mark of the node's result, from that of each operand."""
+        if not any(marks):
+            return None
+        shapes = [operand.shape for operand in operands]
+        if node.op in MOVES:
+            return mover(node)(self.full(marks[0], shapes[0]))
+        if node.op in REDUCTIONS:
+            return self.any(marks[0], shapes[0], node.attrs["axis"])
+        if node.op == "concatenate":
+            return self.builder.concatenate(list(map(self.full, marks, shapes)), node.attrs["axis"])
+        if node.op == "matmul":
+            *batch, m, p = node.results[0].shape
+            rows = self.any(marks[0], shapes[0], len(batch) + 1)
+            columns = self.any(marks[1], shapes[1], len(batch))
+            return self.either(
+                rows and rows.reshape((*batch, m, 1)), columns and columns.reshape((*batch, 1, p))
+            )
+        if node.op == "where" and (marks[1] or marks[2]):
+            branches = [mark or self.full(None, ()) for mark in marks[1:]]
+            return self.either(marks[0], self.builder.where(operands[0].wire, *branches))
+        return self.either(*marks)
+
+
+class Blame(Flags):
+    """Fault marks under `clear`, where each can name the first line that went wrong.
+
+    A mark is 0, or the complement of the line's position in `lines`. The greater is the earlier.
+    """
+
+    width = 64
+
+    def __init__(self, builder: Builder) -> None:
+        super().__init__(builder)
+        self.lines: list[Line] = []
+
+    def raised(self, bit: Wire, line: Line) -> Wire:
+        self.lines.append(line)
+        return self.builder.lift(bit, self.width) * -len(self.lines)
+
+    def is_set(self, mark: Wire) -> Wire:
+        return self.builder.sign(mark, self.width)
+
+    def merge(self, a: Wire, b: Wire) -> Wire:
+        def earlier(x: RingArray, y: RingArray) -> RingArray:
+            return RingArray(np.maximum(x.data, y.data), self.width)
+
+        return self.builder.combine("earlier", earlier, a, b)
+
+
+def follow(faults: Flags, nans: Flags, node: Node, operands: Sequence[Number]) -> Marks:
+    return Marks(
+        faults.follow(node, operands, [operand.marks.fault for operand in operands]),
+        nans.follow(node, operands, [operand.marks.nan for operand in operands]),
+    )

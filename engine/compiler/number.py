@@ -1,0 +1,64 @@
+"""What the compiler knows of a value of the graph."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from engine.compiler.interval import BIT, Interval
+from engine.compiler.wire import Wire
+from engine.graph.dtypes import Array
+from engine.graph.ir import DType, Line, Shape
+
+
+class Marks(NamedTuple):
+    """Which elements are faulty, and which are NaN. None means that none can be.
+
+    Each wire broadcasts to the value's shape. Beneath a mark, the value means nothing.
+    """
+
+    fault: Wire | None = None
+    nan: Wire | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Number:
+    wire: Wire
+    """The integers value * 2^scale. Who can see them is the wire's `holder`."""
+    dtype: DType
+    scale: int
+    range: Interval
+    """Holds every unmarked integer on the wire: proved, checked, or without checks promised."""
+    marks: Marks = field(default_factory=Marks)
+
+    columns: tuple[Interval, ...] = ()
+    """An input's range for each position on its last axis."""
+    bit: Wire | None = None
+    """The boolean that this number was cast from. A product with it is a selection."""
+    source: "tuple[Number, Callable[[Wire], Wire]] | None" = None
+    """The number that this one rearranges, and how, so that both are measured at once."""
+    unpaid: tuple[str, ...] = ()
+    """The scopes whose products are in it and still await their truncation."""
+
+    @property
+    def shape(self) -> Shape:
+        return self.wire.shape
+
+    def holding(self, wire: Wire, range: Interval, scale: int | None = None) -> "Number":
+        """Another number of this dtype, without marks."""
+        return Number(wire, self.dtype, self.scale if scale is None else scale, range)
+
+
+def boolean(wire: Wire) -> Number:
+    return Number(wire, DType.BOOLEAN, 0, BIT)
+
+
+@dataclass(frozen=True, eq=False)
+class Constant:
+    """A constant stays a float until its use says which scale suits it."""
+
+    value: Array
+    dtype: DType
+    line: Line
+
+
+Operand = Number | Constant

@@ -1,0 +1,86 @@
+"""Reductions along one axis. Sums use the ring's spare bits, and extremes are tournaments."""
+
+from fractions import Fraction
+
+import numpy as np
+
+from engine.compiler.comparisons import is_less
+from engine.compiler.factors import times_constant
+from engine.compiler.fixed_point import settle, shift_right
+from engine.compiler.guards import Guards
+from engine.compiler.interval import Interval
+from engine.compiler.number import Constant, Number, boolean
+from engine.compiler.wire import Wire, fold
+from engine.graph.ir import DType, Node
+from engine.ring.array import RingArray, RingLayout
+
+
+def total(guards: Guards, node: Node, x: Number) -> Number:
+    axis, capacity = node.attrs["axis"], guards.format.capacity(x.scale)
+    checkable = 1 << guards.format.ring - 1  # A larger sum could wrap back into range.
+    while guards.checking and x.shape[axis] * x.range.bound > checkable:
+        x = _group_sums(x, axis, checkable // x.range.bound)
+        limit = guards.format.limit(x.dtype, x.scale) | capacity.times(Fraction(1, x.shape[axis]))
+        x = guards.contain(x, limit.clip(capacity))
+        guards.new_faults[-1] = _any(guards, guards.new_faults[-1], axis)
+    return guards.contain(x.holding(x.wire.sum(axis), x.range.times(x.shape[axis])), capacity)
+
+
+def mean(guards: Guards, node: Node, x: Number) -> Number:
+    """Where the sum would not fit the ring, take the means of groups first."""
+    axis, format = node.attrs["axis"], guards.format
+    factor, capacity = 1 / x.shape[axis], format.capacity(x.scale).high
+    group_bits = (capacity // max(x.range.bound, 1)).bit_length() - 1
+    while x.scale and group_bits >= 4 and x.shape[axis] * x.range.bound > capacity:
+        sums = _group_sums(x, axis, 1 << group_bits)
+        x = x.holding(shift_right(guards, sums, group_bits), x.range | Interval(0, 0))
+        factor *= 1 << group_bits
+    summed = settle(guards, total(guards, node, x))
+    return times_constant(guards, summed, Constant(np.array(factor), DType.REAL, node.line))
+
+
+def _group_sums(x: Number, axis: int, size: int) -> Number:
+    before, length, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
+    groups, builder = -(-length // size), x.wire.builder
+    zeros = builder.constant(RingLayout(x.wire.width, ()).zeros())
+    padding = zeros.broadcast((*before, groups * size - length, *after))
+    grouped = builder.concatenate([x.wire, padding], axis).reshape((*before, groups, size, *after))
+    return x.holding(grouped.sum(axis + 1), (x.range | Interval(0, 0)).times(size))
+
+
+def _any(guards: Guards, bits: Wire, axis: int) -> Wire:
+    return fold([bits], axis, lambda left, right: [left[0] | right[0]])[0]
+
+
+def extreme(guards: Guards, node: Node, x: Number) -> Number:
+    axis, largest = node.attrs["axis"], node.op == "max"
+    if x.dtype is DType.BOOLEAN:
+        return boolean(_any(guards, x.wire, axis) if largest else ~_any(guards, ~x.wire, axis))
+    return x.holding(tournament(guards, x, [], axis, largest)[0], x.range)
+
+
+def position(guards: Guards, node: Node, x: Number) -> Number:
+    """argmax or argmin. As in numpy, the first of ties wins, and a NaN beats any number."""
+    axis, builder, length = node.attrs["axis"], guards.builder, x.shape[node.attrs["axis"]]
+    numbers = np.arange(length).reshape((length,) + (1,) * (len(x.shape) - axis - 1))
+    indices = builder.constant(RingArray.from_ints(numbers, guards.format.ring)).broadcast(x.shape)
+    _, index = tournament(guards, x, [indices], axis, node.op == "argmax")
+    if x.marks.nan is not None:
+
+        def first(left: list[Wire], right: list[Wire]) -> list[Wire]:
+            return [left[0] | right[0], builder.where(left[0], left[1], right[1])]
+
+        any_nan, first_nan = fold([x.marks.nan.broadcast(x.shape), indices], axis, first)
+        index = builder.where(any_nan, first_nan, index)
+    return Number(index, DType.INTEGER, 0, Interval(0, length - 1))
+
+
+def tournament(
+    guards: Guards, x: Number, payload: list[Wire], axis: int, largest: bool
+) -> list[Wire]:
+    def winner(left: list[Wire], right: list[Wire]) -> list[Wire]:
+        a, b = x.holding(left[0], x.range), x.holding(right[0], x.range)
+        take_right = is_less(guards, a, b) if largest else is_less(guards, b, a)
+        return [guards.builder.where(take_right, r, l) for l, r in zip(left, right, strict=True)]  # noqa: E741
+
+    return fold([x.wire, *payload], axis, winner)

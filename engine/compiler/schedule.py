@@ -1,0 +1,148 @@
+"""The schedule: what every party runs, in the same order, on numbered registers.
+
+A register holds a `Share`: of a shared value, or with one part for a plain one. It holds None at a
+party that cannot see the value.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from math import prod
+from typing import Any
+
+from engine.compiler.interval import Interval
+from engine.graph.ir import Line, Shape
+from engine.protocols.primitive import Cost, Primitive
+from engine.ring.array import RingArray
+
+SLICE = 1 << 15
+"""Elements that go through a primitive together. Its temporaries then stay in the cache."""
+
+WAVE = 64
+"""Slices in flight at once. A larger tensor takes more rounds, not more working memory."""
+
+
+@dataclass(eq=False, kw_only=True)
+class Step:
+    name: str
+    key: Any = None
+    """Whatever else determines the step, for the digest."""
+    operands: tuple[int, ...]
+    results: tuple[int, ...]
+    scopes: Mapping[str, int]
+    """The scopes that pay for the step, with their weights."""
+    work: int = 0
+    """Roughly, operations on elements."""
+
+    number: int = 0
+    """Unique in its schedule. With `start` and `frees`, it is set by `timeline`."""
+    start: int = 0
+    frees: tuple[int, ...] = ()
+
+    @property
+    def rounds(self) -> int:
+        return 0
+
+
+@dataclass(eq=False, kw_only=True)
+class Local(Step):
+    """A function applied part by part. On a shared value it has to be linear."""
+
+    function: Callable[..., RingArray]
+
+
+@dataclass(eq=False, kw_only=True)
+class Call(Step):
+    """A primitive. A batch has several results, and the operands of each in turn."""
+
+    primitive: Primitive[Any]
+    options: Mapping[str, Any]
+    width: int
+    shapes: tuple[Shape, ...]
+    """The shape of each result's elements. An element may be a matrix, of shape `item`."""
+    item: Shape = ()
+    plain: bool = False
+    """Whether this is work on plain values, which only those who hold them do."""
+    elementwise: bool = True
+
+    @cached_property
+    def count(self) -> int:
+        return sum(prod(shape) for shape in self.shapes)
+
+    @cached_property
+    def slices(self) -> list[range]:
+        # A local step on shares is one pass over memory, which slices would only copy again.
+        talks = self.primitive.cost(1, self.width, **self.options).rounds
+        size = SLICE if self.elementwise and (talks or self.plain) else max(self.count, 1)
+        return [range(i, min(i + size, self.count)) for i in range(0, max(self.count, 1), size)]
+
+    @cached_property
+    def slice_costs(self) -> list[Cost]:
+        counts = {len(part) for part in self.slices}
+        cost = {count: self.primitive.cost(count, self.width, **self.options) for count in counts}
+        return [cost[len(part)] for part in self.slices]
+
+    @cached_property
+    def rounds(self) -> int:
+        return self.slice_costs[0].rounds * -(-len(self.slices) // WAVE)
+
+
+@dataclass(frozen=True)
+class Block:
+    """Steps in the order in which they start."""
+
+    parameters: tuple[int, ...]
+    steps: tuple[Step, ...]
+    results: tuple[int, ...]
+    rounds: int
+
+    def walk(self, repeats: int = 1) -> Iterator[tuple[Step, int]]:
+        """Every step, those of loops included, with the number of times that it runs."""
+        for step in self.steps:
+            yield step, repeats
+            if isinstance(step, Loop):
+                yield from step.body.walk(repeats * step.length)
+
+
+@dataclass(eq=False, kw_only=True)
+class Loop(Step):
+    """Operands: the carries, arrays read a row a turn, then values that the body captures.
+    Results: the carries, then each turn's other results, stacked."""
+
+    body: Block
+    length: int
+    carries: int
+    sliced: int
+
+    @property
+    def rounds(self) -> int:
+        return self.length * self.body.rounds
+
+
+@dataclass(frozen=True)
+class Port:
+    """The registers of an input or an output, and how to read its integers."""
+
+    value: int
+    fault: int | None
+    nan: int | None
+    scale: int
+    range: Interval
+
+
+@dataclass(frozen=True)
+class Schedule:
+    main: Block
+    inputs: tuple[Port, ...]
+    outputs: tuple[Port, ...]
+    digest: bytes
+    scopes: tuple[str, ...]
+    checked: Mapping[Line, bool] = field(default_factory=dict)
+    """The lines that could overflow, and whether that has to be checked."""
+    culprits: tuple[Line, ...] = ()
+    """Under `clear`, the lines that fault marks name; see `marks.Blame`."""
+
+    @cached_property
+    def steps(self) -> list[tuple[Step, int]]:
+        """By number: each step, and how often it runs."""
+        return list(self.main.walk())
