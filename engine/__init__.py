@@ -1,1 +1,83 @@
-"""Secure multi-party computation for numpy."""
+"""Hushring: secure multi-party computation for numpy.
+
+Names are imported when they are first used, so that the command line starts quickly.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from engine.errors import (
+    ConfigError,
+    Error,
+    InputError,
+    MismatchError,
+    PeerError,
+    PreprocessingError,
+    RangeError,
+    TraceError,
+)
+from engine.release import RELEASE as __version__
+
+if TYPE_CHECKING:
+    from engine import testing
+    from engine.api.connect import connect
+    from engine.api.plan import Plan, trace
+    from engine.api.simulate import simulate
+    from engine.graph.inputs import PUBLIC, SHARED, Input
+    from engine.graph.loops import scan
+    from engine.graph.scopes import scope
+    from engine.runtime.party import Party
+    from engine.runtime.profile import Profile
+    from engine.runtime.secret import Secret
+
+__all__ = [
+    "PUBLIC",
+    "SHARED",
+    "ConfigError",
+    "Error",
+    "Input",
+    "InputError",
+    "MismatchError",
+    "Party",
+    "PeerError",
+    "Plan",
+    "PreprocessingError",
+    "Profile",
+    "RangeError",
+    "Secret",
+    "TraceError",
+    "__version__",
+    "connect",
+    "scan",
+    "scope",
+    "simulate",
+    "testing",
+    "trace",
+]
+
+_HOMES = {
+    "api.connect": ("connect",),
+    "api.plan": ("Plan", "trace"),
+    "api.simulate": ("simulate",),
+    "graph.inputs": ("PUBLIC", "SHARED", "Input"),
+    "graph.loops": ("scan",),
+    "graph.scopes": ("scope",),
+    "runtime.party": ("Party",),
+    "runtime.profile": ("Profile",),
+    "runtime.secret": ("Secret",),
+}
+_MODULES = ("testing",)
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return import_module(f"{__name__}.{name}")
+    for home, names in _HOMES.items():
+        if name in names:
+            globals()[name] = getattr(import_module(f"{__name__}.{home}"), name)
+            return globals()[name]
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""The public functions. `engine/__init__.py` exports them."""

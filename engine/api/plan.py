@@ -7,12 +7,16 @@ from typing import Any, Self
 
 import numpy as np
 
+from engine.compiler.compile import Compilable
+from engine.config.settings import Settings
 from engine.errors import InputError
 from engine.graph.file_format import load_program, save_program
 from engine.graph.inputs import PUBLIC, SHARED
 from engine.graph.ir import Graph, Node, TensorType
 from engine.graph.operations import evaluate
-from engine.graph.program import InputSlot, OutputSlot, Program, trace_program
+from engine.graph.program import InputSlot, OutputSlot, trace_program
+from engine.runtime.profile import Profile, predict
+from engine.runtime.roster import fill_roster, target_of
 
 _CONSTANTS_SHOWN = 20
 _ELEMENTS_SHOWN = 6
@@ -28,11 +32,8 @@ def trace(fn: Callable[..., Any], inputs: Mapping[str, Any], outputs: Any) -> "P
     return Plan(trace_program(fn, inputs, outputs))
 
 
-class Plan:
+class Plan(Compilable):
     """What the parties agree to compute. Make one with `trace` or `Plan.load`."""
-
-    def __init__(self, program: Program) -> None:
-        self._program = program
 
     @property
     def digest(self) -> str:
@@ -52,6 +53,18 @@ class Plan:
         arrays = [spec.accept(given[at], name) for at, (name, spec) in enumerate(program.inputs)]
         # Copies, as results may share memory with constants and with each other.
         return program.assemble([np.array(x)[()] for x in evaluate(program.graph, arrays)])
+
+    def cost(self, *, parties: Sequence[str] | None = None, **settings: Any) -> Profile:
+        """What a run would send, by scope, and in `.bill` the material that it would use.
+
+        `parties` is needed only where the plan does not name them all and the default protocol
+        depends on their number.
+        """
+        names = list(self._program.parties if parties is None else parties)
+        if parties is None:
+            names = fill_roster(names, settings.get("protocol"))
+        target = target_of(Settings.resolve(settings, len(names)), names)
+        return predict(self._schedule(target))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the plan to a file. It holds the public constants, and no code."""

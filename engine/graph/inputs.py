@@ -71,7 +71,7 @@ class Input:
 
     def accept(self, value: Any, name: str) -> Array:
         """A private float64, int64 or bool copy of `value`, or an InputError that says why not."""
-        array = _numbers(value, name, exact=self.dtype != DType.REAL)
+        array = numeric_array(value, name, exact=self.dtype != DType.REAL)
         if array.shape != self.shape:
             raise InputError(
                 f"Input {name} has shape {array.shape}, not the declared {self.shape}."
@@ -144,7 +144,7 @@ def _bound(given: Any) -> float:
     return float(given)
 
 
-def _numbers(value: Any, name: str, exact: bool) -> Array:
+def numeric_array(value: Any, name: str, exact: bool) -> Array:
     """An array of numpy's or Python's numbers. With `exact`, no integer has been rounded."""
     if _is_masked(value):
         raise InputError(f"Input {name} is a masked array. Use .filled() to say what it holds.")

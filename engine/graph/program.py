@@ -258,3 +258,13 @@ def _calling_order(fn: Callable[..., Any], names: list[str]) -> tuple[list[str],
         if p.default is p.empty:
             raise InputError(f"{title} takes {p.name!r}, which inputs does not declare.")
     return (positional + others, by_keyword) if fills_varargs else (positional, by_keyword + others)
+
+
+def parameter_names(fn: Callable[..., Any], count: int) -> list[str]:
+    """Names for `count` arguments that are passed by position: the function's own, if it says."""
+    try:
+        parameters = inspect.signature(fn).parameters.values()
+    except (ValueError, TypeError):
+        return [f"argument{n}" for n in range(count)]
+    names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    return names[:count] + [f"argument{n}" for n in range(len(names), count)]

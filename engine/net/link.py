@@ -42,6 +42,7 @@ class Link:
         self.peer = peer
         self.hello = hello
         self.error: PeerError | None = None
+        self.left_in_order = False  # The peer said goodbye, and blamed nobody.
         self._connection = connection
         self._loop = asyncio.get_running_loop()
         self._closing = False  # By our own choice.
@@ -219,6 +220,7 @@ class Link:
             if isinstance(blame, str):
                 self._lose(f"{self.peer} left because it lost {blame}.", blame)
             else:
+                self.left_in_order = True
                 self._lose(f"{self.peer} closed the connection.")
         elif kind != frames.HEARTBEAT:
             raise Malformed("a second hello")

@@ -1,0 +1,1 @@
+"""Running schedules: a party, its jobs, and the executor that steps the primitives."""

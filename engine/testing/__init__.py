@@ -1,0 +1,17 @@
+"""Test code that uses Hushring, with every party in the test's own process.
+
+    async with engine.testing.loopback(["alice", "bob", "carol"]) as parties: ...
+
+For the `loopback` fixture, put `pytest_plugins = ["engine.testing"]` in conftest.py. Importing
+this module does not import pytest.
+"""
+
+from typing import Any
+
+from engine.runtime.loopback import loopback
+
+__all__ = ["loopback"]
+
+
+def pytest_configure(config: Any) -> None:
+    config.pluginmanager.import_plugin("engine.testing.fixtures")

@@ -1,0 +1,37 @@
+"""Join a real cluster."""
+
+import os
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from typing import Any
+
+from engine.config.cluster import load_cluster, unknown_party
+from engine.errors import ConfigError
+from engine.net.address import Address
+from engine.runtime.party import Party, open_party
+
+
+@asynccontextmanager
+async def connect(
+    config: str | os.PathLike[str] | Mapping[str, Any],
+    me: str,
+    key: str | os.PathLike[str] | None = None,
+    listen: str | None = None,
+    **settings: Any,
+) -> AsyncIterator[Party]:
+    """Link the party `me` to the others in a cluster file, or in a mapping with the same keys.
+
+    `key` is the private key's path, if it does not lie beside the certificate. `listen` is a
+    "host:port" to bind in place of our address. Other keywords override the file's settings.
+    """
+    cluster = load_cluster(config, settings)
+    if cluster.settings.protocol == "clear":
+        raise ConfigError(
+            "Protocol clear shows every input to every party, so connect refuses it. "
+            "Use it with simulate, testing.loopback or a local `hushring run`."
+        )
+    if me not in (names := [member.name for member in cluster.parties]):
+        raise ConfigError(unknown_party(me, names))
+    address = None if listen is None else Address.parse(str(listen))
+    async with open_party(cluster, me, cluster.identity(me, key), listen=address) as party:
+        yield party

@@ -1,0 +1,144 @@
+"""Try a function under a protocol, with all the parties in this process."""
+
+import asyncio
+import threading
+from collections.abc import Callable, Coroutine, Mapping, Sequence
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from engine.api.plan import Plan, trace
+from engine.errors import InputError, PeerError
+from engine.graph.dtypes import dtype_of
+from engine.graph.inputs import Input, numeric_array
+from engine.graph.ir import DType
+from engine.graph.program import parameter_names
+from engine.graph.structure import Kind, flatten, path_name, take_apart
+from engine.graph.tracer import conceal
+from engine.runtime.loopback import loopback
+from engine.runtime.profile import Profile
+from engine.runtime.roster import fill_roster
+
+_HOST = "caller"
+
+
+@dataclass(frozen=True)
+class Simulation:
+    value: Any
+    """What the function returns, as numpy."""
+    profile: Profile
+
+
+def simulate(
+    fn: Callable[..., Any], /, *args: Any, ranges: Sequence[Any] | None = None, **settings: Any
+) -> Simulation:
+    """Run `fn(*args)` with every argument secret-shared, over loopback TLS.
+
+    `ranges` has an entry for each argument: None, a range as for `Input`, or for a nested argument
+    a nest of those. Other keywords are settings. This blocks, also inside a running event loop.
+    """
+    plan, inputs = plan_for(fn, args, ranges)
+    names = fill_roster([_HOST], settings.get("protocol"))
+    simulation: Simulation = _run_apart(_simulate(plan, inputs, names, settings))
+    return simulation
+
+
+def plan_for(
+    fn: Callable[..., Any], args: Sequence[Any], ranges: Sequence[Any] | None
+) -> tuple[Plan, dict[str, Any]]:
+    """One party brings all the inputs and shares them at once, so nothing is done in plain."""
+    if ranges is None:
+        ranges = [None] * len(args)
+    if not isinstance(ranges, list | tuple) or len(ranges) != len(args):
+        raise InputError(f"ranges needs a list of {len(args)}: a range or None for each argument.")
+    names = parameter_names(fn, len(args))
+    inputs = dict(zip(names, map(_with_arrays, args), strict=True))
+
+    def concealed(**tracers: Any) -> Any:
+        leaves, structure = flatten([tracers[name] for name in names])
+        return fn(*structure.build(map(conceal, leaves)))
+
+    declared = {n: _declare(inputs[n], r, (n,)) for n, r in zip(names, ranges, strict=True)}
+    return trace(concealed, declared, _HOST), inputs
+
+
+def _with_arrays(value: Any) -> Any:
+    """A list of plain numbers is one array. A list of arrays stays a list."""
+    if _is_numbers(value):
+        return value if not isinstance(value, list) else numeric_array(value, "list", exact=False)
+    kind, parts = take_apart(value)
+    if kind is not Kind.DICT:
+        return value
+    return {key: _with_arrays(part) for key, part in parts.items()}
+
+
+def _is_numbers(value: Any) -> bool:
+    if isinstance(value, list):
+        return all(map(_is_numbers, value))
+    return isinstance(value, int | float | np.generic)
+
+
+def _declare(value: Any, range: Any, at: tuple[Any, ...]) -> Any:
+    kind, parts = take_apart(value)
+    if kind is Kind.LEAF:
+        array = numeric_array(value, path_name(at), exact=False)
+        whole = array.dtype == object and all(isinstance(item, int) for item in array.flat)
+        dtype = (
+            DType.INTEGER if whole else dtype_of(float if array.dtype == object else array.dtype)
+        )
+        missing = dtype is DType.REAL and bool((array != array).any())
+        return Input(_HOST, array.shape, dtype, range, missing)
+    if isinstance(range, Mapping):
+        if unknown := range.keys() - parts.keys():
+            raise InputError(f"ranges names {path_name((*at, unknown.pop()))}, which is no input.")
+        each = [range.get(key) for key in parts]
+    else:
+        is_nest = isinstance(range, list | tuple) and not all(map(np.isscalar, range))
+        each = list(range) if is_nest and len(range) == len(parts) else [range] * len(parts)
+    declared = {
+        key: _declare(part, r, (*at, key))
+        for (key, part), r in zip(parts.items(), each, strict=True)
+    }
+    structure = flatten(value)[1]
+    return structure.build(
+        leaf for key, _ in structure.ordered() for leaf in flatten(declared[key])[0]
+    )
+
+
+async def _simulate(
+    plan: Plan, inputs: dict[str, Any], names: list[str], settings: dict[str, Any]
+) -> Simulation:
+    profile = Profile()
+    async with loopback(names, **settings) as parties:
+        runs = [parties[_HOST].run(plan, inputs, profile=profile)]
+        runs += [parties[name].run(plan) for name in names[1:]]
+        outcomes = await asyncio.gather(*runs, return_exceptions=True)
+    errors = [outcome for outcome in outcomes if isinstance(outcome, BaseException)]
+    if errors:
+        raise min(errors, key=lambda error: isinstance(error, PeerError))  # the cause, no echo
+    return Simulation(outcomes[0], profile)
+
+
+def _run_apart(work: Coroutine[Any, Any, Any]) -> Any:
+    """Run on a loop of our own, in a thread, since the caller's may be running already."""
+    loop = asyncio.new_event_loop()
+    task, outcome = loop.create_task(work), Future[Any]()
+
+    def serve() -> None:
+        with asyncio.Runner(loop_factory=lambda: loop):
+            try:
+                outcome.set_result(loop.run_until_complete(task))
+            except BaseException as error:
+                outcome.set_exception(error)
+
+    thread = threading.Thread(target=serve, name="hushring-simulate")
+    thread.start()
+    try:
+        return outcome.result()
+    finally:
+        with suppress(RuntimeError):  # The loop is closed, unless we were interrupted.
+            loop.call_soon_threadsafe(task.cancel)
+        thread.join()

@@ -1,0 +1,310 @@
+"""Step every running primitive once a round, from one coroutine.
+
+All parties step the same primitives in the same order, so a channel needs no labels: the bytes
+that a primitive expects are the next to arrive. A round's small messages leave as one frame a
+peer. A slice's large ones leave at once, and travel while the next slice is computed.
+"""
+
+import asyncio
+from collections.abc import Callable, Mapping, Sequence
+from itertools import accumulate, pairwise
+from math import prod
+from time import perf_counter
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+
+from engine.compiler.schedule import WAVE, Block, Call, Local, Loop, Schedule, Step
+from engine.net.channel import Channel
+from engine.protocols.primitive import Context, Exchange, Rounds
+from engine.protocols.randomness import Address, Streams
+from engine.protocols.share import Share, Words, combine
+from engine.ring.array import RingArray, concatenate
+
+T = TypeVar("T")
+Register = Words | None
+
+_SEND_AT_ONCE = 1 << 16
+_HEAVY = 1 << 21
+"""Work beyond this goes to a thread. Below it, the hop would cost more than it is worth."""
+_BREATH_SECONDS = 0.004
+
+
+class Host(Protocol):
+    """What the executor needs of a job."""
+
+    me: int
+    streams: Streams
+    channels: Mapping[int, Channel]
+
+    def check(self) -> None: ...
+
+    async def in_thread(self, work: Callable[[], T]) -> T: ...
+
+
+class Execution:
+    """One party's run of a schedule, and what it measured."""
+
+    def __init__(
+        self, schedule: Schedule, host: Host, progress: Callable[[float], None] | None = None
+    ) -> None:
+        self.host = host
+        self.rounds = 0
+        self.sent = [0] * len(schedule.steps)
+        self.seconds = [0.0] * len(schedule.steps)
+        self.elements_stepped = 0
+        self._main = schedule.main
+        self._progress = progress
+        self._elements = progress and sum(
+            repeats * step.count * (step.slice_costs[0].rounds + 1)
+            for step, repeats in schedule.steps
+            if isinstance(step, Call)
+        )
+        self._outboxes: dict[int, list[Any]] = {peer: [] for peer in host.channels}
+        self._unsent = 0
+        self.breathe_at = perf_counter() + _BREATH_SECONDS
+
+    async def run(self, arguments: Sequence[Register]) -> list[Register]:
+        main = _BlockRun(self, self._main, arguments, ())
+        channels = list(self.host.channels.values())
+        overdue = before = [0] * len(channels)
+        while (results := await main.advance()) is None:
+            self.rounds += 1
+            self._flush()
+            # A party that only sends must not run ahead without bound. It waits for its peers to
+            # take what is two rounds old, which they can do without hearing more from it.
+            for channel, mark in zip(channels, overdue, strict=True):
+                if channel.backlogged:
+                    await channel.drain(mark)
+            overdue, before = before, [channel.sent for channel in channels]
+        if self._progress:
+            self._progress(1.0)
+        return results
+
+    def post(self, step: Step, exchange: Exchange) -> None:
+        size = 0
+        for peer, value in exchange.send:
+            packed = value.pack()
+            self._outboxes[peer].append(packed)
+            size += packed.nbytes
+        self.sent[step.number] += size
+        self._unsent += size
+        if self._unsent >= _SEND_AT_ONCE:
+            self._flush()
+
+    async def breathe(self) -> None:
+        """Let the host's loop run, and with it our own sockets."""
+        await asyncio.sleep(0)
+        self.host.check()
+        if self._progress and self._elements:
+            self._progress(min(self.elements_stepped / self._elements, 1.0))
+        self.breathe_at = perf_counter() + _BREATH_SECONDS
+
+    def _flush(self) -> None:
+        for peer, outbox in self._outboxes.items():
+            if outbox:
+                self.host.channels[peer].send(outbox)
+                outbox.clear()
+        self._unsent = 0
+
+
+class _BlockRun:
+    """Like the other runs here, `advance` does one round, and returns the results at the end."""
+
+    def __init__(
+        self, execution: Execution, block: Block, arguments: Sequence[Register], address: Address
+    ) -> None:
+        self._execution = execution
+        self._block = block
+        self._address = address
+        self._registers = dict(zip(block.parameters, arguments, strict=True))
+        self._running: list[tuple[Step, _CallRun | _LoopRun]] = []
+        self._round = self._started = 0
+
+    async def advance(self) -> list[Register] | None:
+        execution, steps, registers = self._execution, self._block.steps, self._registers
+        running, self._running = self._running, []
+        for step, run in running:
+            await self._advance(step, run)
+        while self._started < len(steps) and (step := steps[self._started]).start == self._round:
+            self._started += 1
+            operands = [registers[register] for register in step.operands]
+            for register in step.frees:
+                del registers[register]
+            if isinstance(step, Local):
+                began = perf_counter()
+                if step.work > _HEAVY:
+                    result = await execution.host.in_thread(lambda: _apply(step, operands))  # noqa: B023
+                else:
+                    result = _apply(step, operands)
+                registers[step.results[0]] = result
+                execution.seconds[step.number] += (now := perf_counter()) - began
+                if now > execution.breathe_at:
+                    await execution.breathe()
+            else:
+                kind: Any = _LoopRun if isinstance(step, Loop) else _CallRun
+                address = (*self._address, step.number)
+                await self._advance(step, kind(execution, step, operands, address))
+        if self._round == self._block.rounds:
+            return [registers[register] for register in self._block.results]
+        self._round += 1
+        return None
+
+    async def _advance(self, step: Step, run: "_CallRun | _LoopRun") -> None:
+        results = await run.advance()
+        if (results is not None) != (self._round == step.start + step.rounds):
+            raise RuntimeError(f"{step.name} does not take the {step.rounds} rounds it declares")
+        if results is None:
+            self._running.append((step, run))
+        else:
+            self._registers.update(zip(step.results, results, strict=True))
+
+
+def _apply(step: Local, operands: list[Register]) -> Register:
+    if None in operands:
+        return None
+    parts = [operand.parts for operand in operands if operand]
+    count = max(map(len, parts), default=1)
+    # A public factor has one part, which meets every part of the other operand.
+    return Share(*[step.function(*[p[i % len(p)] for p in parts]) for i in range(count)])
+
+
+class _CallRun:
+    def __init__(
+        self, execution: Execution, step: Call, operands: list[Register], address: Address
+    ) -> None:
+        self._execution = execution
+        self._step = step
+        self._address = address
+        self._operands = operands
+        self._waiting: list[tuple[Rounds[Register], Exchange, int]] = []
+        self._finished: list[Register] = []
+
+    async def advance(self) -> list[Register] | None:
+        execution, step, began = self._execution, self._step, perf_counter()
+        if not self._waiting:
+            if step.plain and None in self._operands:
+                execution.elements_stepped += step.count
+                return [None] * len(step.results)
+            self._operands = await self._maybe_in_thread(self._flat_operands)
+        channels = execution.host.channels
+        waiting, self._waiting = self._waiting, []
+        for generator, exchange, count in waiting:
+            received = [
+                layout.unpack(await channels[peer].read(layout.nbytes))
+                for peer, layout in exchange.expect
+            ]
+            await self._resume(generator, received, count)
+        while not self._waiting and (done := len(self._finished)) < len(step.slices):
+            for number, part in enumerate(step.slices[done : done + WAVE], done):
+                await self._resume(self._begin(number, part), None, len(part))
+        results = None if self._waiting else await self._maybe_in_thread(self._results)
+        execution.seconds[step.number] += perf_counter() - began
+        return results
+
+    def _begin(self, number: int, part: range) -> Rounds[Register]:
+        host, step, operands = self._execution.host, self._step, self._operands
+        if len(step.slices) > 1:
+            operands = [x and x[part.start : part.stop] for x in operands]
+        ctx = Context(host.me, len(part), step.width, host.streams, (*self._address, number))
+        return step.primitive.run(ctx, *operands, **step.options)
+
+    async def _resume(self, generator: Rounds[Register], received: Any, count: int) -> None:
+        execution, step = self._execution, self._step
+        if step.work > _HEAVY and len(step.slices) == 1:
+            outcome = await execution.host.in_thread(lambda: _send(generator, received))
+        else:
+            outcome = _send(generator, received)
+        if isinstance(outcome, Exchange):
+            execution.post(step, outcome)
+            self._waiting.append((generator, outcome, count))
+        else:
+            self._finished.append(outcome)
+        execution.elements_stepped += count
+        if perf_counter() > execution.breathe_at:
+            await execution.breathe()
+
+    async def _maybe_in_thread(self, work: Callable[[], T]) -> T:
+        return await self._execution.host.in_thread(work) if self._step.count > _HEAVY else work()
+
+    def _flat_operands(self) -> list[Register]:
+        """Give each operand one axis of elements, along which a batch's members follow in turn."""
+        shapes = self._step.shapes
+        arity = len(self._operands) // len(shapes)
+        members = [
+            x and _flatten(x, len(shapes[at // arity])) for at, x in enumerate(self._operands)
+        ]
+        return members if len(shapes) == 1 else [_join(members[i::arity]) for i in range(arity)]
+
+    def _results(self) -> list[Register]:
+        whole, step = _join(self._finished), self._step
+        if len(step.shapes) == 1:
+            return [whole and _reshape(whole, step.shapes[0] + step.item)]
+        ends = pairwise(accumulate(map(prod, step.shapes), initial=0))
+        return [
+            whole and _reshape(whole[start:stop], shape + step.item)
+            for (start, stop), shape in zip(ends, step.shapes, strict=True)
+        ]
+
+
+def _send(generator: Rounds[Register], received: Any) -> Exchange | Register:
+    try:
+        return generator.send(received)
+    except StopIteration as finished:
+        result: Register = finished.value
+        return result
+
+
+def _flatten(x: Words, axes: int) -> Words:
+    shape = x.parts[0].shape
+    return x if axes == 1 else _reshape(x, (prod(shape[:axes]), *shape[axes:]))
+
+
+def _reshape(x: Words, shape: tuple[int, ...]) -> Words:
+    return x if x.parts[0].shape == shape else x.map(lambda part: part.reshape(shape))
+
+
+def _join(pieces: list[Register]) -> Register:
+    if len(pieces) == 1 or pieces[0] is None:
+        return pieces[0]
+    return combine(concatenate, [piece for piece in pieces if piece])
+
+
+class _LoopRun:
+    def __init__(
+        self, execution: Execution, step: Loop, operands: list[Register], address: Address
+    ) -> None:
+        self._execution = execution
+        self._step = step
+        self._address = address
+        end = step.carries + step.sliced
+        self._xs, self._captured = operands[step.carries : end], operands[end:]
+        self._ys: list[Register] = [None] * (len(step.results) - step.carries)
+        self._turn = 0
+        self._body = self._begin(operands[: step.carries])
+
+    async def advance(self) -> list[Register] | None:
+        step = self._step
+        while (results := await self._body.advance()) is not None:
+            self._keep(results[step.carries :])
+            self._turn += 1
+            if self._turn == step.length:
+                return results[: step.carries] + self._ys
+            self._body = self._begin(results[: step.carries])
+            if perf_counter() > self._execution.breathe_at:
+                await self._execution.breathe()
+        return None
+
+    def _begin(self, carries: list[Register]) -> _BlockRun:
+        arguments = carries + [x and x[self._turn] for x in self._xs] + self._captured
+        return _BlockRun(self._execution, self._step.body, arguments, (*self._address, self._turn))
+
+    def _keep(self, ys: list[Register]) -> None:
+        def room(row: RingArray) -> RingArray:
+            return RingArray(np.empty((self._step.length, *row.shape), row.data.dtype), row.width)
+
+        for at, y in enumerate(ys):
+            if y is not None:
+                stacked = self._ys[at] = self._ys[at] or y.map(room)
+                for whole, row in zip(stacked.parts, y.parts, strict=True):
+                    whole.data[self._turn] = row.data

@@ -1,0 +1,69 @@
+"""A whole cluster in this process: real sockets on 127.0.0.1, and throwaway certificates."""
+
+import asyncio
+import socket
+import tempfile
+from collections.abc import AsyncIterator, Iterable
+from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager
+from typing import Any
+
+from engine.config.cluster import Cluster, name_fault
+from engine.config.settings import Settings
+from engine.errors import ConfigError
+from engine.net.address import Address, Member
+from engine.net.identity import read_certificate, write_identity
+from engine.runtime.party import Party, open_party
+
+
+@asynccontextmanager
+async def loopback(names: Iterable[str], **settings: Any) -> AsyncIterator[dict[str, Party]]:
+    """Connect a party for each name, over mutual TLS. Keywords are settings."""
+    names = _checked(names)
+    resolved = Settings.resolve(settings, len(names))
+    with ExitStack() as stack:
+        directory = stack.enter_context(tempfile.TemporaryDirectory(prefix="hushring-"))
+        sockets = {n: stack.enter_context(socket.create_server(("127.0.0.1", 0))) for n in names}
+        identities = {name: write_identity(name, directory) for name in names}
+        members = tuple(
+            Member(
+                name, Address(*sockets[name].getsockname()), (read_certificate(own.certificate),)
+            )
+            for name, own in identities.items()
+        )
+        cluster = Cluster(members, None, resolved)
+        opening = [open_party(cluster, n, identities[n], listen=sockets[n]) for n in names]
+        async with _all_at_once(opening) as parties:
+            yield dict(zip(names, parties, strict=True))
+
+
+def _checked(names: Iterable[str]) -> list[str]:
+    if isinstance(names, str):
+        raise ConfigError(f"Pass the parties as a list of names, not as the text {names!r}.")
+    names = list(names)
+    for name in names:
+        if fault := name_fault(name):
+            raise ConfigError(fault)
+        if names.count(name) > 1:
+            raise ConfigError(f"The party {name!r} is listed twice.")
+    return names
+
+
+@asynccontextmanager
+async def _all_at_once(
+    managers: list[AbstractAsyncContextManager[Any]],
+) -> AsyncIterator[list[Any]]:
+    """Enter and leave contexts that wait for each other."""
+    entering = [asyncio.ensure_future(manager.__aenter__()) for manager in managers]
+    try:
+        yield await asyncio.gather(*entering)
+    finally:
+        for task in entering:
+            task.cancel()
+        outcomes = await asyncio.gather(*entering, return_exceptions=True)
+        await asyncio.gather(
+            *(
+                manager.__aexit__(None, None, None)
+                for manager, outcome in zip(managers, outcomes, strict=True)
+                if not isinstance(outcome, BaseException)
+            )
+        )

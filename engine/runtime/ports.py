@@ -1,0 +1,200 @@
+"""Between users' arrays and registers: check and encode the inputs, and decode the outputs."""
+
+from dataclasses import dataclass, field
+from hashlib import sha256
+from typing import Any
+
+import numpy as np
+
+from engine.compiler.compile import Target, declared_ranges
+from engine.compiler.interval import Format
+from engine.compiler.schedule import Port, Schedule
+from engine.errors import InputError, MismatchError, RangeError
+from engine.graph.dtypes import Array
+from engine.graph.inputs import PUBLIC, SHARED
+from engine.graph.ir import DType, Line
+from engine.graph.program import InputSlot, OutputSlot, Program
+from engine.protocols.share import Share, Words
+from engine.ring.array import RingArray, RingLayout
+from engine.ring.encoding import decode, encode, to_int64
+from engine.runtime.secret import Secret
+
+Shares = dict[str, Words]
+"""Of a "value", and of its "fault" and "nan" marks where it has them."""
+
+_DESCRIBED = 50
+"""So many inputs and outputs are spelt out in the terms. The plan's digest covers them all."""
+
+
+@dataclass
+class Inputs:
+    """What one party brings to a job."""
+
+    shares: dict[int, Shares] = field(default_factory=dict)
+    terms: dict[str, str] = field(default_factory=dict)
+    """What the others must have alike: the public inputs' digests and the Secrets' ids."""
+    unproved: set[int] = field(default_factory=set)
+
+    def registers(self, schedule: Schedule) -> list[Words | None]:
+        """The main block's arguments. This object keeps no reference, so they can be freed."""
+        registers: list[Words | None] = []
+        for at, port in enumerate(schedule.inputs):
+            shares = self.shares.pop(at, None)
+            registers += [shares and (shares.get(n) or _unmarked(shares)) for n in _names(port)]  # type: ignore[misc]
+        return registers
+
+
+def describe(program: Program) -> dict[str, str]:
+    """Terms that say what differs, where two plans' digests would only say that they do."""
+    terms = {}
+    for name, spec in program.inputs[:_DESCRIBED]:
+        limits = f" in {list(spec.range)[:4]}" if spec.range else ""
+        terms[f"input {name}"] = f"{spec.dtype} of shape {spec.shape}{limits} from {spec.owner}"
+    for name, receivers, kind in program.outputs[:_DESCRIBED]:
+        terms[f"output {name}"] = f"{kind.dtype} of shape {kind.shape} for {', '.join(receivers)}"
+    return terms | {"the plan": program.digest}
+
+
+def take_inputs(program: Program, given: dict[int, Any], target: Target, me: str) -> Inputs:
+    inputs = Inputs()
+    for at, value in given.items():
+        slot = program.inputs[at]
+        if slot.spec.owner == SHARED:
+            inputs.shares[at] = _take_secret(slot, value, target, me)
+            inputs.terms[f"the Secret for {slot.name}"] = value.id
+            if not all(value._range <= r for r in declared_ranges(target.format, slot.spec)):
+                inputs.unproved.add(at)
+            continue
+        shares = inputs.shares[at] = _encode(slot, value, target.format)
+        if slot.spec.owner == PUBLIC:
+            digest = sha256(b"".join(share.only.pack().tobytes() for share in shares.values()))
+            inputs.terms[f"the public input {slot.name}"] = f"digest {digest.hexdigest()}"
+    return inputs
+
+
+def secret_settings(target: Target) -> dict[str, Any]:
+    return {
+        "protocol": target.protocol,
+        "ring": target.format.ring,
+        "fraction_bits": target.format.fraction_bits,
+        "checks": target.checks,
+    }
+
+
+def give_outputs(
+    program: Program,
+    schedule: Schedule,
+    registers: list[Words | None],
+    target: Target,
+    me: str,
+    job_id: bytes,
+) -> Any:
+    leaves: list[Any] = []
+    unread = iter(registers)
+    for at, (slot, port) in enumerate(zip(program.outputs, schedule.outputs, strict=True)):
+        shares = {name: share for name in _names(port) if (share := next(unread))}
+        if slot.receivers == (SHARED,):
+            id = sha256(job_id + at.to_bytes(8, "big")).hexdigest()[:32]
+            settings = secret_settings(target)
+            leaves.append(Secret(id, me, target.parties, settings, slot.type, port.range, shares))
+        elif me in slot.receivers:
+            if "fault" in shares:
+                _raise_faults(slot, shares["fault"].only, target, schedule.culprits)
+            leaves.append(decode_output(slot.type.dtype, port.scale, shares)[()])
+        else:
+            leaves.append(None)
+    return program.assemble(leaves)
+
+
+def decode_output(dtype: DType, scale: int, shares: Shares) -> Array:
+    ring = shares["value"].only
+    if dtype is DType.BOOLEAN:
+        return _bits(ring)
+    if dtype is DType.INTEGER:
+        return np.array(to_int64(ring), order="C")
+    reals = decode(ring, scale)
+    return np.where(_bits(shares["nan"].only), np.nan, reals) if "nan" in shares else reals
+
+
+def _names(port: Port) -> list[str]:
+    return [name for name in ("value", "fault", "nan") if getattr(port, name) is not None]
+
+
+def _unmarked(shares: Shares) -> Words:
+    return shares["value"].map(lambda part: RingLayout(1, part.shape).zeros())
+
+
+def _bits(ring: RingArray) -> Array:
+    return np.array(ring.data & 1, bool, order="C")
+
+
+def _encode(slot: InputSlot, value: Any, format: Format) -> Shares:
+    name, spec = slot
+    if isinstance(value, Secret):
+        raise InputError(f"Input {name} is given a Secret. Declare its owner as engine.SHARED.")
+    array, shares = spec.accept(value, name), {}
+    if spec.dtype is DType.BOOLEAN:
+        return {"value": Share(RingArray.from_ints(array, 1))}
+    if spec.missing:
+        missing = np.isnan(array)
+        shares["nan"] = Share(RingArray.from_ints(missing, 1))
+        array = np.where(missing, 0.0, array)
+    real = spec.dtype is DType.REAL
+    bits = format.whole_bits if real else 62
+    # A real this near to the limit would be rounded onto it.
+    limit = min(2.0**bits - 2.0 ** (-format.fraction_bits - 1), 2.0**bits) if real else 1 << bits
+    if array.size and (array.max() >= limit or array.min() <= -limit):
+        position = np.argwhere((array >= limit) | (array <= -limit))[0].tolist() or ""
+        advice = " Use ring 128, fewer fraction bits, or other units." if real else ""
+        raise InputError(
+            f"Input {name}{position} is too large: {spec.dtype} values are in range below "
+            f"{2.0**bits:.2g} with these settings.{advice}"
+        )
+    if real:
+        return {"value": Share(encode(array, format.fraction_bits, format.ring)), **shares}
+    return {"value": Share(RingArray.from_ints(array, format.ring))}
+
+
+def _take_secret(slot: InputSlot, secret: Any, target: Target, me: str) -> Shares:
+    name, spec = slot
+    if not isinstance(secret, Secret):
+        raise InputError(f"Input {name} is shared, so it takes a Secret from an earlier run.")
+    if secret.party != me:
+        raise InputError(f"The Secret for {name} is {secret.party}'s part, and this is {me}.")
+    if secret._type != spec.type:
+        raise InputError(
+            f"The Secret for {name} is {secret._type.dtype} of shape {secret.shape}, not the "
+            f"declared {spec.dtype} of shape {spec.shape}."
+        )
+    made = {"parties": secret.roster, **secret.settings}
+    for what, now in {"parties": target.parties, **secret_settings(target)}.items():
+        if made[what] != now:
+            raise MismatchError(
+                f"{me}'s Secret for {name} was made with {what} {made[what]}, and this run has "
+                f"{now}. No share has moved."
+            )
+    if "nan" in secret.marks and not (spec.missing or target.checks or target.protocol == "clear"):
+        raise InputError(f"The Secret for {name} may hold NaN. Declare it with missing=True.")
+    return secret._shares
+
+
+def _raise_faults(
+    slot: OutputSlot, fault: RingArray, target: Target, culprits: tuple[Line, ...]
+) -> None:
+    marked = _bits(fault) if fault.width == 1 else fault.data != 0
+    if not marked.any():
+        return
+    first = np.argwhere(marked)[0].tolist()
+    which = f" in {marked.sum()} of {marked.size} elements, first at {first}" if first else ""
+    if culprits:
+        origin = f"It began at {culprits[(1 << 64) - int(fault.data.max()) - 1]}."
+    else:
+        origin = "To find the line, run the plan on sample data with protocol `clear`."
+    format = target.format
+    wider = "use ring 128 or " if format.ring == 64 else "use "
+    raise RangeError(
+        f"Output {slot.name} is faulty{which}: a value overflowed, was divided by zero or left "
+        f"its domain. Reals are in range below {2.0**format.whole_bits:.2g}, and integers below "
+        f"2^62. Scale the inputs down, {wider}fewer fraction bits, or guard the operation with "
+        f"np.where. {origin}"
+    )

@@ -1,0 +1,155 @@
+"""A result that stays shared, and the file in which a party keeps its part.
+
+The file is safetensors: one byte tensor for each part of the value and of its marks, packed as on
+the wire, and one JSON text with the format's version, the public facts and a checksum.
+"""
+
+import json
+import os
+import tempfile
+from dataclasses import dataclass
+from hashlib import sha256
+from math import prod
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from engine.compiler.interval import Format, Interval
+from engine.errors import InputError
+from engine.graph.dtypes import NUMPY
+from engine.graph.ir import DType, Shape, TensorType
+from engine.graph.operations import check_shape
+from engine.protocols.registry import PROTOCOLS
+from engine.protocols.share import Share, Words
+from engine.ring.array import RingLayout
+
+FORMAT_VERSION = 1
+_METADATA = "hushring secret"
+_MARKS = ("fault", "nan")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Secret:
+    """One party's part of a shared array. Alone, it says nothing of the values."""
+
+    id: str
+    """Public, and the same in every party's part."""
+    party: str
+    roster: tuple[str, ...]
+    settings: dict[str, Any]
+    """The protocol, ring, fraction_bits and checks of the run that made it."""
+    _type: TensorType
+    _range: Interval
+    _shares: dict[str, Words]
+    """Of "value", and of each kind of mark that it may carry."""
+
+    @property
+    def shape(self) -> Shape:
+        return self._type.shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(NUMPY[self._type.dtype])
+
+    @property
+    def range(self) -> tuple[float, float]:
+        """What the plan that made it shows of its values."""
+        scale = Format(self.settings["ring"], self.settings["fraction_bits"]).scale(
+            self._type.dtype
+        )
+        low, high = self._range.low, self._range.high
+        return (low / 2**scale, high / 2**scale) if scale else (low, high)
+
+    @property
+    def marks(self) -> tuple[str, ...]:
+        """The kinds of mark that its elements may carry, of "fault" and "nan"."""
+        return tuple(mark for mark in _MARKS if mark in self._shares)
+
+    def __repr__(self) -> str:
+        return f"<Secret {self.id[:12]}: {self._type.dtype} {self.shape}, {self.party}'s part>"
+
+    def __array__(self, *_: Any, **__: Any) -> Any:
+        raise InputError("A Secret is one party's part of an array. Open it with party.reveal.")
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write this part to a file that only its owner can read, replacing it atomically."""
+        from safetensors.numpy import save
+
+        tensors = {
+            f"{name}.{number}": part.pack()
+            for name, share in self._shares.items()
+            for number, part in enumerate(share.parts)
+        }
+        facts = {
+            "version": FORMAT_VERSION,
+            "id": self.id,
+            "party": self.party,
+            "roster": self.roster,
+            "settings": self.settings,
+            "shape": self.shape,
+            "dtype": self._type.dtype,
+            "range": [self._range.low, self._range.high],
+            "marks": self.marks,
+        }
+        text = json.dumps({**facts, "checksum": _checksum(facts, tensors)})
+        try:
+            _write_privately(Path(path), save(tensors, {_METADATA: text}))
+        except OSError as error:
+            raise InputError(f"Cannot write the Secret to {path}: {error.strerror}.") from None
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        from safetensors import SafetensorError, safe_open
+
+        try:
+            Path(path).open("rb").close()  # safetensors' own errors do not give the cause
+            with safe_open(os.fspath(path), "numpy") as file:
+                facts = json.loads((file.metadata() or {})[_METADATA])
+                if facts["version"] > FORMAT_VERSION:
+                    raise InputError(f"{path} was saved by a later release. Upgrade to read it.")
+                tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            if facts.pop("checksum") != _checksum(facts, tensors):
+                raise ValueError
+            return cls._from_file(facts, tensors)
+        except OSError as error:
+            raise InputError(f"Cannot read the Secret {path}: {error.strerror or error}.") from None
+        except (SafetensorError, ValueError, KeyError, TypeError, AttributeError, RecursionError):
+            raise InputError(f"{path} is no saved Secret, or it is damaged.") from None
+
+    @classmethod
+    def _from_file(cls, facts: dict[str, Any], tensors: dict[str, Any]) -> Self:
+        kind = TensorType(tuple(facts["shape"]), DType(facts["dtype"]))
+        check_shape(kind.shape)
+        settings = {
+            n: facts["settings"][n] for n in ("protocol", "ring", "fraction_bits", "checks")
+        }
+        widths = {"value": 1 if kind.dtype is DType.BOOLEAN else settings["ring"]}
+        widths |= {mark: 1 for mark in _MARKS if mark in facts["marks"]}
+        shares = {}
+        for name, width in widths.items():
+            parts = [tensors[f"{name}.{n}"] for n in range(PROTOCOLS[settings["protocol"]].parts)]
+            if any(8 * part.nbytes < prod(kind.shape) * width for part in parts):
+                raise ValueError
+            shares[name] = Share(*map(RingLayout(width, kind.shape).unpack, parts))
+        id, party, roster = str(facts["id"]), str(facts["party"]), tuple(map(str, facts["roster"]))
+        return cls(id, party, roster, settings, kind, Interval(*map(int, facts["range"])), shares)
+
+
+def _checksum(facts: dict[str, Any], tensors: dict[str, Any]) -> str:
+    digest = sha256(json.dumps(facts, sort_keys=True).encode())
+    for name in sorted(tensors):
+        digest.update(tensors[name])
+    return digest.hexdigest()
+
+
+def _write_privately(path: Path, content: bytes) -> None:
+    descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")  # mode 0600
+    try:
+        with open(descriptor, "wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(descriptor)
+        os.replace(temporary, path)
+    finally:
+        Path(temporary).unlink(missing_ok=True)
