@@ -57,7 +57,7 @@ class Builder:
     # Steps that send nothing.
 
     def constant(self, value: RingArray) -> Wire:
-        key = (value.shape, value.width, sha256(value.pack()).digest())
+        key = (value.shape, value.width, sha256(value.pack().data).digest())
         return self.local("constant", lambda: value, [], key, value.shape, value.width)
 
     def integer(self, value: int, width: int) -> Wire:
@@ -218,7 +218,7 @@ class Builder:
         item: Shape = (),
         **options: Any,
     ) -> Wire:
-        """The primitive of this name: the protocol's, or `clear`'s if someone holds the operands."""
+        """The protocol's primitive of this name, or `clear`'s if someone holds the operands."""
         holder = joint_holder(*(wire.holder for wire in operands))
         plain = holder != NOBODY
         circuits, protocol = self._circuits[plain], CLEAR if plain else self.protocol

@@ -34,7 +34,12 @@ def logic(gate: Callable[..., Wire]) -> Callable[..., Number]:
     return lambda guards, node, *operands: boolean(gate(*(x.wire for x in operands)))
 
 
-LOGIC = {"and": operator.and_, "or": operator.or_, "xor": operator.add, "not": operator.invert}
+LOGIC: dict[str, Callable[..., Wire]] = {
+    "and": operator.and_,
+    "or": operator.or_,
+    "xor": operator.add,
+    "not": operator.invert,
+}
 
 
 def where(guards: Guards, node: Node, condition: Number, x: Number, y: Number) -> Number:

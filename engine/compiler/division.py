@@ -9,6 +9,7 @@ The error is at most 2 last places, or 2^-26 of the result in ring 64 and 2^-54 
 
 from fractions import Fraction
 from functools import reduce
+from itertools import pairwise
 from operator import mul
 
 import numpy as np
@@ -83,7 +84,7 @@ def look_up(guards: Guards, x: Number, tables: list[list[int]]) -> tuple[Wire, l
     found = guards.builder.measure(x.wire, x.range.width, sum(digits, ()))
     ends = np.cumsum([1, *map(len, digits)]).tolist()
     axis = len(x.shape)
-    return found.along(axis, 0), [found.along(axis, slice(*e)) for e in zip(ends, ends[1:])]  # noqa: B905, RUF007
+    return found.along(axis, 0), [found.along(axis, slice(*e)) for e in pairwise(ends)]
 
 
 def power_of_two(guards: Guards, digits: Wire) -> Wire:

@@ -81,6 +81,6 @@ def tournament(
     def winner(left: list[Wire], right: list[Wire]) -> list[Wire]:
         a, b = x.holding(left[0], x.range), x.holding(right[0], x.range)
         take_right = is_less(guards, a, b) if largest else is_less(guards, b, a)
-        return [guards.builder.where(take_right, r, l) for l, r in zip(left, right, strict=True)]  # noqa: E741
+        return [guards.builder.where(take_right, *pair) for pair in zip(right, left, strict=True)]
 
     return fold([x.wire, *payload], axis, winner)

@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import prod
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,6 +29,7 @@ def joint_holder(*holders: int) -> int:
     return private.pop() if private else EVERYONE
 
 
+@final
 @dataclass(frozen=True, eq=False, slots=True)
 class Wire:
     builder: "Builder"

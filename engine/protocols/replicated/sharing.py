@@ -60,9 +60,9 @@ def multiply(ctx: Context, x: Words, y: Words, form: Bilinear, holders: Any) -> 
 
 def mask(ctx: Context, z: V, name: str) -> V:
     """Add our part of a fresh sharing of zero. Each peer lacks one of the two keys behind it."""
-    masked: V = z + ctx.pair(preceding(ctx), name, z.layout)
-    masked -= ctx.pair(following(ctx), name, z.layout)
-    return masked
+    first: V = ctx.pair(preceding(ctx), name, z.layout)
+    second: V = ctx.pair(following(ctx), name, z.layout)
+    return z + first - second
 
 
 def _pass_on(ctx: Context, z: V, name: str) -> Rounds[Share[V]]:
