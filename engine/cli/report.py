@@ -114,7 +114,7 @@ def _cost(scenario: Scenario, profile: Mapping[str, Any], by_scope: bool) -> str
         rows.append((phase, _spent(profile[phase])))
         if by_scope:
             rows += [
-                (f"  {name or '(no scope)'}", _spent(scope[phase]))
+                (f"  {name}", _spent(scope[phase]))
                 for name, scope in profile["scopes"].items()
                 if scope[phase]["bytes"] or phase == "online"
             ]

@@ -26,25 +26,29 @@ def session() -> Iterator[None]:
     logging.getLogger().addHandler(_Log())
     logging.getLogger("engine").setLevel(logging.INFO)
     logging.captureWarnings(True)
+    cause: int = signal.SIGINT
+
+    def as_ctrl_c(number: int, _frame: object) -> None:
+        """Ctrl-C cancels the event loop's work, and removes children, keys and unfinished files."""
+        nonlocal cause
+        cause = number
+        signal.raise_signal(signal.SIGINT)
+
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts without it.
     for number in signal.SIGTERM, signal.SIGHUP:
         if signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, _interrupt)
+            signal.signal(number, as_ctrl_c)
     try:
         with redirect_stdout(sys.stderr):
             yield
-    except KeyboardInterrupt as interrupt:
-        _end("Interrupted.", 128 + next(iter(interrupt.args), signal.SIGINT))
+    except KeyboardInterrupt:
+        _end("Interrupted.", 128 + cause)
     except (ConfigError, InputError, TraceError) as error:
         _end(f"Error: {error}", 2)
     except Error as error:
         _end(f"Error: {error}", 1)
     except MemoryError:
         _end("Error: Out of memory.", 1)
-
-
-def _interrupt(number: int, _frame: object) -> NoReturn:
-    """Unwind the stack as Ctrl-C does, which removes children, keys and unfinished files."""
-    raise KeyboardInterrupt(number)
 
 
 def _end(message: str, status: int) -> NoReturn:
