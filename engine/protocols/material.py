@@ -1,15 +1,123 @@
-"""Correlated randomness that a primitive consumes, counted by kind."""
+"""Correlated randomness for two parties, made before there is any data and used once.
 
-from collections.abc import Mapping
-from typing import NamedTuple
+Material is counted in *items* of a `Kind`. A party's material is a tuple of arrays, with the items
+along the first axis of a ring array and along the bits of bit planes.
 
-from engine.protocols.share import Value
+| name | party | holds | such that |
+|---|---|---|---|
+| ot | `sides[0]`, the sender | m0, m1 | |
+| | the other | c, m | m = m_c |
+| triple | i | a_i if i is in `sides`, b_i if the other is, and c_i | c_0 + c_1 is the sum of a_i b_j over i in `sides`, for j the other party |
+| and | i | a_i, b_i, c_i, as bit planes, b and c `width` of them | c = a AND b, on the shared values |
+| choice | 0 | RADIX pads of `width` bits | |
+| | 1 | a digit s, and a pad | it is pad number s |
+
+Stores keep material by kind, so a kind's meaning never changes.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from engine.protocols.bilinear import Bilinear
+from engine.protocols.digits import DIGIT_BITS, RADIX, one_hot, parity
+from engine.protocols.share import Layout
+from engine.ring.array import RingArray, RingLayout, concatenate
+from engine.ring.planes import BitPlanes, PlaneLayout
+
+Material = tuple[Any, ...]
+"""Ring arrays or bit planes."""
+
+OT, TRIPLE, AND, CHOICE = "ot", "triple", "and", "choice"
 
 
 class Kind(NamedTuple):
     name: str
     width: int
+    sides: tuple[int, ...] = ()
+    dims: tuple[int, ...] = ()
+    """Those of `Bilinear`, for a triple."""
+
+    def __str__(self) -> str:
+        if self.name == OT:
+            return f"{self.width}-bit OT from party {self.sides[0] + 1}"
+        if self.name == AND:
+            return "AND triple" if self.width == 1 else f"AND triple with {self.width} outputs"
+        if self.name == CHOICE:
+            return f"{self.width}-bit 1-of-{RADIX} OT"
+        shape = f"{'x'.join(map(str, self.dims))} matrix " if self.dims else ""
+        half = f", left operand at party {self.sides[0] + 1}" if len(self.sides) == 1 else ""
+        return f"{self.width}-bit {shape}triple{half}"
+
+    @property
+    def granule(self) -> int:
+        """Counts are multiples of this, so that bit planes are cut between bytes."""
+        return 8 if self.name in (AND, CHOICE) else 1
+
+    @property
+    def completed_by(self) -> int:
+        """The party whose last array follows from all the others, which are uniform."""
+        return 1 - self.sides[0] if self.name == OT else 1
+
+    def layouts(self, party: int, count: int) -> tuple[Layout, ...]:
+        if self.name == OT:
+            pad = RingLayout(self.width, (count,))
+            return (pad, pad) if party in self.sides else (RingLayout(1, (count,)), pad)
+        if self.name == TRIPLE:
+            a, b, c = Bilinear(self.dims).layouts(count, self.width)
+            return (a,) * (party in self.sides) + (b,) * (1 - party in self.sides) + (c,)
+        shapes: Sequence[tuple[int, ...]] = [(1,), (self.width,), (self.width,)]
+        if self.name == CHOICE:
+            shapes = [(DIGIT_BITS,), (self.width,)] if party else [(RADIX, self.width)]
+        return tuple(PlaneLayout(shape, count) for shape in shapes)
+
+    def nbytes(self, party: int, count: int) -> int:
+        return sum(layout.nbytes for layout in self.layouts(party, count))
+
+    def completion(self, first: Material, second: Material) -> Any:
+        """The last array of `completed_by`, from the two parties' others."""
+        if self.name == OT:
+            (m0, m1), (c, *_) = (first, second) if self.sides == (0,) else (second, first)
+            return m0 + c.resize(self.width) * (m1 - m0)
+        if self.name == AND:
+            return ((first[0] ^ second[0]) & (first[1] ^ second[1])) ^ first[2]
+        if self.name == CHOICE:
+            return parity(one_hot(second[0])[:, None] & first[0])
+        held, apply = (first, second), Bilinear(self.dims).apply
+        terms = [apply(held[i][0], held[1 - i][len(self.sides) - 1]) for i in self.sides]
+        return sum(terms[1:], terms[0]) - first[-1]
 
 
-Material = tuple[Value, ...]
 Bill = Mapping[Kind, int]
+
+
+def count_of(material: Material) -> int:
+    first = material[0]
+    return int(first.count if isinstance(first, BitPlanes) else first.shape[0])
+
+
+def cut(material: Material, start: int, stop: int) -> Material:
+    return tuple(
+        BitPlanes(x.data[..., start // 8 : stop // 8], stop - start)
+        if isinstance(x, BitPlanes)
+        else x[start:stop]
+        for x in material
+    )
+
+
+def join(pieces: Sequence[Material]) -> Material:
+    if len(pieces) == 1:
+        return pieces[0]
+    count = sum(map(count_of, pieces))
+    return tuple(
+        concatenate(arrays)
+        if isinstance(arrays[0], RingArray)
+        else BitPlanes(np.concatenate([x.data for x in arrays], axis=-1), count)
+        for arrays in zip(*pieces, strict=True)
+    )
+
+
+def padded(count: int) -> int:
+    """The items that one plane of `count` bits uses."""
+    return -(-count // 8) * 8

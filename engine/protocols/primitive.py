@@ -6,14 +6,15 @@ in a round. Parties are numbered in the order of their names.
 """
 
 from collections import Counter
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from engine.protocols.material import Bill
+from engine.protocols.material import Bill, Kind, Material, cut, padded
 from engine.protocols.randomness import Address, Stream, Streams
 from engine.protocols.share import Layout, Value
 from engine.ring.array import RingLayout
+from engine.ring.planes import BitPlanes
 
 T = TypeVar("T")
 
@@ -27,6 +28,15 @@ class Exchange(NamedTuple):
 
 Rounds = Generator[Exchange, list[Any], T]
 IDLE = Exchange()
+
+
+def resume(generator: Rounds[T], received: list[Any] | None) -> Exchange | T:
+    """The generator's next round, or its result."""
+    try:
+        return generator.send(received)
+    except StopIteration as finished:
+        result: T = finished.value
+        return result
 
 
 def together(*branches: Rounds[Any]) -> Rounds[list[Any]]:
@@ -50,17 +60,27 @@ def together(*branches: Rounds[Any]) -> Rounds[list[Any]]:
 
 
 class Context:
-    """One execution of a primitive at one party: who we are, the size, and the masks."""
+    """One execution of a primitive at one party: who we are, the size, masks and material."""
 
-    __slots__ = ("_address", "_drawn", "_streams", "count", "me", "width")
+    __slots__ = ("_address", "_drawn", "_material", "_streams", "_used", "count", "me", "width")
 
-    def __init__(self, me: int, count: int, width: int, streams: Streams, address: Address) -> None:
+    def __init__(
+        self,
+        me: int,
+        count: int,
+        width: int,
+        streams: Streams,
+        address: Address,
+        material: Mapping[Kind, Material] | None = None,
+    ) -> None:
         self.me = me
         self.count = count
         self.width = width
         self._streams = streams
         self._address = address
         self._drawn: set[tuple[Stream, str]] = set()
+        self._material = material or {}
+        self._used: dict[Kind, int] = {}
 
     @property
     def layout(self) -> RingLayout:
@@ -79,6 +99,25 @@ class Context:
 
     def common(self, name: str, layout: Layout) -> Any:
         return self._draw(self._streams.common, name, layout)
+
+    def take(self, kind: Kind, count: int) -> Material:
+        """The next items of what the primitive's cost declares. None is handed out twice."""
+        if not count:
+            return tuple(layout.zeros() for layout in kind.layouts(self.me, 0))
+        start = self._used.get(kind, 0)
+        self._used[kind] = start + count
+        material = cut(self._material[kind], start, start + count)
+        if material[0].layout != kind.layouts(self.me, count)[0]:
+            raise RuntimeError(f"a primitive takes more of {kind} than it declares")
+        return material
+
+    def take_planes(self, kind: Kind, planes: int) -> Material:
+        """An item for each element of so many bit planes, which become each array's last axis."""
+        row = padded(self.count) // 8
+        return tuple(
+            BitPlanes(x.data.reshape(*x.shape, planes, row), self.count)
+            for x in self.take(kind, planes * padded(self.count))
+        )
 
     def _draw(self, stream: Stream, name: str, layout: Layout) -> Value:
         if (stream, name) in self._drawn:

@@ -1,0 +1,26 @@
+"""`2pc` and `2pc-dealer`: additive sharing between two parties, either of which may be curious.
+
+x = x0 + x1, and party i holds x_i. Whatever a party sends is masked by preprocessed material that
+the other has never seen; see `engine.protocols.material`. The two protocols share this online
+phase, and differ in where the material comes from.
+"""
+
+from engine.protocols.additive import bits, products, sharing, transfer
+from engine.protocols.protocol import Protocol
+
+ADDITIVE = Protocol(
+    parts=1,
+    public=sharing.public,
+    input=sharing.share_input,
+    open=sharing.open_to,
+    multiply=products.multiply,
+    reshare=products.reshare,
+    conjoin=products.conjoin,
+    truncate=transfer.truncate,
+    truncate_product=transfer.truncate,
+    lift=transfer.lift,
+    select=transfer.select,
+    addends=bits.addends,
+    leaves=bits.leaves,
+    multiplies_private=True,
+)

@@ -1,0 +1,69 @@
+"""One party's bit times the other's value, by oblivious transfer, and what is built on that.
+
+The sender has a random OT's (m0, m1), and the chooser has c and m_c. The chooser sends its bit
+XOR c. The sender sends its value minus (m1 - m0), of which the chooser knows only one term. So
+neither learns anything, and it takes one round.
+"""
+
+from engine.protocols.additive.sharing import other
+from engine.protocols.material import OT, Kind
+from engine.protocols.primitive import Context, Cost, Exchange, Rounds, costs, flight, together
+from engine.protocols.share import Share, Words
+from engine.protocols.wrapping import split_offset, weigh
+from engine.ring.array import RingArray, RingLayout
+
+
+def _cost(count: int, width: int, senders: tuple[int, ...] = (0,)) -> Cost:
+    material = {Kind(OT, width, (sender,)): count for sender in senders}
+    return flight(*[count, count * width] * len(senders), material=material)
+
+
+def _offer(ctx: Context, value: RingArray) -> Rounds[RingArray]:
+    """The sender's share of bit * value."""
+    m0, m1 = ctx.take(Kind(OT, value.width, (ctx.me,)), ctx.count)
+    (flipped,) = yield Exchange(
+        [(other(ctx), value - (m1 - m0))], [(other(ctx), RingLayout(1, value.shape))]
+    )
+    share: RingArray = flipped.resize(value.width) * (m1 + m0) - m0
+    return share
+
+
+def _choose(ctx: Context, bit: RingArray, width: int) -> Rounds[RingArray]:
+    """The chooser's share of bit * value."""
+    c, m_c = ctx.take(Kind(OT, width, (other(ctx),)), ctx.count)
+    flipped = bit + c
+    (masked,) = yield Exchange(
+        [(other(ctx), flipped)], [(other(ctx), RingLayout(width, bit.shape))]
+    )
+    share: RingArray = bit.resize(width) * masked + m_c - flipped.resize(width) * (m_c << 1)
+    return share
+
+
+@costs(lambda count, width, shift: _cost(count, shift))
+def truncate(ctx: Context, x: Words, shift: int) -> Rounds[Words]:
+    """The shares are the addends of `engine.protocols.wrapping`: c at party 0, and u at party 1."""
+    if ctx.me == 0:
+        high, top_clear = split_offset(x.only, shift)
+        wrap = yield from _offer(ctx, top_clear)
+    else:
+        high = x.only >> shift
+        wrap = yield from _choose(ctx, x.only.bit(ctx.width - 1), shift)
+    return Share(high - weigh(wrap, ctx.width))
+
+
+@costs(_cost)
+def lift(ctx: Context, bit: Words) -> Rounds[Words]:
+    """b0 XOR b1 = b0 + b1 (1 - 2 b0)."""
+    if ctx.me == 1:
+        return Share((yield from _choose(ctx, bit.only, ctx.width)))
+    mine = bit.only.resize(ctx.width)
+    return Share(mine + (yield from _offer(ctx, 1 - (mine << 1))))
+
+
+@costs(lambda count, width: _cost(count, width, senders=(0, 1)))
+def select(ctx: Context, bit: Words, x: Words) -> Rounds[Words]:
+    """For each share, (b_i XOR b_j) x_i = b_i x_i + b_j (1 - 2 b_i) x_i."""
+    own = bit.only.resize(ctx.width) * x.only
+    halves = [_offer(ctx, x.only - (own << 1)), _choose(ctx, bit.only, ctx.width)]
+    first, second = yield from together(*(halves if ctx.me == 0 else halves[::-1]))
+    return Share(own + first + second)
