@@ -1,0 +1,191 @@
+"""Run a primitive for all its parties in lock step, without sockets, and keep what each one saw.
+
+Every message goes through `pack` and `unpack`, and every run is held to its declared `Cost`.
+"""
+
+from collections import defaultdict, deque
+from dataclasses import dataclass, field
+from hashlib import blake2b
+from types import SimpleNamespace
+from typing import NamedTuple
+
+from engine.protocols.primitive import Context
+from engine.protocols.randomness import Stream
+from engine.protocols.share import Share
+from engine.ring.array import RingArray
+from engine.ring.planes import from_bits
+from tests.protocols.table import COMMON
+
+
+class Mask(NamedTuple):
+    primitive: str
+    holders: tuple | str
+    name: str
+
+
+@dataclass
+class View:
+    """All that one party has seen. `sent` follows from the rest."""
+
+    given: list = field(default_factory=list)
+    """Its operands, and any material that it was dealt."""
+    masks: list = field(default_factory=list)
+    received: list = field(default_factory=list)
+    sent: list = field(default_factory=list)
+    events: list = field(default_factory=list)
+    """What it drew, sent and received, in order, without the contents."""
+
+
+class Randomness:
+    """Every stream of a run, from one seed. The privacy tests override `draw`."""
+
+    def __init__(self, seed):
+        self._seed = seed
+        self.layouts = {}
+
+    def draw(self, mask, address, layout):
+        self.layouts[mask] = layout
+        key = blake2b(repr((self._seed, mask.holders)).encode(), digest_size=32).digest()
+        return Stream(key).draw(address, mask.name, layout)
+
+
+class _WatchedStream:
+    def __init__(self, randomness, primitive, holders, view):
+        self._randomness, self._view = randomness, view
+        self._primitive, self._holders = primitive, holders
+
+    def draw(self, address, name, layout):
+        mask = Mask(self._primitive, self._holders, name)
+        value = self._randomness.draw(mask, address, layout)
+        self._view.masks.append(value)
+        self._view.events.append(("draw", mask, layout))
+        return value
+
+
+class Parties:
+    """The parties of one protocol. Each `call` is a step, with an address of its own."""
+
+    def __init__(self, entry, randomness, turn=0, execution=0):
+        self.entry = entry
+        self.views = [View() for _ in range(entry.parties)]
+        self._randomness = randomness
+        self._turn = turn
+        self._execution = execution
+        self._step = 0
+
+    def share(self, value, observer=0):
+        """A share for each party. The one part that `observer` lacks makes up the sum."""
+        count, held = self.entry.parties, self.entry.protocol.parts
+        if not self.entry.protocol.hides:
+            return [Share(value)] * count
+        part = Mask("operand", (observer,), "part")
+        parts = [self._randomness.draw(part, self._address(), value.layout) for _ in range(count)]
+        parts[observer - 1] = value - sum(parts, value.layout.zeros()) + parts[observer - 1]
+        shares = [Share(*[parts[(me + i) % count] for i in range(held)]) for me in range(count)]
+        for view, share in zip(self.views, shares, strict=True):
+            view.given += share.parts
+        return shares
+
+    def own(self, value, owner):
+        self.views[owner].given.append(value)
+        return [Share(value) if me == owner else None for me in range(self.entry.parties)]
+
+    def public(self, value):
+        contexts = self._contexts("public", value.shape[0], value.width)
+        return [self.entry.protocol.public(ctx, value) for ctx in contexts]
+
+    def reconstruct(self, shares):
+        """The secret, once every copy of every part is found to agree."""
+        firsts = [share.parts[0] for share in shares]
+        hides = self.entry.protocol.hides
+        for me, share in enumerate(shares):
+            assert len(share.parts) == self.entry.protocol.parts
+            for i, part in enumerate(share.parts):
+                original = firsts[(me + i) % len(shares) if hides else 0]
+                assert part.layout == original.layout
+                assert bytes(part.pack()) == bytes(original.pack())
+        return sum(firsts[1:], firsts[0]) if hides else firsts[0]
+
+    def call(self, name, count, width, *operands, **options):
+        """Each party's result. An operand is a list, by party."""
+        primitive = self.entry.primitive(name)
+        if name == "conjoin":
+            fan, planes = operands[1][0].layout.shape
+            cost, options = primitive.cost(count, planes, fan), {"name": "and"}
+        else:
+            cost = primitive.cost(count, width, **options)
+        running = [
+            primitive.run(ctx, *[operand[ctx.me] for operand in operands], **options)
+            for ctx in self._contexts(name, count, width, cost.material)
+        ]
+        results, size, rounds = self._drive(running)
+        assert (size, rounds) == (cost.bytes, cost.rounds), f"{name} declares another cost"
+        return results
+
+    def _address(self):
+        self._step += 1
+        return self._execution, self._step, self._turn
+
+    def _contexts(self, primitive, count, width, bill=None):
+        assert not bill, "deal the material here, and add it to each party's `View.given`"
+        address = self._address()
+        return [
+            Context(me, count, width, self._streams(primitive, me), address)
+            for me in range(self.entry.parties)
+        ]
+
+    def _streams(self, primitive, me):
+        def stream(holders):
+            return _WatchedStream(self._randomness, primitive, holders, self.views[me])
+
+        peers = set(range(self.entry.parties)) - {me}
+        pairs = {peer: stream(tuple(sorted((me, peer)))) for peer in peers}
+        return SimpleNamespace(private=stream((me,)), common=stream(COMMON), pairs=pairs)
+
+    def _drive(self, running):
+        replies, size, rounds = [None] * len(running), 0, 0
+        while True:
+            exchanges, results = [], []
+            for generator, reply in zip(running, replies, strict=True):
+                try:
+                    exchanges.append(generator.send(reply))
+                except StopIteration as finished:
+                    results.append(finished.value)
+            if results:
+                assert not exchanges, "the parties yield different numbers of times"
+                return results, size, rounds
+            links = defaultdict(deque)
+            for me, exchange in enumerate(exchanges):
+                for peer, value in exchange.send:
+                    assert peer != me
+                    payload = bytes(value.pack())
+                    links[me, peer].append((value.layout, payload))
+                    self.views[me].sent.append(value)
+                    self.views[me].events.append(("send", rounds, peer, len(payload)))
+                    size += len(payload)
+            replies = [self._deliver(links, me, e.expect, rounds) for me, e in enumerate(exchanges)]
+            assert not any(links.values()), "a message was not read in its round"
+            rounds += 1
+
+    def _deliver(self, links, me, expected, when):
+        values = []
+        for peer, layout in expected:
+            sent_as, payload = links[peer, me].popleft()
+            assert (sent_as, len(payload)) == (layout, layout.nbytes)
+            values.append(layout.unpack(payload))
+            self.views[me].events.append(("receive", when, peer, len(payload)))
+        self.views[me].received += values
+        return values
+
+
+def as_planes(shares):
+    """Shared bits of shape (count, ...) as planes of shape (...)."""
+
+    def convert(bits):
+        return from_bits(RingArray(bits.data.transpose(*range(1, bits.data.ndim), 0), 1))
+
+    return [share.map(convert) for share in shares]
+
+
+def flat(shares):
+    return [share.map(lambda part: part.reshape((part.size,))) for share in shares]

@@ -1,0 +1,243 @@
+"""Each primitive against Python's integers. `Parties.call` also holds each run to its cost."""
+
+import random
+from itertools import combinations, product
+
+import numpy as np
+import pytest
+
+from engine.protocols.bilinear import ELEMENTWISE, Bilinear
+from engine.protocols.digits import digit_count
+from engine.ring.array import RingArray
+from tests.protocols.lockstep import Parties, Randomness, as_planes, flat
+from tests.protocols.table import every_protocol
+
+pytestmark = every_protocol
+every_width = pytest.mark.parametrize("width", [2, 3, 5, 8, 13, 37, 64, 65, 101, 128])
+truncations = pytest.mark.parametrize("primitive", ["truncate", "truncate_product"])
+ring = RingArray.from_ints
+NO_HOLDERS = (None, None)
+
+
+def runs(entry, counts=(0, 1, 8, 43)):
+    for turn, count in product(range(entry.parties + 1), counts):
+        yield Parties(entry, Randomness((turn, count)), turn), count
+
+
+def numbers(count, width, seed=0):
+    """Signed integers: the edges of the ring, and random ones of every length."""
+    rng, half = random.Random(seed + count), 1 << width - 1
+    values = [0, 1, -1, half - 1, -half, 1 - half, half >> 1, -half >> 1] * 2
+    values += [(rng.getrandbits(width) - half) >> rng.randrange(width) for _ in range(count // 2)]
+    values += [rng.getrandbits(width) - half for _ in range(count)]
+    chosen = [(value + half) % (2 * half) - half for value in values[:count]]
+    rng.shuffle(chosen)
+    return np.array(chosen, object)
+
+
+def bits(shape, seed=0):
+    return np.random.default_rng(seed).integers(2, size=shape)
+
+
+def assert_equal(found, expected, width):
+    assert found.layout == (width, expected.shape)
+    assert found.to_ints().tolist() == (expected.astype(object) % (1 << width)).tolist()
+
+
+def multiply(parties, x, y, width, form=ELEMENTWISE):
+    operands = parties.share(ring(x, width)), parties.share(ring(y, width))
+    return flat(parties.call("multiply", len(x), width, *operands, form=form, holders=NO_HOLDERS))
+
+
+def truncate(parties, primitive, x, width, shift):
+    if primitive == "truncate":
+        operand = parties.share(ring(x, width))
+    else:
+        operand = multiply(parties, x, np.ones(len(x), int), width)
+    result = parties.call(primitive, len(x), width, operand, shift=shift)
+    return parties.reconstruct(result).to_ints(signed=True)
+
+
+@every_width
+def test_public(entry, width):
+    for parties, count in runs(entry):
+        x = numbers(count, width)
+        assert_equal(parties.reconstruct(parties.public(ring(x, width))), x, width)
+
+
+@pytest.mark.parametrize("width", [1, 13, 64, 101, 128])
+def test_input(entry, width):
+    for (parties, count), owner in product(runs(entry), range(entry.parties)):
+        x = numbers(count, width)
+        own = parties.own(ring(x, width), owner)
+        shares = parties.call("input", count, width, own, owner=owner, parties=entry.parties)
+        assert_equal(parties.reconstruct(shares), x, width)
+
+
+@pytest.mark.parametrize("width", [1, 13, 64, 101, 128])
+def test_open_reaches_the_receivers_alone(entry, width):
+    everyone = range(entry.parties)
+    groups = [group for size in everyone for group in combinations(everyone, size + 1)]
+    for (parties, count), receivers in product(runs(entry), groups):
+        x = numbers(count, width)
+        shares = parties.share(ring(x, width))
+        for me, opened in enumerate(
+            parties.call("open", count, width, shares, receivers=receivers)
+        ):
+            if me in receivers:
+                assert_equal(opened.only, x, width)
+            else:
+                assert opened is None
+
+
+@every_width
+def test_raw_products_add_up(entry, width):
+    for parties, count in runs(entry):
+        a, b, c, d = (numbers(count, width, seed) for seed in range(4))
+        terms = zip(multiply(parties, a, b, width), multiply(parties, c, d, width), strict=True)
+        total = parties.call("reshare", count, width, [left + right for left, right in terms])
+        assert_equal(parties.reconstruct(total), a * b + c * d, width)
+
+
+@pytest.mark.parametrize("width", [5, 37, 64, 101, 128])
+@pytest.mark.parametrize("dims", [(1, 1, 1), (3, 5, 2)], ids=str)
+def test_matrix_product(entry, width, dims):
+    m, n, p = dims
+    for parties, count in runs(entry, (0, 1, 3)):
+        x = numbers(count * m * n, width).reshape(count, m, n)
+        y = numbers(count * n * p, width, seed=1).reshape(count, n, p)
+        raw = multiply(parties, x, y, width, Bilinear(dims))
+        result = parties.call("reshare", count * m * p, width, raw)
+        assert_equal(parties.reconstruct(result), (x @ y).ravel(), width)
+
+
+@truncations
+@pytest.mark.parametrize(
+    ("width", "shift"),
+    [(37, 9), (64, 1), (64, 18), (64, 62), (101, 65), (128, 8), (128, 32), (128, 64), (128, 126)],
+)
+def test_truncation_gives_a_neighbour_over_its_whole_range(entry, primitive, width, shift):
+    unit, quarter = 1 << shift, 1 << width - 2
+    low, high = -quarter - unit + 1, quarter - unit
+    rng = random.Random(shift)
+    values = [low, high, low + 1, high - 1, -quarter, 0, -1, -unit] * 12
+    values += [rng.randint(low, high) for _ in range(50)]
+    values += [rng.randint(-quarter, high) >> shift << shift for _ in range(50)]
+    for parties, count in runs(entry, (0, 1, len(values) - 1)):
+        x = np.array(values[:count], object)
+        y = truncate(parties, primitive, x, width, shift)
+        assert y.shape == x.shape
+        assert (abs(y * unit - x) < unit).all()  # which makes it exact on multiples of the unit
+
+
+@truncations
+@pytest.mark.parametrize("shift", [1, 2, 3])
+def test_truncation_of_every_value_of_a_small_ring(entry, primitive, shift):
+    unit = 1 << shift
+    x = np.arange(-8 - unit + 1, 8 - unit + 1).repeat(300)
+    for parties, _ in runs(entry, [len(x)]):
+        assert (abs(truncate(parties, primitive, x, 5, shift) * unit - x) < unit).all()
+
+
+@truncations
+@pytest.mark.parametrize(("width", "shift"), [(7, 2), (64, 2), (64, 18), (128, 32)])
+def test_truncation_is_unbiased(entry, primitive, width, shift):
+    """A hiding protocol is unbiased for each value. `clear` is so over an even spread of values."""
+    repeats, unit = 1500, 1 << shift
+    values = np.arange(-4, 4) * (unit // 4)
+    for parties, _ in runs(entry, [repeats]):
+        x = values.repeat(repeats)
+        errors = truncate(parties, primitive, x, width, shift).astype(float) - x / unit
+        means = errors.reshape(len(values), repeats).mean(axis=1)
+        deviation = 0.5 / repeats**0.5
+        assert abs(means.mean()) < 6 * deviation / len(values) ** 0.5
+        if entry.protocol.hides:
+            assert abs(means).max() < 6 * deviation
+
+
+@every_width
+def test_lift(entry, width):
+    for parties, count in runs(entry):
+        bit = bits(count)
+        lifted = parties.call("lift", count, width, parties.share(ring(bit, 1)))
+        assert_equal(parties.reconstruct(lifted), bit, width)
+
+
+@pytest.mark.parametrize("width", [1, 5, 37, 64, 101, 128])
+def test_select(entry, width):
+    for parties, count in runs(entry):
+        bit, x = bits(count), numbers(count, width)
+        operands = parties.share(ring(bit, 1)), parties.share(ring(x, width))
+        selected = parties.call("select", count, width, *operands)
+        assert_equal(parties.reconstruct(selected), bit.astype(object) * x, width)
+
+
+@pytest.mark.parametrize(("fan", "planes"), [(1, 1), (1, 5), (2, 3)])
+def test_conjoin(entry, fan, planes):
+    for parties, count in runs(entry):
+        x, y = bits((count, planes)), bits((count, fan, planes), seed=1)
+        operands = [as_planes(parties.share(ring(value, 1))) for value in (x, y)]
+        z = parties.reconstruct(parties.call("conjoin", count, 1, *operands))
+        assert_equal(z.to_bits(), np.moveaxis(x[:, None] & y, 0, -1), 1)
+
+
+def test_both(entry):
+    for parties, count in runs(entry):
+        x, y = bits(count), bits(count, seed=1)
+        z = parties.call("both", count, 1, parties.share(ring(x, 1)), parties.share(ring(y, 1)))
+        assert_equal(parties.reconstruct(z), x & y, 1)
+
+
+@every_width
+def test_addends(entry, width):
+    for parties, count in runs(entry):
+        x = numbers(count, width)
+        pairs = parties.call("addends", count, width, parties.share(ring(x, width)))
+        u, c = (parties.reconstruct(shares).to_ring() for shares in zip(*pairs, strict=True))
+        assert_equal(u + c, x, width)
+
+
+@every_width
+def test_leaves_ripple_to_the_sign(entry, width):
+    for parties, count in runs(entry):
+        x = numbers(count, width)
+        pairs = parties.call("leaves", count, width, parties.share(ring(x, width)))
+        top, digits = (parties.reconstruct(s).to_bits().to_ints() for s in zip(*pairs, strict=True))
+        assert digits.shape == (2, digit_count(width), count)
+        carry = 0
+        for generates, propagates in zip(*digits, strict=True):
+            assert not (generates & propagates).any()
+            carry = generates | propagates & carry
+        assert (top ^ carry).tolist() == (x < 0).tolist()
+
+
+def check_circuits(parties, x, width):
+    count, shares = len(x), parties.share(ring(x, width))
+    assert_equal(parties.reconstruct(parties.call("sign", count, width, shares)), x < 0, 1)
+    assert_equal(parties.reconstruct(parties.call("is_zero", count, width, shares)), x == 0, 1)
+
+    table = (*((length,) for length in range(width)), tuple(range(1, width, 2)), ())
+    lengths = [max(value, ~value).bit_length() for value in x]
+    rows = [[v < 0, *(n in row for row in table)] for v, n in zip(x, lengths, strict=True)]
+    found = parties.reconstruct(parties.call("measure", count, width, shares, table=table))
+    assert_equal(found, np.array(rows, int).reshape(count, 1 + len(table)), 1)
+
+
+@every_width
+def test_sign_is_zero_and_measure(entry, width):
+    for parties, count in runs(entry):
+        check_circuits(parties, numbers(count, width), width)
+
+
+@pytest.mark.parametrize("width", [37, 64, 128])
+def test_circuits_beside_every_power_of_two(entry, width):
+    """These make the longest carries, and differ from 0 in a single bit."""
+    powers = [sign << shift for sign in (1, -1) for shift in range(width - 1)]
+    x = np.array([power + step for power in powers for step in (-1, 0)], object)
+    check_circuits(Parties(entry, Randomness(width)), x, width)
+
+
+@pytest.mark.parametrize("width", range(2, 9))
+def test_circuits_on_every_value_of_a_small_ring(entry, width):
+    x = np.arange(-1 << width - 1, 1 << width - 1).repeat(16).astype(object)
+    check_circuits(Parties(entry, Randomness(width)), x, width)

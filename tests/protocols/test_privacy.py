@@ -1,0 +1,322 @@
+"""No party's view depends on a secret, and each mask is needed for that.
+
+The elements of a run are independent, so one run is many samples of a view: half of them for one
+secret and half for another. A whole view is too wide for a histogram even in a tiny ring. But the
+observer's own shares, and every stream whose key it has, are independent of the secrets, so two
+views are alike exactly when they are alike for each value of those. Most trials therefore *pin*
+them: all the elements get the same random value, and only the messages still vary.
+
+These tests find mistakes. They do not prove security, and they take the PRG to be perfect.
+"""
+
+import random
+import re
+from collections.abc import Callable
+from dataclasses import fields
+from itertools import combinations, product
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+
+from engine.protocols.bilinear import ELEMENTWISE, Bilinear
+from engine.protocols.circuits import Circuits
+from engine.protocols.primitive import Primitive
+from engine.ring.array import RingArray, RingLayout
+from engine.ring.planes import BitPlanes, PlaneLayout
+from tests.protocols.distinguishers import (
+    THRESHOLD,
+    histogram_score,
+    relation_score,
+    varying_bits,
+    with_products,
+)
+from tests.protocols.lockstep import Parties, Randomness, as_planes, flat
+from tests.protocols.table import COMMON, HIDING, every_hiding_protocol
+
+PINNED_TRIALS = 12
+HISTOGRAM_BITS = 24
+
+
+class Trial:
+    """What a case runs on. Each operand has one value in each half of the elements."""
+
+    def __init__(self, parties, observer, count, width, seed):
+        self.parties, self.count, self.width = parties, count, width
+        self.called = set()
+        self._observer = observer
+        self._rng = random.Random(seed)
+
+    def secret(self, width, item=()):
+        size = prod(item)
+        first = [self._rng.getrandbits(width) for _ in range(size)]
+        second = [self._rng.getrandbits(width) for _ in range(size)]
+        second[0] ^= first == second
+        both = RingArray.from_ints([first, second], width).reshape((2, *item))
+        return both.rearrange(lambda data: data.repeat(self.count // 2, axis=0))
+
+    def words(self, *item):
+        return self.parties.share(self.secret(self.width, item), self._observer)
+
+    def bits(self, *item):
+        return self.parties.share(self.secret(1, item), self._observer)
+
+    def call(self, name, *operands, **options):
+        self.called.add(name)
+        return self.parties.call(name, self.count, self.width, *operands, **options)
+
+    def product(self, form=ELEMENTWISE):
+        x, y = (self.words(*layout.shape[1:]) for layout in form.layouts(1, self.width)[:2])
+        return flat(self.call("multiply", x, y, form=form, holders=(None, None)))
+
+    def input(self, owner):
+        own = self.parties.own(self.secret(self.width), owner)
+        return self.call("input", own, owner=owner, parties=self.parties.entry.parties)
+
+
+class Case(NamedTuple):
+    name: str
+    tiny_width: int
+    run: Callable
+    knows: int | None = None
+    """The party that is meant to know the secret."""
+
+
+CASES = [
+    *(Case(f"input from {i}", 3, lambda t, i=i: t.input(i), knows=i) for i in range(3)),
+    *(
+        Case(f"open to {i}", 3, lambda t, i=i: t.call("open", t.words(), receivers=[i]), knows=i)
+        for i in range(3)
+    ),
+    Case("product", 2, lambda t: t.call("reshare", t.product())),
+    Case("matrix product", 2, lambda t: t.call("reshare", t.product(Bilinear((1, 2, 1))))),
+    Case("truncated product", 4, lambda t: t.call("truncate_product", t.product(), shift=2)),
+    Case("truncate", 4, lambda t: t.call("truncate", t.words(), shift=2)),
+    Case("lift", 3, lambda t: t.call("lift", t.bits())),
+    Case("select", 2, lambda t: t.call("select", t.bits(), t.words())),
+    Case("conjoin", 1, lambda t: t.call("conjoin", as_planes(t.bits(1)), as_planes(t.bits(2, 1)))),
+    Case("both", 1, lambda t: t.call("both", t.bits(), t.bits())),
+    Case("addends", 3, lambda t: t.call("addends", t.words())),
+    Case("leaves", 4, lambda t: t.call("leaves", t.words())),
+    Case("sign", 5, lambda t: t.call("sign", t.words())),
+    Case("is_zero", 3, lambda t: t.call("is_zero", t.words())),
+    Case("measure", 4, lambda t: t.call("measure", t.words(), table=((1, 3),))),
+]
+
+
+def cases_of(entry):
+    return [case for case in CASES if (case.knows or 0) < entry.parties]
+
+
+every_case = pytest.mark.parametrize(
+    ("entry", "case"),
+    [(entry, case) for entry in HIDING for case in cases_of(entry)],
+    ids=lambda value: value.name,
+)
+
+
+class Rigged(Randomness):
+    """Streams in which what `pinned` can draw is alike in all elements, after a `mutation`.
+
+    A mutation maps (mask, address) to the pair that is drawn in its place, or to None for zeros.
+    """
+
+    def __init__(self, seed, pinned, mutation):
+        super().__init__(seed)
+        self._pinned, self._mutation = pinned, mutation
+
+    def draw(self, mask, address, layout):
+        if self._mutation:
+            if (source := self._mutation(mask, address)) is None:
+                return layout.zeros()
+            mask, address = source
+        if self._pinned is None or not holds(self._pinned, mask):
+            return super().draw(mask, address, layout)
+        if isinstance(layout, PlaneLayout):
+            one = super().draw(mask, address, PlaneLayout(layout.shape, 1))
+            return BitPlanes(((one.data & 1) * 255).repeat(layout.count // 8, -1), layout.count)
+        one = super().draw(mask, address, RingLayout(layout.width, (1, *layout.shape[1:])))
+        return one.rearrange(lambda data: data.repeat(layout.shape[0], axis=0))
+
+
+def holds(party, mask):
+    return mask.holders == COMMON or party in mask.holders
+
+
+def observers(entry, case):
+    return [party for party in range(entry.parties) if party != case.knows]
+
+
+class Experiment(NamedTuple):
+    entry: object
+    case: Case
+    observer: int
+    turn: int = 0
+    mutation: Callable | None = None
+    executions: int = 1
+
+    def views(self, seed, count, width, pinned):
+        randomness = Rigged(seed, self.observer if pinned else None, self.mutation)
+        for execution in range(self.executions):
+            parties = Parties(self.entry, randomness, self.turn, execution)
+            self.case.run(Trial(parties, self.observer, count, width, 2 * seed + execution))
+            yield parties.views[self.observer]
+
+    def sample(self, seed, count, width, pinned, quadratic=False):
+        planes = []
+        for view in self.views(seed, count, width, pinned):
+            seen = view.given + view.masks + view.received
+            if quadratic:
+                planes.append(with_products(varying_bits(seen + view.sent, count)))
+            else:
+                planes.append(varying_bits(seen, count))
+        return np.concatenate(planes)
+
+    def relations(self, seeds, width, pinned, quadratic=False):
+        bits = len(self.sample(0, 64, width, pinned, quadratic))
+        count = 16 * (bits // 6 + 128)
+        for seed in seeds:
+            yield relation_score(self.sample(seed, count, width, pinned, quadratic))
+
+    def scores(self):
+        """In the tiny ring: by histogram where the view fits one, and otherwise by relations."""
+        width = self.case.tiny_width
+        for pinned, seeds in [(True, range(PINNED_TRIALS)), (False, [PINNED_TRIALS])]:
+            bits = len(self.sample(0, 64, width, pinned))
+            if bits > HISTOGRAM_BITS:
+                yield from self.relations(seeds, width, pinned, quadratic=pinned)
+            else:
+                count = 1 << max(bits // 2 + 6, 11)
+                yield from (histogram_score(self.sample(s, count, width, pinned)) for s in seeds)
+
+    def leaks(self):
+        return any(score > THRESHOLD for score in self.scores())
+
+
+def dry_run(entry, case, width, seed=0, turn=0):
+    randomness = Randomness(seed)
+    trial = Trial(Parties(entry, randomness, turn), 0, 22, width, seed)
+    case.run(trial)
+    masks = {m: layout for m, layout in randomness.layouts.items() if m.primitive != "operand"}
+    return trial, masks
+
+
+@every_hiding_protocol
+def test_the_cases_cover_every_primitive(entry):
+    members = {field.name: getattr(entry.protocol, field.name) for field in fields(entry.protocol)}
+    members |= vars(Circuits(entry.protocol))
+    called = set().union(*(dry_run(entry, case, 8)[0].called for case in cases_of(entry)))
+    assert called == {name for name, member in members.items() if isinstance(member, Primitive)}
+
+
+@every_hiding_protocol
+def test_every_mask_listed_as_idle_exists(entry):
+    drawn = {mask for case in cases_of(entry) for mask in dry_run(entry, case, case.tiny_width)[1]}
+    assert set(entry.idle_masks) <= drawn
+
+
+@every_case
+def test_the_tiny_ring_draws_every_kind_of_mask(entry, case):
+    """A wider ring only adds levels to a circuit."""
+
+    def kinds(width):
+        masks = dry_run(entry, case, width)[1]
+        return {mask._replace(name=re.sub(r"\d+", "", mask.name)) for mask in masks}
+
+    assert kinds(case.tiny_width) == kinds(64) == kinds(128)
+
+
+@every_case
+def test_sizes_and_order_do_not_depend_on_secrets(entry, case):
+    for width, turn in product([case.tiny_width, 64, 128], range(entry.parties)):
+        runs = [dry_run(entry, case, width, seed, turn)[0].parties for seed in range(4)]
+        first, *others = ([view.events for view in run.views] for run in runs)
+        assert all(events == first for events in others)
+
+
+@every_case
+def test_a_whole_view_is_alike_for_different_secrets(entry, case):
+    for observer, turn in product(observers(entry, case), range(entry.parties)):
+        assert max(Experiment(entry, case, observer, turn).scores()) < THRESHOLD, (observer, turn)
+
+
+@every_case
+def test_the_view_of_two_executions_is_alike_for_different_secrets(entry, case):
+    for observer in observers(entry, case):
+        assert max(Experiment(entry, case, observer, executions=2).scores()) < THRESHOLD, observer
+
+
+@every_case
+def test_no_affine_relation_tells_secrets_apart_at_full_width(entry, case):
+    for observer, turn in product(observers(entry, case), range(entry.parties)):
+        experiment = Experiment(entry, case, observer, turn)
+        scores = [*experiment.relations([turn], 64, pinned=True)]
+        if turn == 0:
+            scores += experiment.relations([0], 64, pinned=False)
+            scores += experiment.relations([0], 128, pinned=True)
+        assert max(scores) < THRESHOLD, (observer, turn)
+
+
+def zeroed(target):
+    return lambda mask, address: None if mask == target else (mask, address)
+
+
+def made_common(target):
+    return lambda mask, address: (
+        mask._replace(holders=COMMON) if mask == target else mask,
+        address,
+    )
+
+
+def kept_for_the_next_execution(target):
+    return lambda mask, address: (mask, (0, *address[1:]) if mask == target else address)
+
+
+def replaced(target, other):
+    return lambda mask, address: (other if mask == target else mask, address)
+
+
+def is_caught(entry, case, mask, mutation, executions=1):
+    outsiders = [party for party in observers(entry, case) if not holds(party, mask)]
+    return any(
+        Experiment(entry, case, party, mutation=mutation, executions=executions).leaks()
+        for party in outsiders or observers(entry, case)
+    )
+
+
+@pytest.mark.parametrize(
+    ("mutate", "executions"), [(zeroed, 1), (made_common, 1), (kept_for_the_next_execution, 2)]
+)
+@every_case
+def test_spoiling_any_one_mask_is_caught(entry, case, mutate, executions):
+    """Exactly the masks that the table lists as idle can be spoiled unnoticed."""
+    masks = dry_run(entry, case, case.tiny_width)[1]
+    missed = {mask for mask in masks if not is_caught(entry, case, mask, mutate(mask), executions)}
+    assert missed == masks.keys() & entry.idle_masks.keys()
+
+
+@every_hiding_protocol
+def test_using_one_draw_for_two_masks_is_caught(entry):
+    pairs = []
+    for case in cases_of(entry):
+        masks = dry_run(entry, case, case.tiny_width)[1]
+        pairs += [
+            (case, a, b)
+            for a, b in combinations(masks, 2)
+            if (a.primitive, a.holders, masks[a]) == (b.primitive, b.holders, masks[b])
+            and not (a in entry.idle_masks and b in entry.idle_masks)
+        ]
+    assert pairs
+    assert [(a, b) for case, a, b in pairs if not is_caught(entry, case, a, replaced(a, b))] == []
+
+
+@every_hiding_protocol
+def test_the_full_width_test_catches_a_zeroed_mask(entry):
+    (case,) = [case for case in CASES if case.name == "product"]
+    for mask in dry_run(entry, case, 64)[1].keys() - entry.idle_masks.keys():
+        experiments = [
+            Experiment(entry, case, party, 0, zeroed(mask)) for party in range(entry.parties)
+        ]
+        scores = [score for e in experiments for score in e.relations([0], 64, pinned=True)]
+        assert max(scores) > THRESHOLD, mask
