@@ -1,0 +1,62 @@
+"""One of Hushring's parties. It uses the public interface alone."""
+
+import asyncio
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+import uvloop
+
+import engine
+from benchmarks.worker import NAMES, Line, Task, assignment, peak_memory
+from benchmarks.workloads import WORKLOADS
+
+OWNER = NAMES[0]
+
+
+def cluster(task: Task) -> dict[str, Any]:
+    parties = {
+        name: {"address": f"127.0.0.1:{port}", "certificate": task.path(f"{name}.crt")}
+        for name, port in zip(NAMES, task.ports, strict=False)
+    }
+    return {"parties": parties, **task.settings}
+
+
+async def share(party: engine.Party, task: Task) -> list[engine.Secret]:
+    operands = task.operands()
+    inputs = {"operands": [engine.Input(OWNER, x.shape, x.dtype) for x in operands]}
+    plan = engine.trace(lambda operands: operands, inputs, engine.SHARED)
+    return list(await party.run(plan, {"operands": operands} if party.name == OWNER else {}))
+
+
+async def serve(line: Line, task: Task, rank: int) -> None:
+    function = WORKLOADS[task.workload].function
+    async with engine.connect(cluster(task), me=NAMES[rank]) as party:
+        secrets = await share(party, task)
+        plan = engine.trace(
+            lambda operands: function(np, task.size, *operands),
+            {"operands": [engine.Input(engine.SHARED, x.shape, x.dtype) for x in secrets]},
+            engine.SHARED,
+        )
+        # Commands are awaited in a thread, so that the links' heartbeats go on.
+        while command := await asyncio.to_thread(line.receive):
+            if command == "warm up":
+                profile = engine.Profile()
+                result = await party.run(plan, {"operands": secrets}, profile=profile)
+                sent = profile.online.bytes + profile.offline.bytes
+                rounds = profile.online.rounds + profile.offline.rounds
+                # Every party's profile counts the bytes of all.
+                line.send({"bytes": sent if rank == 0 else 0, "rounds": rounds})
+            elif command == "run":
+                began = perf_counter()
+                result = await party.run(plan, {"operands": secrets})
+                line.send({"seconds": perf_counter() - began, "memory": peak_memory()})
+            elif command == "finish":
+                answer = await party.reveal(result, to=OWNER)
+                if party.name == OWNER:
+                    np.save(task.path("answer.npy"), answer)
+                line.send({})
+
+
+if __name__ == "__main__":
+    uvloop.run(serve(*assignment()))

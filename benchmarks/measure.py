@@ -1,0 +1,146 @@
+"""Start each system's parties, let the systems take turns at a workload, and check the answers."""
+
+import socket
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from statistics import median
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from benchmarks.worker import NAMES, BenchmarkError, Line, Task, ask, start_worker
+from benchmarks.workloads import WORKLOADS
+from engine.net.identity import write_identity
+
+
+class Pairing(NamedTuple):
+    parties: int
+    spu_protocol: str
+
+
+PROTOCOLS = {
+    "3pc": Pairing(3, "ABY3"),
+    "2pc-dealer": Pairing(2, "SEMI2K"),
+    "2pc": Pairing(2, "CHEETAH"),
+}
+_FLOAT_ERROR = 1e-12
+"""Of numpy's own answer. It matters only with very many fraction bits."""
+
+
+@dataclass(frozen=True)
+class Measurement:
+    seconds: float
+    """The median of `runs`."""
+    runs: list[float]
+    bytes: int
+    rounds: int
+    peak_memory: int
+    error: float
+
+
+@dataclass(frozen=True)
+class Comparison:
+    workload: str
+    size: int
+    hushring: Measurement
+    spu: Measurement | None
+    ratio: float | None
+    """SPU's time over Hushring's."""
+
+
+@dataclass
+class _System:
+    """The running parties of Hushring or of SPU."""
+
+    task: Task
+    parties: list[Line]
+    client: Line | None = None
+    _traffic: list[dict[str, int]] = field(default_factory=list)
+    _runs: list[list[dict[str, Any]]] = field(default_factory=list)
+
+    def warm_up(self) -> None:
+        self._traffic = ask(self.parties, "warm up")
+
+    def run(self) -> None:
+        self._runs.append(ask(self.parties, "run"))
+
+    def finish(self) -> Measurement:
+        ask(self.parties, "finish")
+        if self.client:
+            ask([self.client], "open")
+        seconds = [max(party["seconds"] for party in run) for run in self._runs]
+        return Measurement(
+            seconds=median(seconds),
+            runs=seconds,
+            bytes=sum(party["bytes"] for party in self._traffic),
+            rounds=max(party["rounds"] for party in self._traffic),
+            peak_memory=max(party["memory"] for party in self._runs[-1]),
+            error=_largest_error(self.task),
+        )
+
+
+def compare(
+    workload: str, size: int, settings: Mapping[str, Any], runs: int, spu_python: str | None
+) -> Comparison:
+    """`settings` are Hushring's, and must state the protocol, the ring and the fraction bits."""
+    with ExitStack() as stack:
+        systems = [stack.enter_context(_hushring(workload, size, settings))]
+        if spu_python:
+            systems.append(stack.enter_context(_spu(workload, size, settings, spu_python)))
+        for _ in range(runs):
+            for system in systems:
+                system.run()
+        ours, *others = [system.finish() for system in systems]
+    allowed = WORKLOADS[workload].last_places / 2 ** settings["fraction_bits"] + _FLOAT_ERROR
+    if not ours.error <= allowed:
+        raise BenchmarkError(f"{workload} is off by {ours.error:.3g}; the limit is {allowed:.3g}.")
+    spu = others[0] if others else None
+    return Comparison(workload, size, ours, spu, spu.seconds / ours.seconds if spu else None)
+
+
+@contextmanager
+def _hushring(workload: str, size: int, settings: Mapping[str, Any]) -> Iterator[_System]:
+    count = PROTOCOLS[settings["protocol"]].parties
+    with TemporaryDirectory() as directory, ExitStack() as stack:
+        for name in NAMES[:count]:
+            write_identity(name, directory)
+        task = Task(workload, size, dict(settings), _free_ports(count), directory)
+        system = _System(task, _parties(stack, sys.executable, "benchmarks.hushring_party", task))
+        system.warm_up()
+        yield system
+
+
+@contextmanager
+def _spu(workload: str, size: int, settings: Mapping[str, Any], python: str) -> Iterator[_System]:
+    count, protocol = PROTOCOLS[settings["protocol"]]
+    with TemporaryDirectory() as directory, ExitStack() as stack:
+        task = Task(
+            workload, size, {**settings, "protocol": protocol}, _free_ports(count), directory
+        )
+        client = stack.enter_context(start_worker(python, "benchmarks.spu_client", task))
+        ask([client], "prepare")
+        system = _System(task, _parties(stack, python, "benchmarks.spu_party", task), client)
+        system.warm_up()
+        yield system
+
+
+def _parties(stack: ExitStack, python: str, module: str, task: Task) -> list[Line]:
+    ranks = range(len(task.ports))
+    return [stack.enter_context(start_worker(python, module, task, rank)) for rank in ranks]
+
+
+def _free_ports(count: int) -> list[int]:
+    with ExitStack() as stack:
+        held = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        return [listener.getsockname()[1] for listener in held]
+
+
+def _largest_error(task: Task) -> float:
+    expected = WORKLOADS[task.workload].function(np, task.size, *task.operands())
+    answer = np.load(task.path("answer.npy"))
+    if answer.shape != expected.shape:
+        raise BenchmarkError(f"{task.workload} gave shape {answer.shape}, not {expected.shape}.")
+    return float(np.abs(answer.astype(float) - expected).max())

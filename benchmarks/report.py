@@ -1,0 +1,33 @@
+"""The results as a Markdown table, padded so that it also reads well in a terminal."""
+
+from collections.abc import Callable, Sequence
+
+from benchmarks.measure import Comparison, Measurement
+from benchmarks.workloads import WORKLOADS
+
+_FIGURES: dict[str, Callable[[Measurement], str]] = {
+    "seconds": lambda measured: f"{measured.seconds:.3f}",
+    "MB sent": lambda measured: f"{measured.bytes / 1e6:.2f}",
+    "rounds": lambda measured: f"{measured.rounds}",
+    "peak MB": lambda measured: f"{measured.peak_memory / 1e6:.0f}",
+    "error": lambda measured: f"{measured.error:.1e}" if measured.error else "0",
+}
+
+
+def table(comparisons: Sequence[Comparison]) -> str:
+    rows = [_row(comparison) for comparison in comparisons]
+    widths = {key: max(len(key), *(len(row[key]) for row in rows)) for key in rows[0]}
+    heading, rule = {key: key for key in widths}, {key: "-" * widths[key] for key in widths}
+    return "\n".join(
+        "| " + " | ".join(row[key].ljust(width) for key, width in widths.items()) + " |"
+        for row in (heading, rule, *rows)
+    )
+
+
+def _row(comparison: Comparison) -> dict[str, str]:
+    label = WORKLOADS[comparison.workload].label.format(n=comparison.size)
+    row = {"workload": f"{comparison.workload}: {label}"}
+    if comparison.ratio is not None:
+        row["ratio"] = f"{comparison.ratio:.1f}"
+    systems = [measured for measured in (comparison.hushring, comparison.spu) if measured]
+    return row | {key: " / ".join(map(show, systems)) for key, show in _FIGURES.items()}

@@ -1,0 +1,90 @@
+"""The benchmark, at a tiny size. Nothing here depends on how long it takes."""
+
+import json
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+from statistics import median
+
+import pytest
+
+from benchmarks.measure import Comparison, Measurement, compare
+from benchmarks.report import table
+from benchmarks.worker import BenchmarkError
+from benchmarks.workloads import WORKLOADS
+
+ROOT = Path(__file__).parents[2]
+SETTINGS = {"protocol": "3pc", "ring": 64, "fraction_bits": 18, "checks": False}
+
+
+def bench(*arguments):
+    command = [sys.executable, "-m", "benchmarks", "--size", "8", *arguments]
+    return subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=200)
+
+
+def test_every_workload_runs_and_is_right():
+    done = bench("--json", "--runs", "3")
+    assert done.returncode == 0, done.stderr
+    report = json.loads(done.stdout)
+    assert report["settings"] == SETTINGS
+    assert [result["workload"] for result in report["results"]] == list(WORKLOADS)
+    for result in report["results"]:
+        ours = result["hushring"]
+        assert len(ours["runs"]) == 3
+        assert ours["seconds"] == median(ours["runs"])
+        assert min(ours["bytes"], ours["rounds"], ours["peak_memory"]) > 0
+        assert result["spu"] is result["ratio"] is None
+
+
+def test_settings_reach_the_parties():
+    done = bench("mul", "--json", "--set", "ring=128")
+    assert json.loads(done.stdout)["results"][0]["hushring"]["error"] <= 2**-32
+
+
+def test_a_wrong_answer_fails_the_benchmark(monkeypatch):
+    # Only this process sees the change, so the parties still multiply.
+    monkeypatch.setitem(
+        WORKLOADS, "mul", replace(WORKLOADS["mul"], function=lambda xp, n, x, y: x + y)
+    )
+    with pytest.raises(BenchmarkError, match="mul is off by"):
+        compare("mul", 8, SETTINGS, runs=1, spu_python=None)
+
+
+def test_a_worker_that_dies_ends_the_benchmark():
+    with pytest.raises(BenchmarkError, match="worker ended during 'prepare'"):
+        compare("mul", 8, SETTINGS, runs=1, spu_python=shutil.which("false"))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["matmull"], "Did you mean 'matmul'?"),
+        (["--set", "ring=32"], "ring must be 64 or 128"),
+        (["--spu-python", "no/such/python"], "There is no program"),
+        (["--set", "network=wan", "--spu-python", sys.executable], "only Hushring's links"),
+    ],
+)
+def test_bad_arguments_are_explained(arguments, message):
+    done = bench(*arguments)
+    assert done.returncode == 2
+    assert message in done.stderr
+
+
+def test_the_table_pairs_the_two_systems():
+    ours = Measurement(0.5, [0.5], 2_000_000, 2, 100_000_000, 0.0)
+    theirs = Measurement(2.0, [2.0], 5_000_000, 3, 300_000_000, 0.25)
+    heading, _, row = (
+        [cell.strip() for cell in line.strip("|").split("|")]
+        for line in table([Comparison("mul", 1000, ours, theirs, 4.0)]).splitlines()
+    )
+    assert dict(zip(heading, row, strict=True)) == {
+        "workload": "mul: 1,000 products",
+        "ratio": "4.0",
+        "seconds": "0.500 / 2.000",
+        "MB sent": "2.00 / 5.00",
+        "rounds": "2 / 3",
+        "peak MB": "100 / 300",
+        "error": "0 / 2.5e-01",
+    }
