@@ -50,6 +50,17 @@ class Kind(NamedTuple):
         half = f", left operand at party {self.sides[0] + 1}" if len(self.sides) == 1 else ""
         return f"{self.width}-bit {shape}triple{half}"
 
+    def check(self) -> None:
+        """Raise ValueError unless this kind, read from a peer or a file, is one that exists."""
+        sides = {OT: [(0,), (1,)], TRIPLE: [(0,), (1,), (0, 1)], AND: [()], CHOICE: [()]}
+        if not (
+            all(type(n) is int and n >= 0 for n in (self.width, *self.sides, *self.dims))
+            and 1 <= self.width <= 128
+            and self.sides in sides.get(self.name, [])
+            and len(self.dims) in ((0, 3) if self.name == TRIPLE else (0,))
+        ):
+            raise ValueError("an unknown kind of material")
+
     @property
     def granule(self) -> int:
         """Counts are multiples of this, so that bit planes are cut between bytes."""

@@ -30,7 +30,7 @@ Rounds = Generator[Exchange, list[Any], T]
 IDLE = Exchange()
 
 
-def resume(generator: Rounds[T], received: list[Any] | None) -> Exchange | T:
+def resume(generator: Rounds[T], received: Any) -> Exchange | T:
     """The generator's next round, or its result."""
     try:
         return generator.send(received)

@@ -35,7 +35,8 @@ class Protocol:
 
     truncate: Primitive[Words]
     """(x, shift=): x / 2^shift, for -2^(width-2) - 2^shift < x <= 2^(width-2) - 2^shift. The
-    result is one of the two nearest integers, exact where the quotient is whole, and unbiased."""
+    result is one of the two nearest integers, exact where the quotient is whole, and unbiased.
+    The shift is from 1 to width - 2."""
 
     lift: Primitive[Words]
     """(bit): the bit as a ring element."""

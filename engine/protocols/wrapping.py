@@ -7,10 +7,18 @@ has its top bit set. With mc and mu for those bits:
     x / 2^shift = (c >> shift) + (u >> shift) - 2^(width - shift) (mu (1 - mc) + mc) - offset
 
 The carry out of the dropped bits is lost, so the result rounds down or up. With 2^shift - 1 in the
-offset, it rounds up with probability equal to the dropped fraction.
+offset and uniform addends, it rounds up with probability equal to the dropped fraction. Whoever
+holds an addend and also receives the result learns on which side of a threshold that fraction lay.
 """
 
+from engine.protocols.primitive import Context
 from engine.ring.array import RingArray
+
+
+def dither(ctx: Context, addend: RingArray, is_c: bool) -> RingArray:
+    """Move a random amount from u to c. A shift left leaves their low bits 0, and so biased."""
+    amount: RingArray = ctx.common("dither", ctx.layout)
+    return addend + amount if is_c else addend - amount
 
 
 def split_offset(c: RingArray, shift: int) -> tuple[RingArray, RingArray]:

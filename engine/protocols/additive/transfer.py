@@ -9,7 +9,7 @@ from engine.protocols.additive.sharing import other
 from engine.protocols.material import OT, Kind
 from engine.protocols.primitive import Context, Cost, Exchange, Rounds, costs, flight, together
 from engine.protocols.share import Share, Words
-from engine.protocols.wrapping import split_offset, weigh
+from engine.protocols.wrapping import dither, split_offset, weigh
 from engine.ring.array import RingArray, RingLayout
 
 
@@ -41,6 +41,12 @@ def _choose(ctx: Context, bit: RingArray, width: int) -> Rounds[RingArray]:
 
 @costs(lambda count, width, shift: _cost(count, shift))
 def truncate(ctx: Context, x: Words, shift: int) -> Rounds[Words]:
+    dithered = Share(dither(ctx, x.only, is_c=ctx.me == 0))
+    return (yield from truncate_product.run(ctx, dithered, shift))
+
+
+@costs(truncate.cost)
+def truncate_product(ctx: Context, x: Words, shift: int) -> Rounds[Words]:
     """The shares are the addends of `engine.protocols.wrapping`: c at party 0, and u at party 1."""
     if ctx.me == 0:
         high, top_clear = split_offset(x.only, shift)

@@ -1,7 +1,7 @@
 """Truncation that never wraps; `engine.protocols.wrapping` has the formula.
 
-The helper deals u >> shift and u's top bit, and the evaluators rejoin the wrap term. Nobody learns
-anything. Both forms take two rounds.
+The helper deals u >> shift and u's top bit, and the evaluators rejoin the wrap term. The messages say
+nothing. Both forms take two rounds.
 """
 
 from engine.protocols.primitive import (
@@ -25,7 +25,7 @@ from engine.protocols.replicated.dealing import (
 )
 from engine.protocols.replicated.sharing import mask
 from engine.protocols.share import Words
-from engine.protocols.wrapping import split_offset, top_bit, weigh
+from engine.protocols.wrapping import dither, split_offset, top_bit, weigh
 from engine.ring.array import RingArray, RingLayout
 
 
@@ -36,7 +36,7 @@ def _cost(count: int, width: int, shift: int, swaps: int = 0) -> Cost:
 
 @costs(_cost)
 def truncate(ctx: Context, x: Words, shift: int) -> Rounds[Words]:
-    mine = addend(ctx, x)
+    mine = dither(ctx, addend(ctx, x), is_c=role(ctx) != HELPER)
     high, top = yield from together(*_dealings(ctx, mine, shift))
     return (yield from _correct(ctx, mine, high, top, shift))
 
