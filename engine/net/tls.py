@@ -8,6 +8,7 @@ and a refused peer gets the alert that tells it why.
 import asyncio
 import contextlib
 import os
+import socket
 import ssl
 import time
 from collections.abc import Callable, Iterable
@@ -139,6 +140,10 @@ class Connection(asyncio.BufferedProtocol):
         # The kernel's buffer is enough. With any other limit, uvloop would also put small writes
         # off until the end of the loop's turn.
         self._transport.set_write_buffer_limits(0)
+        # asyncio does this itself, but not for a listening socket that it was handed. Without it,
+        # a small frame can wait 40 ms for the peer's delayed acknowledgement.
+        with contextlib.suppress(OSError):
+            transport.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         if remote := transport.get_extra_info("peername"):
             self.remote_host = remote[0]
         if self._on_made is not None:
