@@ -9,7 +9,7 @@ import numpy as np
 
 from engine.compiler.compile import Compilable
 from engine.config.settings import Settings
-from engine.errors import InputError
+from engine.errors import Error, InputError
 from engine.graph.file_format import load_program, save_program
 from engine.graph.inputs import PUBLIC, SHARED
 from engine.graph.ir import Graph, Node, TensorType
@@ -81,10 +81,15 @@ class Plan(Compilable):
         return f"<Plan {self.digest[:12]}: ({inputs}) -> {', '.join(o.name for o in outputs)}>"
 
     def __str__(self) -> str:
-        program = self._program
+        """Who brings and who learns what, with the marks of the default settings."""
+        parties = fill_roster(list(self._program.parties), "3pc")
+        return self._describe(Settings.resolve({}, 3), parties)
+
+    def _describe(self, settings: Settings, parties: Sequence[str]) -> str:
+        program, marks = self._program, self._marks(settings, parties)
         lines = [f"Plan {self.digest}"]
         lines += _table("Inputs", [_input_row(slot) for slot in program.inputs])
-        lines += _table("Outputs", [_output_row(slot) for slot in program.outputs])
+        lines += _table("Outputs", list(map(_output_row, program.outputs, marks)))
         # The largest come first: they are the likeliest to be data that was captured by mistake.
         constants = sorted(_constants(program.graph), key=lambda node: -node.attrs["value"].size)
         rows = list(dict.fromkeys(map(_constant_row, constants)))
@@ -92,6 +97,16 @@ class Plan(Compilable):
         if len(rows) > _CONSTANTS_SHOWN:
             lines.append(f"  and {len(rows) - _CONSTANTS_SHOWN} more, none of them larger")
         return "\n".join(lines)
+
+    def _marks(self, settings: Settings, parties: Sequence[str]) -> list[str]:
+        """What each output's receivers may find in place of a number."""
+        try:
+            schedule = self._schedule(target_of(settings, parties))
+        except Error:  # A plan that these settings cannot run may still be read.
+            return ["marks unknown"] * len(self._program.outputs)
+        kinds = [{"faulty": port.fault, "NaN": port.nan} for port in schedule.outputs]
+        shown = [" or ".join(k for k, at in marks.items() if at is not None) for marks in kinds]
+        return [text and f"may be {text}" for text in shown]
 
 
 def _table(title: str, rows: Sequence[tuple[str, ...]]) -> list[str]:
@@ -113,9 +128,9 @@ def _input_row(slot: InputSlot) -> tuple[str, ...]:
     return slot.name, _type_name(spec.type), owner, ", ".join(notes)
 
 
-def _output_row(slot: OutputSlot) -> tuple[str, ...]:
+def _output_row(slot: OutputSlot, marks: str) -> tuple[str, ...]:
     fate = "stays shared" if slot.receivers == (SHARED,) else f"to {', '.join(slot.receivers)}"
-    return slot.name, _type_name(slot.type), fate
+    return slot.name, _type_name(slot.type), fate, marks
 
 
 def _constant_row(node: Node) -> tuple[str, ...]:

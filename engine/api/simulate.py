@@ -16,13 +16,14 @@ from engine.graph.dtypes import dtype_of
 from engine.graph.inputs import Input, numeric_array
 from engine.graph.ir import DType
 from engine.graph.program import parameter_names
-from engine.graph.structure import Kind, flatten, path_name, take_apart
+from engine.graph.structure import Kind, Structure, flatten, path_name, take_apart
 from engine.graph.tracer import conceal
 from engine.runtime.loopback import loopback
 from engine.runtime.profile import Profile
 from engine.runtime.roster import fill_roster
 
 _HOST = "caller"
+_LEAF = Structure(Kind.LEAF)
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,7 @@ def plan_for(
         ranges = [None] * len(args)
     if not isinstance(ranges, list | tuple) or len(ranges) != len(args):
         raise InputError(f"ranges needs a list of {len(args)}: a range or None for each argument.")
+    flatten(args)  # which refuses odd keys, and containers that hold themselves
     names = parameter_names(fn, len(args))
     inputs = dict(zip(names, map(_with_arrays, args), strict=True))
 
@@ -70,9 +72,15 @@ def _with_arrays(value: Any) -> Any:
     if _is_numbers(value):
         return value if not isinstance(value, list) else numeric_array(value, "list", exact=False)
     kind, parts = take_apart(value)
-    if kind is not Kind.DICT:
+    if kind is Kind.LEAF:
         return value
-    return {key: _with_arrays(part) for key, part in parts.items()}
+    return _rebuilt(value, {key: _with_arrays(part) for key, part in parts.items()})
+
+
+def _rebuilt(container: Any, parts: Mapping[Any, Any]) -> Any:
+    """A container of the same kind, around other parts."""
+    shell = Structure(take_apart(container)[0], dict.fromkeys(parts, _LEAF), type(container))
+    return shell.build(parts[key] for key, _ in shell.ordered())
 
 
 def _is_numbers(value: Any) -> bool:
@@ -102,10 +110,7 @@ def _declare(value: Any, range: Any, at: tuple[Any, ...]) -> Any:
         key: _declare(part, r, (*at, key))
         for (key, part), r in zip(parts.items(), each, strict=True)
     }
-    structure = flatten(value)[1]
-    return structure.build(
-        leaf for key, _ in structure.ordered() for leaf in flatten(declared[key])[0]
-    )
+    return _rebuilt(value, declared)
 
 
 async def _simulate(

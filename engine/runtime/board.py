@@ -16,7 +16,7 @@ from engine.runtime.job import Job, Message, Offer, check_message
 
 MAX_OPEN_JOBS = 10_000
 MAX_UNCLAIMED = 20_000
-"""Peers' attempts that wait for ours. Past it, new ones are turned away."""
+"""Peers' attempts that wait for ours. Past it, abandoned ones go, and then new ones."""
 
 
 class Board:
@@ -38,11 +38,15 @@ class Board:
             link.start(partial(self._receive, peer), partial(self._lose, link))
 
     @contextmanager
-    def attempt(self, name: str) -> Iterator[Job]:
-        """Open a job. An exception inside ends it at every party."""
+    def attempt(self, name: str, topic: str) -> Iterator[Job]:
+        """Open a job. An exception inside ends it at every party.
+
+        `topic` is its plan's digest or other purpose, or empty if unknown. Peers learn it even if
+        we fail before we have terms, and so know whether the job was for their `requests`.
+        """
         if name in self._open:
             raise InputError(f"Job {name!r} is still open. Give each concurrent job its own name.")
-        job = self._open[name] = Job(name, self._me, self._links)
+        job = self._open[name] = Job(name, topic, self._me, self._links)
         try:
             self._claim(job)
             if len(self._open) > MAX_OPEN_JOBS:
@@ -56,10 +60,10 @@ class Board:
         finally:
             self._close(job)
 
-    def refuse(self, name: str, reason: str) -> None:
+    def refuse(self, name: str, reason: str, topic: str = "") -> None:
         """Use up an attempt at a job without running it, unless one is under way."""
         if name not in self._open:
-            with self.attempt(name) as job:
+            with self.attempt(name, topic) as job:
                 job.leave(reason)
 
     def decline(self, name: str) -> None:
@@ -76,10 +80,11 @@ class Board:
             for name, offers in self._unclaimed.items():
                 if name in self._open or name in self._requested:
                     continue
-                if offers[0].leave is not None:
-                    self.refuse(name, "declined")  # which keeps our count level with the peer's
+                topic = offers[0].join["topic"]
+                if offers[0].leave is not None and topic in (plan, ""):
+                    self.refuse(name, "declined", topic)  # which keeps the counts level
                     break
-                if offers[0].join["terms"].get("the plan") == plan:
+                if topic == plan:
                     self._requested.add(name)
                     return name, offers[0].peer
             else:
@@ -143,7 +148,10 @@ class Board:
         self._offers[number] = offer
         self._place(offer)
         if self._unclaimed_count > MAX_UNCLAIMED:
-            self.refuse(name, "busy")
+            dead = (
+                n for n, them in self._unclaimed.items() if them[0].leave and n not in self._open
+            )
+            self.refuse(next(dead, name), "busy")
 
     def _lose(self, link: Link, error: PeerError) -> None:
         self._stop(error, link.left_in_order)

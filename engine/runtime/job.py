@@ -46,8 +46,9 @@ class Offer:
 
 
 class Job:
-    def __init__(self, name: str, me: str, links: Mapping[str, Link]) -> None:
+    def __init__(self, name: str, topic: str, me: str, links: Mapping[str, Link]) -> None:
         self.name = name
+        self._topic = topic
         self.offers: dict[str, Offer] = {}
         self._roster = sorted([me, *links])
         self._name_of_me = me
@@ -78,10 +79,8 @@ class Job:
                 await self._until(lambda: len(self.offers) == len(self._links))
         except TimeoutError:
             absent = self.awaited
-            raise PeerError(
-                absent[0],
-                f"{' and '.join(absent)} did not join job {self.name!r} within {wait:g} s (`wait`).",
-            ) from None
+            text = f"did not join job {self.name!r} within {wait:g} s (`wait`)."
+            raise PeerError(absent[0], f"{' and '.join(absent)} {text}") from None
         for peer, offer in self.offers.items():
             self._ends[peer].connect(offer.join["number"])
         self._derive_keys()
@@ -153,7 +152,8 @@ class Job:
         self.check()
 
     def _announce(self, terms: Mapping[str, str], facts: Any, **more: Any) -> None:
-        join = {"type": "join", "name": self.name, "terms": terms, "facts": facts, **more}
+        join = {"type": "join", "name": self.name, "topic": self._topic, "terms": terms}
+        join |= {"facts": facts, **more}
         for peer in self._links:
             self._post(peer, {**join, "nonce": self._nonce, "secret": self._secrets[peer]})
         self._terms = terms
@@ -194,7 +194,7 @@ def check_message(message: Message) -> None:
     """Raise ValueError unless a peer's message has the fields of its type."""
     fields: dict[str, type] = {"number": int}
     if message["type"] == "join":
-        fields |= {"name": str, "terms": dict, "nonce": bytes, "secret": bytes}
+        fields |= {"name": str, "topic": str, "terms": dict, "nonce": bytes, "secret": bytes}
         if len(message["nonce"]) != _KEY_BYTES or len(message["secret"]) != _KEY_BYTES:
             raise ValueError("a key of the wrong size")
         if "leave" in message:

@@ -3,7 +3,7 @@
 import asyncio
 import socket
 import tempfile
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager
 from typing import Any
 
@@ -22,16 +22,18 @@ async def loopback(names: Iterable[str], **settings: Any) -> AsyncIterator[dict[
     resolved = Settings.resolve(settings, len(names))
     with ExitStack() as stack:
         directory = stack.enter_context(tempfile.TemporaryDirectory(prefix="hushring-"))
-        sockets = {n: stack.enter_context(socket.create_server(("127.0.0.1", 0))) for n in names}
+        # Forming costs little but TLS handshakes. The first party only dials, which saves two.
+        sockets = {
+            name: stack.enter_context(socket.create_server(("127.0.0.1", 0))) for name in names[1:]
+        }
+        addresses = {name: Address(*bound.getsockname()) for name, bound in sockets.items()}
         identities = {name: write_identity(name, directory) for name in names}
         members = tuple(
-            Member(
-                name, Address(*sockets[name].getsockname()), (read_certificate(own.certificate),)
-            )
+            Member(name, addresses.get(name), (read_certificate(own.certificate),))
             for name, own in identities.items()
         )
         cluster = Cluster(members, None, resolved)
-        opening = [open_party(cluster, n, identities[n], listen=sockets[n]) for n in names]
+        opening = [open_party(cluster, n, identities[n], listen=sockets.get(n)) for n in names]
         async with _all_at_once(opening) as parties:
             yield dict(zip(names, parties, strict=True))
 
@@ -50,7 +52,7 @@ def _checked(names: Iterable[str]) -> list[str]:
 
 @asynccontextmanager
 async def _all_at_once(
-    managers: list[AbstractAsyncContextManager[Any]],
+    managers: Sequence[AbstractAsyncContextManager[Any]],
 ) -> AsyncIterator[list[Any]]:
     """Enter and leave contexts that wait for each other."""
     entering = [asyncio.ensure_future(manager.__aenter__()) for manager in managers]

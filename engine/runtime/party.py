@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from engine.compiler.compile import Compilable
+from engine.compiler.compile import Compilable, Target
 from engine.config.cluster import Cluster
 from engine.config.settings import Settings
 from engine.errors import InputError, PeerError
@@ -58,11 +58,13 @@ class Request:
 class Party:
     """Made by `connect` or `testing.loopback`."""
 
-    def __init__(self, name: str, settings: Settings, links: Mapping[str, Link]) -> None:
+    def __init__(
+        self, name: str, settings: Settings, target: Target, links: Mapping[str, Link]
+    ) -> None:
         self.name = name
         self._settings = settings
         self._links = links
-        self._target = target_of(settings, [name, *links])
+        self._target = target
         self._board = Board(name, links)
         self._numbers = count(1)
 
@@ -85,7 +87,8 @@ class Party:
         `progress` is called now and then with the fraction done.
         """
         inputs = {} if inputs is None else inputs
-        return self._start(job, lambda: (plan, inputs), profile, progress)
+        topic = plan._program.digest if isinstance(plan, Compilable) else ""
+        return self._start(job, topic, lambda: (plan, inputs), profile, progress)
 
     def reveal(
         self, secret: Secret, to: str | Iterable[str], job: str | None = None
@@ -95,10 +98,10 @@ class Party:
         def prepare() -> tuple[Compilable, Mapping[str, Any]]:
             if not isinstance(secret, Secret):
                 raise InputError(f"reveal takes a Secret, not a {type(secret).__name__}.")
-            plan = _revealing(secret._type, "nan" in secret.marks, receivers_of(to))
+            plan = _revealing(secret._part.type, "nan" in secret.marks, receivers_of(to))
             return plan, {"secret": secret}
 
-        return self._start(job, prepare)
+        return self._start(job, "reveal", prepare)
 
     async def requests(self, plan: Compilable) -> AsyncIterator[Request]:
         """Each job on this plan that a peer starts and we have not joined.
@@ -111,6 +114,7 @@ class Party:
     def _start(
         self,
         name: str | None,
+        topic: str,
         prepare: Callable[[], tuple[Compilable, Mapping[str, Any]]],
         profile: Profile | None = None,
         progress: Callable[[float], None] | None = None,
@@ -119,19 +123,22 @@ class Party:
             name = f"#{next(self._numbers)}"
         elif not isinstance(name, str) or not 0 < len(name) <= _MAX_NAME or not name.isprintable():
             raise InputError(f"A job's name is printable text of 1 to {_MAX_NAME} characters.")
-        run = self._run(name, prepare, profile, progress)
-        return Pending(run, abandoned=partial(self._board.refuse, name, "cancelled"))
+        run = self._run(name, topic, prepare, profile, progress)
+        return Pending(run, abandoned=partial(self._board.refuse, name, "cancelled", topic))
 
     async def _run(
         self,
         name: str,
+        topic: str,
         prepare: Callable[[], tuple[Compilable, Mapping[str, Any]]],
         profile: Profile | None,
         progress: Callable[[float], None] | None,
     ) -> Any:
-        with self._board.attempt(name) as job:
+        with self._board.attempt(name, topic) as job:
             if not isinstance(profile, Profile | None):
                 raise InputError("profile takes an engine.Profile(), which the run fills in.")
+            if not (progress is None or callable(progress)):
+                raise InputError("progress takes a function, which is given the fraction done.")
             plan, given = prepare()
             program, wire_bytes = _program_of(plan), self._wire_bytes()
             own = program.gather(given, lambda slot: slot.spec.owner in (self.name, PUBLIC, SHARED))
@@ -168,7 +175,7 @@ class Party:
 
     async def _announce(self, facts: Any, job: str) -> dict[str, Any]:
         """Swap public facts with every party, in a job of its own."""
-        with self._board.attempt(job) as attempt, self._reminding(attempt):
+        with self._board.attempt(job, "announce") as attempt, self._reminding(attempt):
             await attempt.join({"the purpose": "announcing"}, self._settings.wait, facts)
             await attempt.finish({})
         return {self.name: facts} | {p: offer.join["facts"] for p, offer in attempt.offers.items()}
@@ -198,6 +205,7 @@ async def open_party(
 ) -> AsyncIterator[Party]:
     settings = cluster.settings
     roster = sorted(member.name for member in cluster.parties)
+    target = target_of(settings, roster)
     mesh = await open_mesh(
         me,
         cluster.parties,
@@ -208,7 +216,7 @@ async def open_party(
         shaping=settings.network,
         listen=listen,
     )
-    party = Party(me, settings, mesh.links)
+    party = Party(me, settings, target, mesh.links)
     board = party._board
     try:
         yield party

@@ -20,7 +20,7 @@ class Pending(Coroutine[Any, Any, Any]):
         self._abandoned = None
         return self._coroutine.send(value)
 
-    def throw(self, *exception: Any) -> Any:  # type: ignore[override]
+    def throw(self, *exception: Any) -> Any:
         self._give_up()
         return self._coroutine.throw(*exception)
 

@@ -17,7 +17,7 @@ from engine.graph.program import InputSlot, OutputSlot, Program
 from engine.protocols.share import Share, Words
 from engine.ring.array import RingArray, RingLayout
 from engine.ring.encoding import decode, encode, to_int64
-from engine.runtime.secret import Secret
+from engine.runtime.secret import Part, Secret
 
 Shares = dict[str, Words]
 """Of a "value", and of its "fault" and "nan" marks where it has them."""
@@ -62,7 +62,7 @@ def take_inputs(program: Program, given: dict[int, Any], target: Target, me: str
         if slot.spec.owner == SHARED:
             inputs.shares[at] = _take_secret(slot, value, target, me)
             inputs.terms[f"the Secret for {slot.name}"] = value.id
-            if not all(value._range <= r for r in declared_ranges(target.format, slot.spec)):
+            if not all(value._part.range <= r for r in declared_ranges(target.format, slot.spec)):
                 inputs.unproved.add(at)
             continue
         shares = inputs.shares[at] = _encode(slot, value, target.format)
@@ -96,7 +96,8 @@ def give_outputs(
         if slot.receivers == (SHARED,):
             id = sha256(job_id + at.to_bytes(8, "big")).hexdigest()[:32]
             settings = secret_settings(target)
-            leaves.append(Secret(id, me, target.parties, settings, slot.type, port.range, shares))
+            part = Part(id, me, target.parties, settings, slot.type, port.range, shares)
+            leaves.append(Secret(part))
         elif me in slot.receivers:
             if "fault" in shares:
                 _raise_faults(slot, shares["fault"].only, target, schedule.culprits)
@@ -161,9 +162,9 @@ def _take_secret(slot: InputSlot, secret: Any, target: Target, me: str) -> Share
         raise InputError(f"Input {name} is shared, so it takes a Secret from an earlier run.")
     if secret.party != me:
         raise InputError(f"The Secret for {name} is {secret.party}'s part, and this is {me}.")
-    if secret._type != spec.type:
+    if secret._part.type != spec.type:
         raise InputError(
-            f"The Secret for {name} is {secret._type.dtype} of shape {secret.shape}, not the "
+            f"The Secret for {name} is {secret._part.type.dtype} of shape {secret.shape}, not the "
             f"declared {spec.dtype} of shape {spec.shape}."
         )
     made = {"parties": secret.roster, **secret.settings}
@@ -175,7 +176,7 @@ def _take_secret(slot: InputSlot, secret: Any, target: Target, me: str) -> Share
             )
     if "nan" in secret.marks and not (spec.missing or target.checks or target.protocol == "clear"):
         raise InputError(f"The Secret for {name} may hold NaN. Declare it with missing=True.")
-    return secret._shares
+    return secret._part.shares
 
 
 def _raise_faults(

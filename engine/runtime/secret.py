@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from hashlib import sha256
 from math import prod
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
@@ -30,44 +30,82 @@ _MARKS = ("fault", "nan")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Secret:
-    """One party's part of a shared array. Alone, it says nothing of the values."""
+class Part:
+    """What a Secret holds. Users never see it, so `asdict` and the like cannot reach a share."""
 
     id: str
-    """Public, and the same in every party's part."""
     party: str
     roster: tuple[str, ...]
     settings: dict[str, Any]
-    """The protocol, ring, fraction_bits and checks of the run that made it."""
-    _type: TensorType
-    _range: Interval
-    _shares: dict[str, Words]
+    type: TensorType
+    range: Interval
+    shares: dict[str, Words]
     """Of "value", and of each kind of mark that it may carry."""
+
+
+class Secret:
+    """One party's part of a shared array. Alone, it says nothing of the values.
+
+    It comes from a run with a `SHARED` output, or from `Secret.load`, and never changes.
+    """
+
+    __slots__ = ("_part",)
+
+    def __init__(self, part: Part, /) -> None:
+        if not isinstance(part, Part):
+            raise InputError("A Secret comes from a run with a SHARED output, or Secret.load.")
+        self._part = part
+
+    @property
+    def id(self) -> str:
+        """Public, and the same in every party's part."""
+        return self._part.id
+
+    @property
+    def party(self) -> str:
+        return self._part.party
+
+    @property
+    def roster(self) -> tuple[str, ...]:
+        return self._part.roster
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The protocol, ring, fraction_bits and checks of the run that made it."""
+        return dict(self._part.settings)
 
     @property
     def shape(self) -> Shape:
-        return self._type.shape
+        return self._part.type.shape
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return np.dtype(NUMPY[self._type.dtype])
+        return np.dtype(NUMPY[self._part.type.dtype])
 
     @property
     def range(self) -> tuple[float, float]:
         """What the plan that made it shows of its values."""
-        scale = Format(self.settings["ring"], self.settings["fraction_bits"]).scale(
-            self._type.dtype
-        )
-        low, high = self._range.low, self._range.high
+        format = Format(self.settings["ring"], self.settings["fraction_bits"])
+        scale = format.scale(self._part.type.dtype)
+        low, high = self._part.range.low, self._part.range.high
         return (low / 2**scale, high / 2**scale) if scale else (low, high)
 
     @property
     def marks(self) -> tuple[str, ...]:
         """The kinds of mark that its elements may carry, of "fault" and "nan"."""
-        return tuple(mark for mark in _MARKS if mark in self._shares)
+        return tuple(mark for mark in _MARKS if mark in self._part.shares)
 
     def __repr__(self) -> str:
-        return f"<Secret {self.id[:12]}: {self._type.dtype} {self.shape}, {self.party}'s part>"
+        return f"<Secret {self.id[:12]}: {self._part.type.dtype} {self.shape}, {self.party}'s part>"
+
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    def __reduce__(self) -> NoReturn:
+        raise InputError("A pickle would carry the Secret's shares along. Use secret.save.")
 
     def __array__(self, *_: Any, **__: Any) -> Any:
         raise InputError("A Secret is one party's part of an array. Open it with party.reveal.")
@@ -78,7 +116,7 @@ class Secret:
 
         tensors = {
             f"{name}.{number}": part.pack()
-            for name, share in self._shares.items()
+            for name, share in self._part.shares.items()
             for number, part in enumerate(share.parts)
         }
         facts = {
@@ -88,8 +126,8 @@ class Secret:
             "roster": self.roster,
             "settings": self.settings,
             "shape": self.shape,
-            "dtype": self._type.dtype,
-            "range": [self._range.low, self._range.high],
+            "dtype": self._part.type.dtype,
+            "range": [self._part.range.low, self._part.range.high],
             "marks": self.marks,
         }
         text = json.dumps({**facts, "checksum": _checksum(facts, tensors)})
@@ -133,7 +171,8 @@ class Secret:
                 raise ValueError
             shares[name] = Share(*map(RingLayout(width, kind.shape).unpack, parts))
         id, party, roster = str(facts["id"]), str(facts["party"]), tuple(map(str, facts["roster"]))
-        return cls(id, party, roster, settings, kind, Interval(*map(int, facts["range"])), shares)
+        proven = Interval(*map(int, facts["range"]))
+        return cls(Part(id, party, roster, settings, kind, proven, shares))
 
 
 def _checksum(facts: dict[str, Any], tensors: dict[str, Any]) -> str:
