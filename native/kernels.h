@@ -62,4 +62,30 @@ void hr_decode(void *reals, const void *words, size_t word_bytes, unsigned width
  * nothing, on a path without AES instructions. */
 int hr_aes_ctr(int path, void *out, size_t nbytes, const char *key, uint64_t high, uint64_t low);
 
+/* blocks.c. Like hr_aes_ctr, these return 0 on a path without AES instructions.
+ * Pad i is the hash of block i XOR `offset`, with the tweak index + i. */
+int hr_hash_blocks(int path, void *pads, size_t pad_bytes, const void *blocks, size_t n,
+                   const void *offset, const char *key, uint64_t index);
+/* In place, each tree's first `parents` nodes become their left children, followed by the right. */
+int hr_grow_level(int path, void *nodes, void *sums, size_t trees, size_t leaves, size_t parents,
+                  const char *keys);
+
+/* lpn.c. In place, each output gains the rows that 32 bytes of a stream pick, from a table of a
+ * power of two rows. hr_add_code draws that stream with hr_aes_ctr, or returns 0 as that does. */
+void hr_add_rows(void *outputs, size_t n, const void *table, size_t rows, const void *stream);
+int hr_add_code(int path, void *outputs, size_t n, const void *table, size_t rows, const char *key);
+
+/* slicing.c. The low `bits` of n rows, as planes of ceil(n / 8) bytes. */
+void hr_slice_rows(void *planes, const void *rows, size_t row_bytes, size_t bits, size_t n);
+
+/* gilboa.c. Pads are (width, n) words, where n = elements * length, and COTs (width, elements). */
+void hr_offer64(int path, void *message, void *shares, const void *m0, const void *m1,
+                const void *values, size_t width, size_t n);
+void hr_offer128(int path, void *message, void *shares, const void *m0, const void *m1,
+                 const void *values, size_t width, size_t n);
+void hr_accept64(int path, void *factors, void *shares, const void *message, const void *pads,
+                 const void *cots, size_t width, size_t elements, size_t length);
+void hr_accept128(int path, void *factors, void *shares, const void *message, const void *pads,
+                  const void *cots, size_t width, size_t elements, size_t length);
+
 #endif

@@ -1,0 +1,69 @@
+"""Base OTs are slow, so a connection makes them once and its jobs share them.
+
+Jobs start, finish and fail in different orders at the two parties, so the two caches may differ.
+Each job therefore asks what both hold, and makes new base OTs if that is nothing. No job waits for
+another, and what is cached never changes, so a cancelled job leaves nothing to repair.
+"""
+
+import os
+from collections.abc import Sequence
+
+from engine.errors import PeerError
+from engine.preprocessing.conversation import Conversation
+from engine.protocols.ot import base
+from engine.protocols.ot.messages import derive
+from engine.protocols.primitive import together
+
+_KEPT = 4  # for each direction
+_Cache = dict[bytes, base.Keys]
+
+
+class BaseOts:
+    """One connection's base OTs, by the party that sends the COTs. For use on its loop only."""
+
+    def __init__(self) -> None:
+        self._caches: tuple[_Cache, _Cache] = ({}, {})
+
+    async def agree(
+        self, conversation: Conversation, senders: Sequence[int]
+    ) -> dict[int, tuple[base.Keys, bytes]]:
+        """For each sender, base OTs that both parties hold, and a nonce that is new to them."""
+        held = [dict(cache) for cache in self._caches]  # other jobs may evict while we wait
+        nonce, theirs = await _greet(conversation, [list(cache) for cache in held])
+        nonces = {sender: derive(nonce, "direction", sender) for sender in senders}
+        keys = {}
+        for sender in senders:
+            if common := held[sender].keys() & theirs[sender]:
+                keys[sender] = held[sender][min(common)]
+        missing = {sender: nonces[sender] for sender in senders if sender not in keys}
+        if missing:
+            for sender, made in zip(missing, await _make(conversation, missing), strict=True):
+                cache = self._caches[sender]
+                keys[sender] = cache[nonces[sender]] = made
+                if len(cache) > _KEPT:
+                    del cache[next(iter(cache))]
+        return {sender: (keys[sender], nonces[sender]) for sender in senders}
+
+
+async def _greet(
+    conversation: Conversation, ids: list[list[bytes]]
+) -> tuple[bytes, list[list[bytes]]]:
+    """A nonce, which is fresh even if one job comes here twice, and the peer's ids."""
+    salt = os.urandom(16)
+    conversation.tell({"salt": salt, "bases": ids})
+    match await conversation.hear():
+        case {"salt": bytes(theirs), "bases": [list(first), list(second)]} if all(
+            isinstance(name, bytes) for name in first + second
+        ):
+            salts = (salt, theirs) if conversation.me == 0 else (theirs, salt)
+            return derive(b"", "OT", conversation.job_id, *salts, size=32), [first, second]
+    raise PeerError(conversation.peer, f"{conversation.peer} sent a malformed list of base OTs.")
+
+
+async def _make(conversation: Conversation, nonces: dict[int, bytes]) -> list[base.Keys]:
+    me, peer = conversation.me, conversation.peer
+    roles = [(base.choose if s == me else base.offer)(1 - me, nonce) for s, nonce in nonces.items()]
+    try:
+        return await conversation.drive(together(*roles))
+    except base.InvalidPoint:
+        raise PeerError(peer, f"{peer} sent an invalid curve point in a base OT.") from None

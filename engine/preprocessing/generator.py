@@ -1,0 +1,140 @@
+"""Material that two parties make between themselves, by oblivious transfer, as it is fetched."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+from engine.preprocessing.base_ots import BaseOts
+from engine.preprocessing.conversation import Conversation
+from engine.protocols.digits import DIGIT_BITS
+from engine.protocols.material import AND, CHOICE, OT, Bill, Kind, Material, join
+from engine.protocols.ot import base, correlations, pool, triples
+from engine.protocols.ot.pool import Pool, Pools
+from engine.protocols.primitive import Rounds, together
+
+_CHUNK_BYTES = 2 << 20
+
+
+class _Recipe(NamedTuple):
+    make: Callable[[int, Pools, Kind, int], Rounds[Material]]
+    senders: Sequence[int]
+    cots: int
+    """For one item, from each sender."""
+    batch: int
+    """The most items for one call of `make`."""
+    traffic: Callable[[Kind, int], int] = lambda kind, count: 0
+    """Both parties' bytes in one call, without the COTs."""
+
+
+def _recipe(kind: Kind) -> _Recipe:
+    """The one place that says how each kind is made."""
+    batch = pool.BATCH // -(-kind.width // 32) // 32 * 32  # fewer at once if their pads are long
+    if kind.name == OT:
+        return _Recipe(correlations.transfers, kind.sides, 1, batch)
+    if kind.name == AND:
+        return _Recipe(correlations.and_triples, (0, 1), 1, batch)
+    if kind.name == CHOICE:
+        return _Recipe(correlations.choices, (0,), DIGIT_BITS, batch // 4)
+    senders, cots = triples.senders(kind), triples.cots(kind)
+    return _Recipe(triples.triples, senders, cots, triples.batch(kind), triples.traffic)
+
+
+class OtSource:
+    """A `Source` for one job. One fetch runs at a time, and none follows a failed one."""
+
+    def __init__(self, conversation: Conversation, bill: Bill, bases: BaseOts) -> None:
+        self._conversation = conversation
+        self._bases = bases
+        self._left = dict(bill)
+        self._demand = _demand(bill)
+        self._pools: Pools | None = None
+        self._rounds = 0
+        self._setup_bytes = 0
+        self._own_bytes: Counter[Kind] = Counter()
+
+    @property
+    def traffic(self) -> Counter[Kind]:
+        """The bytes spent on COTs are spread over the kinds, by how many the bill gives each."""
+        traffic = self._own_bytes + _spread(
+            self._setup_bytes, sum(self._demand.values(), Counter())
+        )
+        for sender, cots in (self._pools or {}).items():
+            traffic += _spread(cots.sent, self._demand[sender])
+        return traffic
+
+    @property
+    def rounds(self) -> int:
+        return self._rounds
+
+    async def fetch(self, kind: Kind) -> Material:
+        if not self._left.get(kind):
+            raise RuntimeError(f"a job fetches more of {kind} than its bill holds")
+        conversation, recipe = self._conversation, _recipe(kind)
+        rounds = conversation.rounds
+        if self._pools is None:
+            self._pools = await self._set_up()
+        batch_bytes = max(1, *(kind.nbytes(party, recipe.batch) for party in (0, 1)))
+        count = min(self._left[kind], recipe.batch * max(1, _CHUNK_BYTES // batch_bytes))
+        self._left[kind] -= count
+        before = self._unpooled_bytes(self._pools)
+        chunk = await conversation.drive(_chunk(conversation.me, self._pools, kind, count))
+        self._own_bytes[kind] += self._unpooled_bytes(self._pools) - before
+        self._rounds += conversation.rounds - rounds
+        return chunk
+
+    async def _set_up(self) -> Pools:
+        conversation = self._conversation
+        before = conversation.bytes_sent
+        agreed = await self._bases.agree(conversation, list(self._demand))
+        self._setup_bytes = conversation.bytes_sent - before
+        self._rounds += 1  # The conversation does not count the greeting.
+        pools = {
+            sender: Pool(1 - conversation.me, keys, nonce, self._demand[sender].total())
+            for sender, (keys, nonce) in agreed.items()
+        }
+        await conversation.drive(together(*[cots.start() for cots in pools.values()]))
+        return pools
+
+    def _unpooled_bytes(self, pools: Pools) -> int:
+        return self._conversation.bytes_sent - sum(cots.sent for cots in pools.values())
+
+
+def estimate(bill: Bill) -> dict[Kind, int]:
+    """Both parties' payload by kind, in a connection's first job. Later ones skip the base OTs."""
+    demand = _demand(bill)
+    total = _spread(base.TRAFFIC * len(demand), sum(demand.values(), Counter()))
+    for cots in demand.values():
+        total += _spread(pool.traffic(cots.total()), cots)
+    for kind, count in bill.items():
+        recipe = _recipe(kind)
+        batches, rest = divmod(count, recipe.batch)
+        total[kind] += batches * recipe.traffic(kind, recipe.batch) + recipe.traffic(kind, rest)
+    return {kind: total[kind] for kind in bill}
+
+
+def _chunk(me: int, pools: Pools, kind: Kind, count: int) -> Rounds[Material]:
+    recipe, pieces = _recipe(kind), []
+    for done in range(0, count, recipe.batch):
+        pieces.append((yield from recipe.make(me, pools, kind, min(recipe.batch, count - done))))
+    return join(pieces)
+
+
+def _demand(bill: Bill) -> dict[int, Counter[Kind]]:
+    """The COTs that each kind needs, for each party that has any to send."""
+    demand: dict[int, Counter[Kind]] = {0: Counter(), 1: Counter()}
+    for kind, count in bill.items():
+        recipe = _recipe(kind)
+        for sender in recipe.senders:
+            demand[sender][kind] = recipe.cots * count
+    return {sender: +cots for sender, cots in demand.items() if cots.total()}
+
+
+def _spread(amount: int, weights: Mapping[Kind, int]) -> Counter[Kind]:
+    """Whole shares in proportion to positive weights, which add up to the amount."""
+    shares: Counter[Kind] = Counter()
+    whole, reached, given = sum(weights.values()), 0, 0
+    for kind, weight in weights.items():
+        reached += weight
+        shares[kind] = amount * reached // whole - given
+        given += shares[kind]
+    return shares

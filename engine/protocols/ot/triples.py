@@ -1,0 +1,115 @@
+"""Multiplication triples by Gilboa's method (CRYPTO 1999), for numbers and for matrices.
+
+A cross term a b has a factor at each party. One of them is spelt by the choice bits of COTs, a COT
+a bit, and the other party offers its own factor through each, as `engine.ring.gilboa` shows.
+
+In a matrix product, an element of the left operand multiplies a whole row of the right, so one COT
+with long pads serves that row. If the right operand is the smaller, it chooses instead: the product
+is made transposed. A number is a 1 x 1 matrix. Work goes in tiles, a flight each, so that pads and
+messages stay small however large one matrix is.
+"""
+
+import os
+from collections import Counter
+from collections.abc import Iterator
+from itertools import product
+from math import prod
+
+import numpy as np
+
+from engine.protocols.material import Kind, Material
+from engine.protocols.ot.messages import receive, send
+from engine.protocols.ot.pool import BATCH, Pool, Pools, take
+from engine.protocols.primitive import Rounds, together
+from engine.ring import gilboa
+from engine.ring.array import RingArray, RingLayout
+from engine.ring.kernels import Array
+
+
+def senders(kind: Kind) -> list[int]:
+    """Who offers, for each cross term."""
+    return sorted(side if _transposed(kind) else 1 - side for side in kind.sides)
+
+
+def cots(kind: Kind) -> int:
+    """For one item, from each sender."""
+    m, n, _ = _dims(kind)
+    return kind.width * m * n
+
+
+def traffic(kind: Kind, count: int) -> int:
+    """Both parties' bytes for so many items made together, without their COTs."""
+    tiles = Counter({1: len(kind.sides)})  # how many there are with each number of products
+    for size, step in zip((count, *_dims(kind)), _tile(kind, count), strict=True):
+        whole = Counter({products * step: n * (size // step) for products, n in tiles.items()})
+        tiles = whole + Counter({products * (size % step): n for products, n in tiles.items()})
+    return sum(n * gilboa.message_bytes(kind.width, products) for products, n in tiles.items())
+
+
+def batch(kind: Kind) -> int:
+    """The items that fill a tile, or one."""
+    return max(1, BATCH // max(1, kind.width * prod(kind.dims)))
+
+
+def triples(me: int, pools: Pools, kind: Kind, count: int) -> Rounds[Material]:
+    (m, n, p), width, offering = _dims(kind), kind.width, senders(kind)
+    chosen = RingLayout(width, (count, m, n)).zeros()
+    offered = RingLayout(width, (count * (me in offering), n, p)).expand(os.urandom(16))
+    total = RingLayout(width, (count, m, p)).zeros()
+
+    def offer(pool: Pool, cots: Array, tile: tuple[slice, ...]) -> Rounds[RingArray]:
+        items, rows, inner, columns = tile
+        values = offered[items, None, inner, columns]
+        shape = (*chosen[items, rows, inner].shape, values.shape[-1])
+        values = values.rearrange(lambda x: np.broadcast_to(x, shape).reshape(-1, shape[-1]))
+        m0, m1 = pool.hasher.pads(cots, shape[-1] * gilboa.word_bytes(width))
+        message, shares = gilboa.offer(m0, m1, values)
+        del m0, m1  # large, and the round may be long
+        yield from send(pool.peer, message)
+        return shares.reshape(shape)
+
+    def accept(pool: Pool, cots: Array, tile: tuple[slice, ...]) -> Rounds[RingArray]:
+        mine, length = chosen[tile[:3]], len(range(p)[tile[3]])
+        message = yield from receive(pool.peer, gilboa.message_bytes(width, mine.size * length))
+        (pads,) = pool.hasher.pads(cots, length * gilboa.word_bytes(width))
+        factors, shares = gilboa.accept(cots, pads, message, width)
+        mine.data[...] = factors.data.reshape(mine.shape)
+        return shares.reshape((*mine.shape, length))
+
+    *steps, column_step = _tile(kind, count)
+    for items, rows, inner in product(*map(_slices, (count, m, n), steps)):
+        held = yield from take(pools, offering, width * chosen[items, rows, inner].size)
+        for columns in _slices(p, column_step):
+            tile = items, rows, inner, columns
+            terms = yield from together(
+                *[(offer if s == me else accept)(pools[s], held[s], tile) for s in offering]
+            )
+            part = total[items, rows, columns]
+            part.data[...] = sum((term.sum(2) for term in terms), part).data
+
+    operands = [chosen] * (1 - me in offering) + [offered] * (me in offering)
+    if _transposed(kind):
+        return tuple(x.rearrange(np.matrix_transpose) for x in (*operands[::-1], total))
+    return tuple(x if kind.dims else x.reshape(count) for x in (*operands, total))
+
+
+def _transposed(kind: Kind) -> bool:
+    return bool(kind.dims) and kind.dims[2] < kind.dims[0]
+
+
+def _dims(kind: Kind) -> tuple[int, ...]:
+    """Those of the product in which the left operand chooses."""
+    return kind.dims[::-1] if _transposed(kind) else kind.dims or (1, 1, 1)
+
+
+def _tile(kind: Kind, count: int) -> list[int]:
+    """A tile's items, rows, inner indices and columns. The last are the first to be whole."""
+    room, steps = BATCH // kind.width, list[int]()
+    for size in reversed((count, *_dims(kind))):
+        steps.insert(0, max(1, min(size, room)))
+        room //= steps[0]
+    return steps
+
+
+def _slices(size: int, step: int) -> Iterator[slice]:
+    return (slice(start, start + step) for start in range(0, size, step))

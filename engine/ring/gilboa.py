@@ -1,0 +1,53 @@
+"""The checked door to the arithmetic of Gilboa's product, u v = the sum of 2^i u_i v.
+
+For bit i of u, the sender has the pads m0 and m1, and the chooser has u_i and the pad that it
+picks. The sender sends v + m0 - m1 and keeps -m0. The chooser keeps its pad, plus the message if
+u_i is set. The two add up to u_i v, which is needed in its low width - i bits only.
+
+Each u multiplies a whole vector v, so pads are bytes of shape (bit and element, vector).
+"""
+
+from engine.ring import kernels
+from engine.ring._native import lib
+from engine.ring.array import RingArray
+from engine.ring.kernels import BYTE, WIDE, WORD, Array, _input, _output, carrier
+
+
+def word_bytes(width: int) -> int:
+    """The bytes of pad that each product takes."""
+    return max(carrier(width).itemsize, 8)
+
+
+def message_bytes(width: int, products: int) -> int:
+    return sum((products * bits + 7) // 8 for bits in range(1, width + 1))
+
+
+def offer(m0: Array, m1: Array, values: RingArray) -> tuple[Array, RingArray]:
+    """The message and the sender's shares, for values of shape (element, vector)."""
+    width, (elements, length) = values.width, values.shape
+    kernel, word = (lib.hr_offer128, WIDE) if width > 64 else (lib.hr_offer64, WORD)
+    pads = [_input(m, BYTE, (width * elements, length * word.itemsize)) for m in (m0, m1)]
+    source = _input(values.data if width > 8 else values.data.astype(WORD), word, values.shape)
+    message, message_out = _output(BYTE, (message_bytes(width, values.size),))
+    shares, shares_out = _output(word, values.shape)
+    kernel(kernels._path, message_out, shares_out, *pads, source, width, values.size)
+    return message, _narrow(shares, width)
+
+
+def accept(cots: Array, pads: Array, message: Array, width: int) -> tuple[RingArray, RingArray]:
+    """The u that the COTs' low bits spell, and the chooser's shares."""
+    elements, length = len(cots) // width, pads.shape[-1] // word_bytes(width)
+    kernel, word = (lib.hr_accept128, WIDE) if width > 64 else (lib.hr_accept64, WORD)
+    sources = (
+        _input(message, BYTE, (message_bytes(width, elements * length),)),
+        _input(pads, BYTE, (width * elements, length * word.itemsize)),
+        _input(cots, WORD, (width * elements, 2)),
+    )
+    factors, factors_out = _output(word, (elements,))
+    shares, shares_out = _output(word, (elements, length))
+    kernel(kernels._path, factors_out, shares_out, *sources, width, elements, length)
+    return _narrow(factors, width), _narrow(shares, width)
+
+
+def _narrow(words: Array, width: int) -> RingArray:
+    return RingArray(words, 8 * words.itemsize).resize(width)

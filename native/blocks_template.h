@@ -1,0 +1,100 @@
+/* The loops of blocks.c, for registers of BITS bits. */
+#define VECTOR PASTE(PASTE(__m, BITS), i)
+#define BATCH (AES_BATCH * BITS / 128) /* blocks that go through AES together */
+
+TARGET INLINE void SIZED(load_batch)(VECTOR *batch, const uint8_t *blocks, size_t count) {
+    uint8_t padded[16 * BATCH];
+    if (count < BATCH) blocks = memcpy(memset(padded, 0, sizeof padded), blocks, 16 * count);
+    UNROLLED for (int i = 0; i < AES_BATCH; i++)
+        memcpy(&batch[i], blocks + i * sizeof(VECTOR), sizeof(VECTOR));
+}
+
+/* Writes the first `kept` bytes of each block, `stride` bytes apart. */
+TARGET INLINE void SIZED(store_batch)(uint8_t *out, const VECTOR *batch, size_t count, size_t kept,
+                                      size_t stride) {
+    if (count == BATCH && kept == 16 && stride == 16) {
+        UNROLLED for (int i = 0; i < AES_BATCH; i++)
+            memcpy(out + i * sizeof(VECTOR), &batch[i], sizeof(VECTOR));
+        return;
+    }
+    VECTOR spilled[AES_BATCH];
+    UNROLLED for (int i = 0; i < AES_BATCH; i++) spilled[i] = batch[i];
+    UNROLLED for (size_t i = 0; i < count; i++)
+        memcpy(out + i * stride, (uint8_t *)spilled + 16 * i, kept);
+}
+
+TARGET INLINE void SIZED(hash_batch)(const AesKey *key, uint8_t *pads, size_t pad_bytes,
+                                     const uint8_t *blocks, size_t count, VECTOR offset,
+                                     uint64_t index) {
+    VECTOR inner[AES_BATCH], outer[AES_BATCH];
+    SIZED(load_batch)(inner, blocks, count);
+    UNROLLED for (int i = 0; i < AES_BATCH; i++) inner[i] ^= offset;
+    SIZED(aes_encrypt)(key, inner, AES_BATCH);
+    for (size_t done = 0; done < pad_bytes; done += 16) {
+        VECTOR tweak = REPEAT(index, done / 16) + BLOCK_NUMBERS;
+        UNROLLED for (int i = 0; i < AES_BATCH; i++, tweak += REPEAT(BITS / 128, 0))
+            outer[i] = inner[i] ^ tweak;
+        SIZED(aes_encrypt)(key, outer, AES_BATCH);
+        UNROLLED for (int i = 0; i < AES_BATCH; i++) outer[i] ^= inner[i];
+        if (pad_bytes - done >= 16) SIZED(store_batch)(pads + done, outer, count, 16, pad_bytes);
+        else SIZED(store_batch)(pads + done, outer, count, pad_bytes - done, pad_bytes);
+    }
+}
+
+TARGET static void SIZED(hash_blocks)(uint8_t *pads, size_t pad_bytes, const uint8_t *blocks,
+                                      size_t n, const word64 *offset, const char *key_bytes,
+                                      uint64_t index) {
+    AesKey key;
+    aes_expand_key(&key, key_bytes);
+    VECTOR shift = REPEAT(offset[0], offset[1]);
+    for (size_t i = 0; i < n; i += BATCH, pads += BATCH * pad_bytes) {
+#define HASH(bytes, count) SIZED(hash_batch)(&key, pads, bytes, blocks + 16 * i, count, shift, index + i)
+        /* The constant sizes give each kind of ring word a loop of its own. */
+        if (n - i < BATCH) HASH(pad_bytes, n - i);
+        else if (pad_bytes == 1) HASH(1, BATCH);
+        else if (pad_bytes == 8) HASH(8, BATCH);
+        else if (pad_bytes == 16) HASH(16, BATCH);
+        else HASH(pad_bytes, BATCH);
+#undef HASH
+    }
+}
+
+/* Writes one child of each of `count` parents, perhaps over them, and adds it to the sum. */
+TARGET INLINE void SIZED(grow_batch)(const AesKey *key, uint8_t *children, VECTOR *sum,
+                                     const uint8_t *parents, size_t count, VECTOR mask) {
+    VECTOR parent[AES_BATCH], child[AES_BATCH];
+    SIZED(load_batch)(parent, parents, count);
+    UNROLLED for (int i = 0; i < AES_BATCH; i++) child[i] = parent[i];
+    SIZED(aes_encrypt)(key, child, AES_BATCH);
+    UNROLLED for (int i = 0; i < AES_BATCH; i++) child[i] = (child[i] ^ parent[i]) & mask;
+    SIZED(store_batch)(children, child, count, 16, 16);
+    if (count < BATCH) SIZED(load_batch)(child, children, count); /* zeros past the end */
+    UNROLLED for (int i = 0; i < AES_BATCH; i++) *sum ^= child[i];
+}
+
+TARGET static void SIZED(grow_level)(uint8_t *nodes, word64 *sums, size_t trees, size_t leaves,
+                                     size_t parents, const char *key_bytes) {
+    AesKey keys[2];
+    aes_expand_key(&keys[0], key_bytes);
+    aes_expand_key(&keys[1], key_bytes + 16);
+    VECTOR mask = REPEAT(2 * parents == leaves ? -2 : -1, -1);
+    for (size_t tree = 0; tree < trees; tree++, nodes += 16 * leaves)
+        for (int side = 1; side >= 0; side--) { /* the left children replace their parents */
+            uint8_t *children = nodes + 16 * parents * side;
+            VECTOR sum = REPEAT(0, 0);
+            if (parents < BATCH) SIZED(grow_batch)(&keys[side], children, &sum, nodes, parents, mask);
+            else
+                for (size_t at = 0; at < 16 * parents; at += 16 * BATCH)
+                    SIZED(grow_batch)(&keys[side], children + at, &sum, nodes + at, BATCH, mask);
+            word64 *total = sums + 4 * tree + 2 * side;
+            total[0] = total[1] = 0;
+            for (int lane = 0; lane < BITS / 64; lane++) total[lane % 2] ^= sum[lane];
+        }
+}
+
+#undef VECTOR
+#undef BATCH
+#undef BITS
+#undef TARGET
+#undef REPEAT
+#undef BLOCK_NUMBERS
