@@ -1,0 +1,167 @@
+"""Add material to the two stores, a batch at a time.
+
+Party 1 stores a batch first, and then party 0, which alone allots. So no job is given items that
+one side lacks. Party 0 records how far the order has come in the same transaction, and that is
+where an interrupted fill resumes. A batch that only party 1 stored goes at the next comparison.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from hashlib import blake2b
+
+from engine.errors import InputError
+from engine.preprocessing.conversation import Conversation
+from engine.preprocessing.store.dialogue import Dialogue
+from engine.preprocessing.store.ledger import Order, encode_bill
+from engine.preprocessing.store.lots import Lot, items_per_block
+from engine.preprocessing.store.store import Store
+from engine.preprocessing.supply import Source, Supply
+from engine.protocols.material import Bill, Kind, Material
+
+BATCH_BYTES = 8 << 20
+
+
+async def fill(
+    store: Store,
+    conversation: Conversation,
+    bill: Bill,
+    runs: int,
+    make_source: Callable[[Bill], Source],
+    label: str,
+    progress: Callable[[float], None] | None = None,
+) -> None:
+    """Add `runs` times the bill, or what an interrupted call for the same left to do.
+
+    Both parties call this in one job. `progress` is told the fraction that is stored.
+    """
+    if runs < 1:
+        raise InputError(f"The number of runs must be at least 1, not {runs}.")
+    bill = {kind: int(count) for kind, count in sorted(bill.items()) if count}
+    dialogue = Dialogue(store, conversation)
+    report = progress or (lambda fraction: None)
+    order = Order(_name(conversation, "order"), encode_bill(bill), int(runs), 0)
+    total = order.runs * sum(bill.values())
+    with ExitStack() as running:
+        running.push(lambda failure, *_: _note_end(store, failure))
+        order = await (
+            _place(dialogue, order, running) if store.party == 0 else _take(dialogue, order)
+        )
+        remainder = _between(bill, order.done, total)
+        whole, left = _memory(_between(bill, 0, total)), _memory(remainder)
+        supply = Supply(make_source(remainder))
+        for stop in _batch_ends(bill, order.done, total):
+            report(1 - left / whole)
+            counts = _between(bill, order.done, stop)
+            order = order._replace(done=stop)
+            batch = {}
+            for kind, count in counts.items():
+                name = _name(conversation, f"{stop} {len(batch)}")
+                lot = Lot(name, store.party, kind, count, items_per_block(kind, store.party, count))
+                batch[lot] = (await supply.take({kind: count}))[kind]
+            await _publish(dialogue, batch, label, order, stop < total)
+            left -= _memory(counts)
+    report(1.0)
+
+
+def _note_end(store: Store, failure: type[BaseException] | None) -> None:
+    if failure is not None:
+        store.in_step = False
+
+
+async def _place(dialogue: Dialogue, order: Order, running: ExitStack) -> Order:
+    """Party 0 resumes a like order, unless another fill is at work on it."""
+    store = dialogue.store
+    await dialogue.lead_comparison()
+    busy = set(store.running_orders)  # One of these may finish while the ledger is read.
+    for earlier in await dialogue.on_disk(store.unfinished_orders):
+        idle = earlier.id not in busy | store.running_orders
+        if idle and (earlier.bill, earlier.runs) == (order.bill, order.runs):
+            order = earlier
+            break
+    store.running_orders.add(order.id)
+    running.callback(store.running_orders.discard, order.id)
+    dialogue.tell("order", bill=order.bill, runs=order.runs, done=order.done)
+    await dialogue.hear("agreed")
+    return order
+
+
+async def _take(dialogue: Dialogue, order: Order) -> Order:
+    await dialogue.hear("compare")
+    await dialogue.follow_comparison()
+    theirs = await dialogue.hear("order")
+    if (theirs["bill"], theirs["runs"]) != (order.bill, order.runs):
+        await dialogue.refuse("The parties ask for different material or numbers of runs.")
+    dialogue.tell("agreed")
+    return order._replace(done=theirs["done"])
+
+
+async def _publish(
+    dialogue: Dialogue, batch: dict[Lot, Material], label: str, order: Order, unfinished: bool
+) -> None:
+    store, names = dialogue.store, {lot.name for lot in batch}
+    if store.party == 0:
+        await dialogue.hear("agreed")
+        await dialogue.on_disk(store.add, batch, label, order, unfinished)
+        dialogue.tell("agreed")
+        return
+    store.arriving |= names
+    try:
+        await dialogue.on_disk(store.add, batch, label, order, False)
+        dialogue.tell("agreed")
+        await dialogue.hear("agreed")
+    finally:
+        store.arriving -= names
+
+
+def _name(conversation: Conversation, what: str) -> str:
+    return blake2b(conversation.job_id + what.encode(), digest_size=16).hexdigest()
+
+
+# An order's items are numbered run by run, and within a run kind by kind.
+
+
+def _between(bill: Bill, start: int, stop: int) -> Bill:
+    return _before(bill, stop) - _before(bill, start)
+
+
+def _before(bill: Bill, position: int) -> Counter[Kind]:
+    runs, rest = divmod(position, sum(bill.values()) or 1)
+    counts: Counter[Kind] = Counter()
+    for kind, count in bill.items():
+        counts[kind] = runs * count + min(rest, count)
+        rest -= min(rest, count)
+    return counts
+
+
+def _batch_ends(bill: Bill, position: int, total: int) -> Iterator[int]:
+    """A batch is as many whole runs as fit, or else as much of one run."""
+    per_run = sum(bill.values())
+    while position < total:
+        run, offset = divmod(position, per_run)
+        if not offset and (fitting := BATCH_BYTES // _memory(bill)):
+            position = min(total, (run + fitting) * per_run)
+        else:
+            position += _fitting_items(_between(bill, position, (run + 1) * per_run))
+        yield position
+
+
+def _fitting_items(bill: Bill) -> int:
+    items, room = 0, BATCH_BYTES
+    for kind, count in bill.items():
+        fitting = room // _memory({kind: kind.granule}) * kind.granule
+        if fitting < count:
+            return items + fitting or kind.granule
+        items += count
+        room -= _memory({kind: count})
+    return items
+
+
+def _memory(bill: Bill) -> int:
+    """The bytes of these items, unpacked, at whichever party has more of each kind."""
+    total = 0
+    for kind, count in bill.items():
+        sides = (kind.layouts(party, kind.granule) for party in (0, 1))
+        granule = max(sum(layout.zeros().data.nbytes for layout in side) for side in sides)
+        total += granule * (count // kind.granule)
+    return total

@@ -1,0 +1,126 @@
+"""Take a job's material from the two stores, before any of its shares move.
+
+Party 0 allots spans of items and records them as spent. Party 1 records the same spans, unless it
+has spent or lacks any of them. So an item is used twice only if both ledgers forget it. That is
+one round trip and one fsync a party. After opening, and after any failure, the parties first
+compare their stores.
+"""
+
+from collections import Counter, defaultdict, deque
+
+from engine.errors import PreprocessingError
+from engine.preprocessing.conversation import Conversation
+from engine.preprocessing.store.dialogue import Dialogue
+from engine.preprocessing.store.ledger import encode_bill
+from engine.preprocessing.store.lots import Damaged
+from engine.preprocessing.store.stock import Claim, Span
+from engine.preprocessing.store.store import Store
+from engine.protocols.material import Bill, Kind, Material
+
+_ATTEMPTS = 3  # Each burns a run's material, so a failing disk must not get through all of it.
+_KINDS_SHOWN = 6
+
+
+class Reservation:
+    """The `Source` of a job that runs from a store."""
+
+    rounds = 0
+
+    def __init__(self, store: Store, conversation: Conversation, claim: Claim) -> None:
+        self.traffic: Counter[Kind] = Counter()
+        self._store = store
+        self._in_thread = conversation.in_thread
+        self._claim = claim
+        self._spans: defaultdict[Kind, deque[Span]] = defaultdict(deque)
+        for span in claim.spans:
+            self._spans[span.lot.kind].append(span)
+
+    async def fetch(self, kind: Kind) -> Material:
+        if not self._spans[kind]:
+            raise PreprocessingError(f"The job needs more than it reserved of: {kind}.")
+        span = self._spans[kind].popleft()
+        material: Material | None = self._claim.loaded.pop(span, None)
+        try:
+            return material or await self._in_thread(lambda: self._store.read(self._claim, span))
+        except Damaged:
+            raise PreprocessingError(
+                f"A file in {self._store.owner.party}'s store was damaged during the job, and "
+                "has been discarded. Run the job again."
+            ) from None
+
+    def close(self) -> None:
+        """Burn whatever was not fetched. It does not block."""
+        self._store.release(self._claim)
+
+
+async def reserve(store: Store, conversation: Conversation, bill: Bill) -> Reservation:
+    """Both parties call this in one job. When it returns, both ledgers have the items as spent."""
+    dialogue = Dialogue(store, conversation)
+    bill = {kind: int(count) for kind, count in bill.items() if count}
+    attempt = _lead if store.party == 0 else _follow
+    failures = 0
+    while True:
+        claim = Claim()
+        try:
+            claim.confirmed = await attempt(dialogue, claim, bill, failures)
+        finally:
+            if not claim.confirmed:
+                store.in_step = False
+                store.release(claim)
+        if claim.confirmed:
+            return Reservation(store, conversation, claim)
+        failures += 1
+
+
+async def _lead(dialogue: Dialogue, claim: Claim, bill: Bill, failures: int) -> bool:
+    store = dialogue.store
+    if failures or not store.in_step:
+        await dialogue.lead_comparison()
+    if failures == _ATTEMPTS:
+        await dialogue.refuse(
+            f"The stores gave damaged material {failures} times in a row, and it has been "
+            "discarded. Check both parties' disks and logs, and run the job again."
+        )
+
+    def allot() -> tuple[Bill, bool]:
+        missing = store.allot(claim, bill)
+        return missing, store.verify(claim)
+
+    missing, intact = await dialogue.on_disk(allot)
+    if missing:
+        await dialogue.refuse(_shortage(bill, missing, failures))
+    if not intact:
+        return False
+    spans = {lot.name: (start, stop) for lot, start, stop in claim.spans}
+    dialogue.tell("allotment", bill=encode_bill(bill), spans=spans)
+    return bool((await dialogue.hear("agreed", "unusable"))["step"] == "agreed")
+
+
+async def _follow(dialogue: Dialogue, claim: Claim, bill: Bill, failures: int) -> bool:
+    store = dialogue.store
+    while (message := await dialogue.hear("compare", "allotment"))["step"] == "compare":
+        await dialogue.follow_comparison()
+    if message["bill"] != encode_bill(bill):
+        await dialogue.refuse("The parties ask their stores for different material.")
+    usable = await dialogue.on_disk(
+        lambda: store.accept(claim, message["spans"]) and store.verify(claim)
+    )
+    dialogue.tell("agreed" if usable else "unusable")
+    return usable
+
+
+def _shortage(bill: Bill, missing: Bill, failures: int) -> str:
+    lines = ["The store is short of material for this run. It lacks:"]
+    lines += [
+        f"  {kind}: {count:,} of the {bill[kind]:,} needed"
+        for kind, count in sorted(missing.items())[:_KINDS_SHOWN]
+    ]
+    if len(missing) > _KINDS_SHOWN:
+        lines.append(f"  and {len(missing) - _KINDS_SHOWN} more of the bill's kinds")
+    if failures:
+        lines.append("Some material was damaged or already spent, and has been discarded.")
+    lines.append(
+        "Refill it at both parties with `hushring preprocess FILE --runs N --store DIR`, "
+        "or with party.preprocess(plan, runs=N)."
+    )
+    return "\n".join(lines)

@@ -1,0 +1,301 @@
+"""One party's store: its ledger and its lots, changed in an order that a crash cannot spoil.
+
+- A lot's file is durable before the ledger names it.
+- The ledger records items as spent before they are read.
+- Items are erased once read. Opening erases whatever the ledger does not list as unspent.
+
+Methods block on the disk and may be called from any thread, also by one whose job has failed or
+whose store has been closed meanwhile.
+"""
+
+import logging
+import os
+import threading
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from engine.errors import PreprocessingError
+from engine.preprocessing.store import directory
+from engine.preprocessing.store.ledger import LEDGER, Ledger, Order, Owner, create_ledger
+from engine.preprocessing.store.lots import SUFFIX, Damaged, Lot
+from engine.preprocessing.store.stock import Claim, Span, Stock
+from engine.protocols.material import Bill, Kind, Material
+
+_log = logging.getLogger(__name__)
+_LOAD_AT_ONCE = 1 << 20  # Bytes of a claim that are kept when verified, and not read again.
+
+
+class Store:
+    def __init__(self, path: Path, owner: Owner, ledger: Ledger, resources: ExitStack) -> None:
+        self.path = path
+        self.owner = owner
+        self.party = owner.roster.index(owner.party)
+
+        # The event loop keeps these three.
+        self.in_step = False
+        """Whether nothing has gone wrong since the two stores were last compared."""
+        self.arriving: set[str] = set()
+        """Lots that a running fill may not have put in both stores yet."""
+        self.running_orders: set[str] = set()
+
+        self._ledger = ledger
+        self._resources = resources
+        self._stocks: dict[str, Stock] = {}
+        self._by_kind: defaultdict[Kind, dict[str, Stock]] = defaultdict(dict)
+        self._claims: set[Claim] = set()
+        self._lock = threading.RLock()
+        self._process = os.getpid()
+        self._closed = False
+        self._eraser = ThreadPoolExecutor(1, "hushring-eraser")
+
+    @classmethod
+    def open(
+        cls, path: str | os.PathLike[str], me: str, roster: tuple[str, ...], protocol: str
+    ) -> "Store":
+        """Open a store for this process alone, making it if there is none."""
+        path = Path(path).absolute()
+        wanted = Owner(me, tuple(sorted(roster)), protocol, os.urandom(16).hex(), "")
+        with directory.reporting(f"Cannot open the store {path}"), ExitStack() as resources:
+            resources.enter_context(directory.locked(path))
+            if not (path / LEDGER).exists():
+                directory.check_vacant(path)
+                create_ledger(path, wanted)
+                directory.sync(path)
+            ledger = Ledger(path)
+            resources.callback(ledger.close)
+            contents = ledger.load()
+            _check_owner(path, contents.owner, wanted)
+            directory.make_private(path)
+            store = cls(path, contents.owner, ledger, ExitStack())
+            store._recover(contents.cursors)
+            store._resources.push(resources.pop_all())
+        return store
+
+    def close(self) -> None:
+        """Erase what unfinished jobs had reserved, and let another process in."""
+        if os.getpid() != self._process:
+            return
+        with self._lock, self._resources:
+            if not self._closed:
+                self._closed = True
+                for stock in list(self._stocks.values()):
+                    stock.unread.clear()
+                    stock.burn(stock.cursor)
+                    self._erase(stock)
+        self._eraser.shutdown()
+
+    # Comparing with the other party's store.
+
+    def cursors(self) -> dict[str, int]:
+        with self._using():
+            return {name: stock.cursor for name, stock in self._stocks.items()}
+
+    def settled_lots(self) -> set[str]:
+        """Lots that the other party has had by now, if it ever will."""
+        with self._using():
+            return set(self._stocks) - self.arriving
+
+    def frontier(self) -> dict[str, int]:
+        """For each lot, the first item that party 0 may yet ask party 1 for."""
+        with self._using():
+            frontier = self.cursors()
+            for claim in self._claims:
+                if not (claim.confirmed or claim.closed):
+                    for lot, start, _ in claim.spans:
+                        frontier[lot.name] = min(start, frontier.get(lot.name, start))
+            return frontier
+
+    def pair_with(self, partner: str) -> None:
+        with self._using():
+            if partner != self.owner.partner:
+                self._ledger.set_partner(partner)
+                self.owner = self.owner._replace(partner=partner)
+
+    def move_past(self, positions: Mapping[str, int], lost: Iterable[str]) -> None:
+        """Burn the items before these positions, and the `lost` lots whole."""
+        with self._using():
+            ends = {name: self._stocks[name].lot.count for name in lost if name in self._stocks}
+            moves = [
+                (stock, min(position, stock.lot.count))
+                for name, position in {**positions, **ends}.items()
+                if (stock := self._stocks.get(name))
+            ]
+            self._ledger.advance({stock.lot: to for stock, to in moves if to > stock.cursor})
+            for stock, to in moves:
+                stock.burn(to)
+                self._erase(stock)
+
+    # Filling.
+
+    def unfinished_orders(self) -> list[Order]:
+        with self._using():
+            return self._ledger.orders()
+
+    def add(self, batch: Mapping[Lot, Material], label: str, order: Order, resumable: bool) -> None:
+        try:
+            # Not under the lock: jobs go on reserving meanwhile.
+            with directory.reporting(f"Cannot write to {self.owner.party}'s store"):
+                for lot, material in batch.items():
+                    lot.write(self.path, material)
+                directory.sync(self.path)
+            with self._using():
+                self._ledger.add(batch, label, order, resumable)
+                for lot in batch:
+                    self._shelve(Stock(lot, 0))
+        except PreprocessingError:
+            for lot in batch:  # On a full disk, this leaves the ledger room to record runs.
+                with suppress(OSError):
+                    lot.path(self.path).unlink()
+            raise
+
+    # Reserving.
+
+    def allot(self, claim: Claim, bill: Bill) -> Bill:
+        """Spend the oldest items that meet the bill; or spend none, and return what is missing."""
+        with self._using():
+            spans, missing = [], Counter(bill)
+            for kind in bill:
+                for stock in self._by_kind[kind].values():
+                    if not missing[kind]:
+                        break
+                    if count := min(missing[kind], stock.lot.count - stock.cursor):
+                        spans.append(Span(stock.lot, stock.cursor, stock.cursor + count))
+                        missing[kind] -= count
+            if not +missing:
+                self._spend(claim, spans)
+            return +missing
+
+    def accept(self, claim: Claim, allotted: Mapping[str, Sequence[int]]) -> bool:
+        """Spend the items that party 0 chose, if we hold every one of them unspent."""
+        with self._using():
+            spans = []
+            for name, (start, stop) in allotted.items():
+                stock = self._stocks.get(name)
+                if stock is None or not stock.offers(start, stop):
+                    return False
+                spans.append(Span(stock.lot, start, stop))
+            self._spend(claim, spans)
+            return True
+
+    def verify(self, claim: Claim) -> bool:
+        """Whether all of a claim's items are intact. Damaged lots are discarded."""
+        intact, room = True, _LOAD_AT_ONCE
+        for span in claim.spans:
+            lot, start, stop = span
+            room -= lot.kind.nbytes(self.party, stop - start)
+            try:
+                if room >= 0:
+                    claim.loaded[span] = self.read(claim, span)
+                else:
+                    with self._reading(claim, lot):
+                        lot.verify(self.path, start, stop)
+            except Damaged:
+                intact = False
+        return intact
+
+    def read(self, claim: Claim, span: Span) -> Material:
+        """Take a span's items off the disk."""
+        with self._reading(claim, span.lot) as stock:
+            material = span.lot.read(self.path, span.start, span.stop)
+            del stock.unread[claim]
+            self._erase(stock)
+            return material
+
+    def release(self, claim: Claim) -> None:
+        """End a claim. This alone does not block: its unread items are erased in the background."""
+        claim.closed = True
+        claim.loaded.clear()
+        with suppress(RuntimeError):  # The store is closed, which has erased them.
+            self._eraser.submit(self._forget, claim)
+
+    @contextmanager
+    def _using(self) -> Iterator[None]:
+        name = f"{self.owner.party}'s store"
+        if os.getpid() != self._process:
+            raise PreprocessingError(f"Cannot use {name} in a process forked after it was opened.")
+        with self._lock, directory.reporting(f"Cannot use {name}"):
+            if self._closed:
+                raise PreprocessingError(f"Cannot use {name}: it is closed.")
+            yield
+
+    @contextmanager
+    def _reading(self, claim: Claim, lot: Lot) -> Iterator[Stock]:
+        with self._using():
+            _check_open(claim)
+            try:
+                yield self._stocks[lot.name]
+            except Damaged:
+                self._discard([lot])
+                raise
+
+    def _recover(self, cursors: Mapping[Lot, int]) -> None:
+        for lot, cursor in cursors.items():
+            self._shelve(Stock(lot, cursor))
+        for file in self.path.glob("*" + SUFFIX):
+            if file.stem not in self._stocks:
+                file.unlink()
+        self._discard(
+            [lot for lot in cursors if not directory.is_whole(lot.path(self.path), lot.file_bytes)]
+        )
+        for stock in list(self._stocks.values()):
+            self._erase(stock)
+
+    def _shelve(self, stock: Stock) -> None:
+        self._stocks[stock.lot.name] = self._by_kind[stock.lot.kind][stock.lot.name] = stock
+
+    def _spend(self, claim: Claim, spans: list[Span]) -> None:
+        _check_open(claim)
+        self._ledger.advance(
+            {lot: stop for lot, _, stop in spans if stop > self._stocks[lot.name].cursor}
+        )
+        for lot, start, stop in spans:
+            self._stocks[lot.name].hand_out(claim, start, stop)
+        claim.spans = spans
+        self._claims.add(claim)
+
+    def _forget(self, claim: Claim) -> None:
+        with self._using():
+            self._claims.discard(claim)
+            for span in claim.spans:
+                if (stock := self._stocks.get(span.lot.name)) and claim in stock.unread:
+                    del stock.unread[claim]
+                    self._erase(stock)
+
+    def _discard(self, lots: Sequence[Lot]) -> None:
+        for lot in lots:
+            _log.warning("Discarding %s, which is damaged or missing.", lot.path(self.path))
+        self.move_past({}, [lot.name for lot in lots])
+
+    def _erase(self, stock: Stock) -> None:
+        """A failure here must not fail a job: the ledger has already put the items out of reach."""
+        lot, floor = stock.lot, stock.floor
+        try:
+            if floor == lot.count:
+                del self._stocks[lot.name], self._by_kind[lot.kind][lot.name]
+                lot.path(self.path).unlink(missing_ok=True)
+            elif floor > stock.erased:
+                with suppress(Damaged):  # The job that next reads this lot will discard it.
+                    lot.erase(self.path, stock.erased, floor)
+                    stock.erased = floor
+        except OSError as error:
+            _log.warning("Cannot erase spent material in %s yet: %s.", self.path, error.strerror)
+
+
+def _check_open(claim: Claim) -> None:
+    if claim.closed:
+        raise PreprocessingError("The job has ended, and its material is burnt.")
+
+
+def _check_owner(path: Path, found: Owner, wanted: Owner) -> None:
+    if found.roster != wanted.roster:
+        fault = f"is for {' and '.join(found.roster)}, not {' and '.join(wanted.roster)}"
+    elif found.party != wanted.party:
+        fault = f"is {found.party}'s, not {wanted.party}'s"
+    elif found.protocol != wanted.protocol:
+        fault = f"is for protocol {found.protocol}, not {wanted.protocol}"
+    else:
+        return
+    raise PreprocessingError(f"The store {path} {fault}. Name another directory.")
