@@ -8,7 +8,8 @@ from typing import Any
 from engine.config.cluster import load_cluster, unknown_party
 from engine.errors import ConfigError
 from engine.net.address import Address
-from engine.runtime.party import Party, open_party
+from engine.runtime.party import Party
+from engine.runtime.session import open_party
 
 
 @asynccontextmanager
@@ -17,12 +18,14 @@ async def connect(
     me: str,
     key: str | os.PathLike[str] | None = None,
     listen: str | None = None,
+    store: str | os.PathLike[str] | None = None,
     **settings: Any,
 ) -> AsyncIterator[Party]:
     """Link the party `me` to the others in a cluster file, or in a mapping with the same keys.
 
     `key` is the private key's path, if it does not lie beside the certificate. `listen` is a
-    "host:port" to bind in place of our address. Other keywords override the file's settings.
+    "host:port" to bind in place of our address. `store` is a directory of preprocessed material,
+    from which runs then take all that they need. Other keywords override the file's settings.
     """
     cluster = load_cluster(config, settings)
     if cluster.settings.protocol == "clear":
@@ -33,5 +36,7 @@ async def connect(
     if me not in (names := [member.name for member in cluster.parties]):
         raise ConfigError(unknown_party(me, names))
     address = None if listen is None else Address.parse(str(listen))
-    async with open_party(cluster, me, cluster.identity(me, key), listen=address) as party:
+    async with open_party(
+        cluster, me, cluster.identity(me, key), listen=address, store=store
+    ) as party:
         yield party

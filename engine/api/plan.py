@@ -15,6 +15,7 @@ from engine.graph.inputs import PUBLIC, SHARED
 from engine.graph.ir import Graph, Node, TensorType
 from engine.graph.operations import evaluate
 from engine.graph.program import InputSlot, OutputSlot, trace_program
+from engine.runtime.offline import estimate
 from engine.runtime.profile import Profile, predict
 from engine.runtime.roster import fill_roster, target_of
 
@@ -64,7 +65,8 @@ class Plan(Compilable):
         if parties is None:
             names = fill_roster(names, settings.get("protocol"))
         target = target_of(Settings.resolve(settings, len(names)), names)
-        return predict(self._schedule(target))
+        schedule = self._schedule(target)
+        return predict(schedule, estimate(target.protocol, schedule.bill))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the plan to a file. It holds the public constants, and no code."""

@@ -49,7 +49,7 @@ def of_run(
 def of_check(scenario: Scenario, plan: "Plan", cost: "Profile", by_scope: bool) -> str:
     bill = [(str(kind), f"{count:,}") for kind, count in cost.bill.items()]
     sections = [
-        str(plan),
+        plan._describe(scenario.settings, list(scenario.parties)),
         _cost(scenario, cost.as_dict(), by_scope),
         _section("Preprocessing for one run", bill or [("none", "")]),
     ]

@@ -4,6 +4,7 @@ A register holds a `Share`: of a shared value, or with one part for a plain one.
 party that cannot see the value.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,6 +13,7 @@ from typing import Any
 
 from engine.compiler.interval import Interval
 from engine.graph.ir import Line, Shape
+from engine.protocols.material import Bill, Kind
 from engine.protocols.primitive import Cost, Primitive
 from engine.ring.array import RingArray
 
@@ -83,6 +85,10 @@ class Call(Step):
         return [cost[len(part)] for part in self.slices]
 
     @cached_property
+    def bill(self) -> Bill:
+        return sum((Counter(cost.material) for cost in self.slice_costs), Counter())
+
+    @cached_property
     def rounds(self) -> int:
         return self.slice_costs[0].rounds * -(-len(self.slices) // WAVE)
 
@@ -146,3 +152,12 @@ class Schedule:
     def steps(self) -> list[tuple[Step, int]]:
         """By number: each step, and how often it runs."""
         return list(self.main.walk())
+
+    @cached_property
+    def bill(self) -> Bill:
+        """The material for one run."""
+        total: Counter[Kind] = Counter()
+        for step, repeats in self.steps:
+            if isinstance(step, Call):
+                total.update({kind: count * repeats for kind, count in step.bill.items()})
+        return dict(sorted(total.items()))

@@ -1,4 +1,4 @@
-"""Hand each primitive just the material that it declares, from a source that yields it in chunks."""
+"""Hand each primitive just the material that it declares, from a source that comes in chunks."""
 
 from collections import Counter
 from time import perf_counter

@@ -3,14 +3,11 @@
 Material is counted in *items* of a `Kind`. A party's material is a tuple of arrays, with the items
 along the first axis of a ring array and along the bits of bit planes.
 
-| name | party | holds | such that |
-|---|---|---|---|
-| ot | `sides[0]`, the sender | m0, m1 | |
-| | the other | c, m | m = m_c |
-| triple | i | a_i if i is in `sides`, b_i if the other is, and c_i | c_0 + c_1 is the sum of a_i b_j over i in `sides`, for j the other party |
-| and | i | a_i, b_i, c_i, as bit planes, b and c `width` of them | c = a AND b, on the shared values |
-| choice | 0 | RADIX pads of `width` bits | |
-| | 1 | a digit s, and a pad | it is pad number s |
+- ot: the sender, `sides[0]`, holds m0 and m1. The other party holds a bit c and m_c.
+- triple: for each party i in `sides`, i holds an a and the other party a b, in that order. Last,
+  each holds a share of the sum of those products a b.
+- and: each holds shares of a, b and a AND b, as bit planes, with `width` planes of b for each a.
+- choice: party 0 holds RADIX pads of `width` bits. Party 1 holds a digit s and pad number s.
 
 Stores keep material by kind, so a kind's meaning never changes.
 """
@@ -52,7 +49,12 @@ class Kind(NamedTuple):
 
     def check(self) -> None:
         """Raise ValueError unless this kind, read from a peer or a file, is one that exists."""
-        sides = {OT: [(0,), (1,)], TRIPLE: [(0,), (1,), (0, 1)], AND: [()], CHOICE: [()]}
+        sides: dict[str, list[tuple[int, ...]]] = {
+            OT: [(0,), (1,)],
+            TRIPLE: [(0,), (1,), (0, 1)],
+            AND: [()],
+            CHOICE: [()],
+        }
         if not (
             all(type(n) is int and n >= 0 for n in (self.width, *self.sides, *self.dims))
             and 1 <= self.width <= 128

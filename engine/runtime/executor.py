@@ -16,7 +16,9 @@ import numpy as np
 
 from engine.compiler.schedule import WAVE, Block, Call, Local, Loop, Schedule, Step
 from engine.net.channel import Channel
-from engine.protocols.primitive import Context, Exchange, Rounds
+from engine.preprocessing.supply import Supply
+from engine.protocols.material import Bill, Kind, Material
+from engine.protocols.primitive import Context, Exchange, Rounds, resume
 from engine.protocols.randomness import Address, Streams
 from engine.protocols.share import Share, Words, combine
 from engine.ring.array import RingArray, concatenate
@@ -46,12 +48,18 @@ class Execution:
     """One party's run of a schedule, and what it measured."""
 
     def __init__(
-        self, schedule: Schedule, host: Host, progress: Callable[[float], None] | None = None
+        self,
+        schedule: Schedule,
+        host: Host,
+        supply: Supply | None = None,
+        progress: Callable[[float], None] | None = None,
     ) -> None:
         self.host = host
+        self.supply = supply
         self.rounds = 0
         self.sent = [0] * len(schedule.steps)
         self.seconds = [0.0] * len(schedule.steps)
+        self.offline_seconds = [0.0] * len(schedule.steps)
         self.elements_stepped = 0
         self._main = schedule.main
         self._progress = progress
@@ -91,6 +99,16 @@ class Execution:
         self._unsent += size
         if self._unsent >= _SEND_AT_ONCE:
             self._flush()
+
+    async def material(self, step: Step, bill: Bill) -> dict[Kind, Material]:
+        """The time that this takes is booked as offline."""
+        if self.supply is None or not bill:
+            return {}
+        before = self.supply.seconds
+        material = await self.supply.take(bill)
+        self.offline_seconds[step.number] += self.supply.seconds - before
+        self.seconds[step.number] -= self.supply.seconds - before
+        return material
 
     async def breathe(self) -> None:
         """Let the host's loop run, and with it our own sockets."""
@@ -197,24 +215,26 @@ class _CallRun:
             await self._resume(generator, received, count)
         while not self._waiting and (done := len(self._finished)) < len(step.slices):
             for number, part in enumerate(step.slices[done : done + WAVE], done):
-                await self._resume(self._begin(number, part), None, len(part))
+                await self._resume(await self._begin(number, part), None, len(part))
         results = None if self._waiting else await self._maybe_in_thread(self._results)
         execution.seconds[step.number] += perf_counter() - began
         return results
 
-    def _begin(self, number: int, part: range) -> Rounds[Register]:
+    async def _begin(self, number: int, part: range) -> Rounds[Register]:
         host, step, operands = self._execution.host, self._step, self._operands
         if len(step.slices) > 1:
             operands = [x and x[part.start : part.stop] for x in operands]
-        ctx = Context(host.me, len(part), step.width, host.streams, (*self._address, number))
+        material = await self._execution.material(step, step.slice_costs[number].material)
+        address = (*self._address, number)
+        ctx = Context(host.me, len(part), step.width, host.streams, address, material)
         return step.primitive.run(ctx, *operands, **step.options)
 
     async def _resume(self, generator: Rounds[Register], received: Any, count: int) -> None:
         execution, step = self._execution, self._step
         if step.work > _HEAVY and len(step.slices) == 1:
-            outcome = await execution.host.in_thread(lambda: _send(generator, received))
+            outcome = await execution.host.in_thread(lambda: resume(generator, received))
         else:
-            outcome = _send(generator, received)
+            outcome = resume(generator, received)
         if isinstance(outcome, Exchange):
             execution.post(step, outcome)
             self._waiting.append((generator, outcome, count))
@@ -245,14 +265,6 @@ class _CallRun:
             whole and _reshape(whole[start:stop], shape + step.item)
             for (start, stop), shape in zip(ends, step.shapes, strict=True)
         ]
-
-
-def _send(generator: Rounds[Register], received: Any) -> Exchange | Register:
-    try:
-        return generator.send(received)
-    except StopIteration as finished:
-        result: Register = finished.value
-        return result
 
 
 def _flatten(x: Words, axes: int) -> Words:

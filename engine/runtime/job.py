@@ -11,14 +11,15 @@ No share moves before a party has every peer's join and has found its terms equa
 
 import asyncio
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from hashlib import blake2b
 from typing import Any, TypeVar
 
-from engine.errors import Error, InputError, MismatchError, PeerError
+from engine.errors import Error, InputError, MismatchError, PeerError, PreprocessingError
 from engine.net.channel import Channel
 from engine.net.link import Link
+from engine.preprocessing.conversation import Conversation
 from engine.protocols.randomness import Streams
 
 T = TypeVar("T")
@@ -54,6 +55,7 @@ class Job:
         self._name_of_me = me
         self._links = links
         self._ends = {peer: link.channel() for peer, link in links.items()}
+        self._offline_ends = {peer: link.channel() for peer, link in links.items()}
         self._nonce = os.urandom(_KEY_BYTES)
         self._secrets = {peer: os.urandom(_KEY_BYTES) for peer in links}
         self._terms: Mapping[str, str] | None = None
@@ -67,6 +69,8 @@ class Job:
         self.id = b""
         """Public, and fresh for each attempt whatever its name."""
         self.streams: Streams
+        self.conversation: Conversation
+        """With the other of two parties."""
 
     async def join(self, terms: Mapping[str, str], wait: float, facts: Any = None) -> None:
         """Wait for everyone, compare `terms`, and derive the keys."""
@@ -81,9 +85,12 @@ class Job:
             absent = self.awaited
             text = f"did not join job {self.name!r} within {wait:g} s (`wait`)."
             raise PeerError(absent[0], f"{' and '.join(absent)} {text}") from None
+        self._derive_keys()
         for peer, offer in self.offers.items():
             self._ends[peer].connect(offer.join["number"])
-        self._derive_keys()
+            channel = self._offline_ends[peer]
+            channel.connect(offer.join["offline"])
+            self.conversation = Conversation(self.me, peer, self.id, channel, self.in_thread)
 
     async def finish(self, report: Message) -> dict[str, Message]:
         """Say that we are done, and return the peers' reports once they are too."""
@@ -100,7 +107,7 @@ class Job:
             self._tell({"type": "leave", **_parting(cause)})
 
     def close(self) -> None:
-        for channel in self._ends.values():
+        for channel in (*self._ends.values(), *self._offline_ends.values()):
             channel.close()
 
     @property
@@ -113,13 +120,17 @@ class Job:
 
     async def in_thread(self, work: Callable[[], T]) -> T:
         """Run long work off the loop. A failure of the job does not wait for it."""
-        future = asyncio.get_running_loop().run_in_executor(None, work)
+        return await self.race(asyncio.get_running_loop().run_in_executor(None, work))
+
+    async def race(self, work: Awaitable[T]) -> T:
+        """Wait for something, unless the job fails first."""
+        future = asyncio.ensure_future(work)
         future.add_done_callback(lambda _: self._news.set())
         try:
             await self._until(future.done)
             return future.result()
         finally:
-            if not future.cancel():
+            if not future.cancel() and not future.cancelled():
                 future.exception()
 
     def review(self, offer: Offer) -> None:
@@ -141,7 +152,7 @@ class Job:
     def fail(self, error: Error) -> None:
         if self._error is None:
             self._error = error
-            for channel in self._ends.values():
+            for channel in (*self._ends.values(), *self._offline_ends.values()):
                 channel.fail(error)
             self._news.set()
 
@@ -155,7 +166,8 @@ class Job:
         join = {"type": "join", "name": self.name, "topic": self._topic, "terms": terms}
         join |= {"facts": facts, **more}
         for peer in self._links:
-            self._post(peer, {**join, "nonce": self._nonce, "secret": self._secrets[peer]})
+            ours = {"secret": self._secrets[peer], "offline": self._offline_ends[peer].number}
+            self._post(peer, {**join, "nonce": self._nonce, **ours})
         self._terms = terms
 
     def _tell(self, message: Message) -> None:
@@ -180,6 +192,8 @@ class Job:
         self.streams = Streams(_derive(b"common", everyone), pairs)
 
     def _explain(self, peer: str, leave: Message) -> Error:
+        if leave["reason"] == "store":
+            return PreprocessingError(leave["text"])
         if leave["reason"] == "mismatch":
             return MismatchError(leave["text"])
         if leave["reason"] == "peer" and leave["blame"] != self._name_of_me:
@@ -194,7 +208,8 @@ def check_message(message: Message) -> None:
     """Raise ValueError unless a peer's message has the fields of its type."""
     fields: dict[str, type] = {"number": int}
     if message["type"] == "join":
-        fields |= {"name": str, "topic": str, "terms": dict, "nonce": bytes, "secret": bytes}
+        fields |= {"name": str, "topic": str, "terms": dict, "offline": int}
+        fields |= {"nonce": bytes, "secret": bytes}
         if len(message["nonce"]) != _KEY_BYTES or len(message["secret"]) != _KEY_BYTES:
             raise ValueError("a key of the wrong size")
         if "leave" in message:
@@ -208,7 +223,7 @@ def check_message(message: Message) -> None:
 
 
 def _parting(cause: BaseException | str) -> Message:
-    """Only our own texts about peers and terms may travel: any other could quote data."""
+    """Only our own texts about peers, terms and stores may travel: any other could quote data."""
     reason, blame, text = "failed", "", ""
     if isinstance(cause, str):
         reason = cause
@@ -216,6 +231,8 @@ def _parting(cause: BaseException | str) -> Message:
         reason, blame, text = "peer", cause.peer, str(cause)
     elif isinstance(cause, MismatchError):
         reason, text = "mismatch", str(cause)
+    elif isinstance(cause, PreprocessingError):
+        reason, text = "store", str(cause)
     elif isinstance(cause, InputError):
         reason = "input"
     elif not isinstance(cause, Exception):

@@ -1,41 +1,63 @@
 """A whole cluster in this process: real sockets on 127.0.0.1, and throwaway certificates."""
 
 import asyncio
+import os
 import socket
 import tempfile
 from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager
+from pathlib import Path
 from typing import Any
 
-from engine.config.cluster import Cluster, name_fault
+from engine.config.cluster import DEALER, Cluster, name_fault
 from engine.config.settings import Settings
 from engine.errors import ConfigError
 from engine.net.address import Address, Member
 from engine.net.identity import read_certificate, write_identity
-from engine.runtime.party import Party, open_party
+from engine.preprocessing.dealer.server import open_dealer
+from engine.runtime.party import Party
+from engine.runtime.session import open_party
 
 
 @asynccontextmanager
-async def loopback(names: Iterable[str], **settings: Any) -> AsyncIterator[dict[str, Party]]:
-    """Connect a party for each name, over mutual TLS. Keywords are settings."""
+async def loopback(
+    names: Iterable[str], *, store: str | os.PathLike[str] | None = None, **settings: Any
+) -> AsyncIterator[dict[str, Party]]:
+    """Connect a party for each name over mutual TLS, with a dealer if the protocol has one.
+
+    With `store`, each party keeps its material in `store/NAME`. Other keywords are settings.
+    """
     names = _checked(names)
     resolved = Settings.resolve(settings, len(names))
+    everyone = names + [DEALER] * (resolved.protocol == "2pc-dealer")
     with ExitStack() as stack:
         directory = stack.enter_context(tempfile.TemporaryDirectory(prefix="hushring-"))
         # Forming costs little but TLS handshakes. The first party only dials, which saves two.
         sockets = {
-            name: stack.enter_context(socket.create_server(("127.0.0.1", 0))) for name in names[1:]
+            name: stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+            for name in everyone[1:]
         }
         addresses = {name: Address(*bound.getsockname()) for name, bound in sockets.items()}
-        identities = {name: write_identity(name, directory) for name in names}
-        members = tuple(
-            Member(name, addresses.get(name), (read_certificate(own.certificate),))
+        identities = {name: write_identity(name, directory) for name in everyone}
+        members = {
+            name: Member(name, addresses.get(name), (read_certificate(own.certificate),))
             for name, own in identities.items()
-        )
-        cluster = Cluster(members, None, resolved)
-        opening = [open_party(cluster, n, identities[n], listen=sockets.get(n)) for n in names]
+        }
+        cluster = Cluster(tuple(members[name] for name in names), members.get(DEALER), resolved)
+        opening: list[AbstractAsyncContextManager[Any]] = [
+            open_party(
+                cluster,
+                name,
+                identities[name],
+                listen=sockets.get(name),
+                store=None if store is None else Path(store, name),
+            )
+            for name in names
+        ]
+        if cluster.dealer:
+            opening.append(open_dealer(cluster, identities[DEALER], listen=sockets[DEALER]))
         async with _all_at_once(opening) as parties:
-            yield dict(zip(names, parties, strict=True))
+            yield dict(zip(names, parties, strict=False))
 
 
 def _checked(names: Iterable[str]) -> list[str]:

@@ -2,9 +2,8 @@
 
 import asyncio
 import logging
-import socket
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Iterator, Mapping
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import AsyncExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from itertools import count
@@ -15,24 +14,22 @@ from typing import Any
 import numpy as np
 
 from engine.compiler.compile import Compilable, Target
-from engine.config.cluster import Cluster
+from engine.compiler.schedule import Schedule
 from engine.config.settings import Settings
-from engine.errors import InputError, PeerError
+from engine.errors import ConfigError, InputError, PeerError
 from engine.graph.inputs import PUBLIC, SHARED, Input
 from engine.graph.ir import TensorType
 from engine.graph.program import Program, Receivers, receivers_of, trace_program
-from engine.net.address import Address
-from engine.net.identity import Identity
 from engine.net.link import Link
-from engine.net.mesh import open_mesh
-from engine.release import RELEASE
+from engine.preprocessing.supply import Source, Supply
+from engine.protocols.material import Bill, Kind
 from engine.runtime.board import Board
-from engine.runtime.executor import Execution
-from engine.runtime.job import Job, Message
+from engine.runtime.executor import Execution, Register
+from engine.runtime.job import Job
+from engine.runtime.offline import Offline
 from engine.runtime.pending import Pending
-from engine.runtime.ports import describe, give_outputs, take_inputs
-from engine.runtime.profile import Profile, account
-from engine.runtime.roster import target_of
+from engine.runtime.ports import Inputs, describe, give_outputs, take_inputs
+from engine.runtime.profile import Phase, Profile, Tally, account
 from engine.runtime.secret import Secret
 
 _log = logging.getLogger("engine.job")
@@ -40,6 +37,8 @@ _MAX_NAME = 256
 _LARGE = 1 << 17
 """Elements, beyond which encoding and decoding go to a thread."""
 _REMINDER_SECONDS = 2.0
+
+Progress = Callable[[float], None]
 
 
 @dataclass(frozen=True)
@@ -59,14 +58,20 @@ class Party:
     """Made by `connect` or `testing.loopback`."""
 
     def __init__(
-        self, name: str, settings: Settings, target: Target, links: Mapping[str, Link]
+        self,
+        name: str,
+        settings: Settings,
+        target: Target,
+        links: Mapping[str, Link],
+        offline: Offline,
     ) -> None:
         self.name = name
         self._settings = settings
         self._links = links
         self._target = target
         self._board = Board(name, links)
-        self._numbers = count(1)
+        self._offline = offline
+        self._numbers, self._fills = count(1), count(1)
 
     def __repr__(self) -> str:
         return f"<Party {self.name} of {', '.join(self._target.parties)}>"
@@ -78,7 +83,7 @@ class Party:
         job: str | None = None,
         *,
         profile: Profile | None = None,
-        progress: Callable[[float], None] | None = None,
+        progress: Progress | None = None,
     ) -> Coroutine[Any, Any, Any]:
         """Run our part of a plan, on our own inputs and the public and shared ones.
 
@@ -103,6 +108,23 @@ class Party:
 
         return self._start(job, "reveal", prepare)
 
+    def preprocess(
+        self,
+        plan: Compilable,
+        runs: int = 1,
+        job: str | None = None,
+        *,
+        progress: Progress | None = None,
+    ) -> Coroutine[Any, Any, Profile]:
+        """Add the material for so many runs to the store, and return what that cost.
+
+        All parties call this alike, also while they serve jobs. After an interruption, the same
+        call makes only the remainder. Under a protocol that needs no material it does nothing.
+        """
+        name = f"preprocess #{next(self._fills)}" if job is None else _checked_name(job)
+        filling = self._preprocess(name, plan, runs, progress)
+        return Pending(filling, partial(self._board.refuse, name, "cancelled", "preprocess"))
+
     async def requests(self, plan: Compilable) -> AsyncIterator[Request]:
         """Each job on this plan that a peer starts and we have not joined.
 
@@ -117,12 +139,9 @@ class Party:
         topic: str,
         prepare: Callable[[], tuple[Compilable, Mapping[str, Any]]],
         profile: Profile | None = None,
-        progress: Callable[[float], None] | None = None,
+        progress: Progress | None = None,
     ) -> Coroutine[Any, Any, Any]:
-        if name is None:
-            name = f"#{next(self._numbers)}"
-        elif not isinstance(name, str) or not 0 < len(name) <= _MAX_NAME or not name.isprintable():
-            raise InputError(f"A job's name is printable text of 1 to {_MAX_NAME} characters.")
+        name = f"#{next(self._numbers)}" if name is None else _checked_name(name)
         run = self._run(name, topic, prepare, profile, progress)
         return Pending(run, abandoned=partial(self._board.refuse, name, "cancelled", topic))
 
@@ -132,7 +151,7 @@ class Party:
         topic: str,
         prepare: Callable[[], tuple[Compilable, Mapping[str, Any]]],
         profile: Profile | None,
-        progress: Callable[[float], None] | None,
+        progress: Progress | None,
     ) -> Any:
         with self._board.attempt(name, topic) as job:
             if not isinstance(profile, Profile | None):
@@ -147,31 +166,76 @@ class Party:
             # Our own faults come first, so these do not give way to a peer's failure.
             inputs = await asyncio.to_thread(take) if large else take()
             target = replace(self._target, unproved=frozenset(inputs.unproved))
-            schedule = plan._schedules.get(target) or await asyncio.to_thread(
-                plan._schedule, target
-            )
+            schedule = await _compiled(plan, target)
 
             receivers = sorted({name for slot in program.outputs for name in slot.receivers})
             _log.info("Job %r: plan %s, for %s", name, program.digest, ", ".join(receivers))
             terms = describe(program) | inputs.terms | {"the schedule": schedule.digest.hex()}
+            if schedule.bill:
+                terms["using a store"] = "no" if self._offline.store is None else "yes"
             with self._reminding(job):
                 await job.join(terms, self._settings.wait)
-            began = perf_counter()
-            execution = Execution(schedule, job, progress)
-            registers = await execution.run(inputs.registers(schedule))
-            reports = await job.finish({"sent": np.array(execution.sent, "<u8").tobytes()})
+            registers, measure = await self._execute(job, schedule, inputs, progress)
 
         if profile is not None:
-            measured = account(
-                schedule, _all_sent(execution, reports), execution.rounds, execution.seconds
-            )
-            measured.online.seconds = perf_counter() - began
-            measured.wire_bytes = self._wire_bytes() - wire_bytes
-            vars(profile).update(vars(measured))
+            vars(profile).update(vars(measure()), wire_bytes=self._wire_bytes() - wire_bytes)
         # Only now can a RangeError be raised: the peers have seen the job end as any other.
         give = partial(give_outputs, program, schedule, registers, target, self.name, job.id)
         opened = (prod(s.type.shape) for s in program.outputs if self.name in s.receivers)
         return await asyncio.to_thread(give) if sum(opened) > _LARGE else give()
+
+    async def _execute(
+        self, job: Job, schedule: Schedule, inputs: Inputs, progress: Progress | None
+    ) -> tuple[list[Register], Callable[[], Profile]]:
+        began = perf_counter()
+        async with AsyncExitStack() as stack:
+            supply = None
+            if schedule.bill:
+                supply = Supply(
+                    await stack.enter_async_context(self._offline.source(job, schedule.bill))
+                )
+                supply.seconds = perf_counter() - began
+            execution = Execution(schedule, job, supply, progress)
+            registers = await execution.run(inputs.registers(schedule))
+        sources = [supply.source] if supply else []
+        sent, offline_sent = await _finish(job, execution.sent, schedule.bill, sources)
+        seconds, offline_seconds = perf_counter() - began, supply.seconds if supply else 0.0
+
+        def measure() -> Profile:
+            rounds = sum(source.rounds for source in sources)
+            times = execution.seconds, execution.offline_seconds
+            profile = account(schedule, Tally(sent, execution.rounds, offline_sent, rounds, *times))
+            profile.online.seconds = seconds - offline_seconds
+            profile.offline.seconds = offline_seconds
+            return profile
+
+        return registers, measure
+
+    async def _preprocess(
+        self, name: str, plan: Compilable, runs: int, progress: Progress | None
+    ) -> Profile:
+        with self._board.attempt(name, "preprocess") as job:
+            program, wire_bytes = _program_of(plan), self._wire_bytes()
+            if not isinstance(runs, int | np.integer) or isinstance(runs, bool) or runs < 1:
+                raise InputError(f"runs must be a whole number from 1, not {runs!r}.")
+            schedule = await _compiled(plan, self._target)
+            if schedule.bill and self._offline.store is None:
+                raise ConfigError("There is no store to fill. Connect with store=DIR.")
+            terms = describe(program) | {"the schedule": schedule.digest.hex(), "runs": str(runs)}
+            with self._reminding(job):
+                await job.join(terms, self._settings.wait)
+            began, sources = perf_counter(), []
+            if schedule.bill:
+                names = ", ".join(map(str, program.argument_structure.children))
+                label = f"plan {program.digest[:12]} ({names}), ring {self._settings.ring}"
+                sources = await self._offline.fill(job, schedule.bill, int(runs), label, progress)
+            else:
+                _log.info("Under %s, this plan needs no preprocessing.", self._settings.protocol)
+            _, offline_sent = await _finish(job, [], schedule.bill, sources)
+        rounds = sum(source.rounds for source in sources)
+        offline = Phase(sum(offline_sent.values()), rounds, perf_counter() - began)
+        wire_bytes = self._wire_bytes() - wire_bytes
+        return Profile(Phase(seconds=0.0), offline, {}, wire_bytes, dict(schedule.bill))
 
     async def _announce(self, facts: Any, job: str) -> dict[str, Any]:
         """Swap public facts with every party, in a job of its own."""
@@ -196,39 +260,7 @@ class Party:
             timer.cancel()
 
     def _wire_bytes(self) -> int:
-        return sum(link.wire_bytes for link in self._links.values())
-
-
-@asynccontextmanager
-async def open_party(
-    cluster: Cluster, me: str, identity: Identity, *, listen: Address | socket.socket | None = None
-) -> AsyncIterator[Party]:
-    settings = cluster.settings
-    roster = sorted(member.name for member in cluster.parties)
-    target = target_of(settings, roster)
-    mesh = await open_mesh(
-        me,
-        cluster.parties,
-        identity,
-        hello={"release": RELEASE, "parties": roster, **settings.agreed()},
-        timeout=settings.timeout,
-        wait=settings.wait,
-        shaping=settings.network,
-        listen=listen,
-    )
-    party = Party(me, settings, target, mesh.links)
-    board = party._board
-    try:
-        yield party
-    except BaseException as error:
-        if not isinstance(error, Exception):  # Cancelled or interrupted: do not wait for anyone.
-            for link in mesh.links.values():
-                link.abort()
-        raise
-    finally:
-        lost = board.failure.peer if board.failure and not board.ended_in_order else None
-        board.shut()
-        await mesh.close(blame=lost)
+        return self._offline.wire_bytes + sum(link.wire_bytes for link in self._links.values())
 
 
 def _program_of(plan: object) -> Program:
@@ -243,11 +275,24 @@ def _revealing(kind: TensorType, missing: bool, receivers: Receivers) -> Compila
     return Compilable(trace_program(lambda secret: secret, {"secret": spec}, list(receivers)))
 
 
-def _all_sent(execution: Execution, reports: Mapping[str, Message]) -> list[int]:
-    """Each step's bytes over all parties."""
-    total = np.array(execution.sent, np.uint64)
-    for peer, report in reports.items():
+def _checked_name(name: object) -> str:
+    if not isinstance(name, str) or not 0 < len(name) <= _MAX_NAME or not name.isprintable():
+        raise InputError(f"A job's name is printable text of 1 to {_MAX_NAME} characters.")
+    return name
+
+
+async def _compiled(plan: Compilable, target: Target) -> Schedule:
+    return plan._schedules.get(target) or await asyncio.to_thread(plan._schedule, target)
+
+
+async def _finish(
+    job: Job, sent: list[int], bill: Bill, sources: list[Source]
+) -> tuple[list[int], dict[Kind, int]]:
+    """End the job, and add up what all parties sent: online by step, and offline by kind."""
+    offline = [sum(source.traffic[kind] for source in sources) for kind in bill]
+    total = np.array([*sent, *offline], "<u8")
+    for peer, report in (await job.finish({"sent": total.tobytes()})).items():
         if not isinstance(report.get("sent"), bytes) or len(report["sent"]) != total.nbytes:
             raise PeerError(peer, f"{peer} sent a malformed report.")
         total += np.frombuffer(report["sent"], "<u8")
-    return list(map(int, total))
+    return total[: len(sent)].tolist(), dict(zip(bill, total[len(sent) :].tolist(), strict=True))

@@ -48,32 +48,54 @@ class Profile:
         return {"online": asdict(self.online), "offline": asdict(self.offline), "scopes": scopes}
 
 
-def predict(schedule: Schedule) -> Profile:
+@dataclass
+class Tally:
+    """What a run took, over all parties, by step number and by kind of material."""
+
+    sent: Sequence[int]
+    rounds: int
+    offline_sent: Mapping[Kind, int]
+    offline_rounds: int = 0
+    seconds: Sequence[float] | None = None
+    offline_seconds: Sequence[float] | None = None
+
+
+def predict(schedule: Schedule, offline_sent: Mapping[Kind, int]) -> Profile:
     sent = [
         repeats * sum(cost.bytes for cost in step.slice_costs) if isinstance(step, Call) else 0
         for step, repeats in schedule.steps
     ]
-    return account(schedule, sent, schedule.main.rounds)
+    return account(schedule, Tally(sent, schedule.main.rounds, offline_sent))
 
 
-def account(
-    schedule: Schedule, sent: Sequence[int], rounds: int, seconds: Sequence[float] | None = None
-) -> Profile:
-    """Book each step's bytes and seconds, given by step number, to the scopes that pay for it."""
+def account(schedule: Schedule, tally: Tally) -> Profile:
+    """Book each step to the scopes that pay for it, and each kind to the steps that use it."""
     busy = _busy_rounds(schedule.main)
-    start = None if seconds is None else 0.0
+    start = None if tally.seconds is None else 0.0
     rows = {
         name: ScopeProfile(Phase(0, busy.get(name, 0), start), Phase(seconds=start))
         for name in (INPUTS, *schedule.scopes, OUTPUTS)
     }
-    for step, _ in schedule.steps:
-        for name, part in _apportion(sent[step.number], step.scopes).items():
-            online = rows[name].online
-            online.bytes += part
-            if seconds is not None and online.seconds is not None:
-                online.seconds += seconds[step.number] / len(step.scopes)
-    scopes = {name or UNSCOPED: row for name, row in rows.items()}
-    return Profile(Phase(sum(sent), rounds), Phase(seconds=start), scopes)
+    users: dict[Kind, Counter[str]] = defaultdict(Counter)
+    for step, repeats in schedule.steps:
+        for name, part in _apportion(tally.sent[step.number], step.scopes).items():
+            row = rows[name]
+            row.online.bytes += part
+            for phase, times in ((row.online, tally.seconds), (row.offline, tally.offline_seconds)):
+                if times is not None and phase.seconds is not None:
+                    phase.seconds += times[step.number] / len(step.scopes)
+        for kind, count in step.bill.items() if isinstance(step, Call) else ():
+            users[kind].update(_apportion(count * repeats, step.scopes))
+    for kind, sent in tally.offline_sent.items():
+        for name, part in _apportion(sent, +users[kind]).items():
+            rows[name].offline.bytes += part
+            rows[name].offline.rounds = tally.offline_rounds  # Material is made for all at once.
+    return Profile(
+        Phase(sum(tally.sent), tally.rounds),
+        Phase(sum(tally.offline_sent.values()), tally.offline_rounds, start),
+        {name or UNSCOPED: row for name, row in rows.items()},
+        bill=dict(schedule.bill),
+    )
 
 
 def _apportion(amount: int, weights: Mapping[str, int]) -> dict[str, int]:

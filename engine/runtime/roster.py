@@ -6,15 +6,9 @@ from itertools import count
 from engine.compiler.compile import Target
 from engine.compiler.interval import Format
 from engine.config.settings import Settings
-from engine.errors import ConfigError
-from engine.protocols.registry import PROTOCOLS
 
 
 def target_of(settings: Settings, parties: Iterable[str]) -> Target:
-    if settings.protocol not in PROTOCOLS:
-        raise ConfigError(
-            f"Protocol {settings.protocol} is not in this release. Use 3pc, with three parties."
-        )
     format = Format(settings.ring, settings.fraction_bits)
     return Target(settings.protocol, format, settings.checks, tuple(sorted(parties)))
 

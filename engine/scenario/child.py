@@ -15,7 +15,7 @@ from engine.config.cluster import Cluster
 from engine.errors import Error
 from engine.net.address import Address, Member
 from engine.net.identity import Identity, read_certificate
-from engine.runtime.party import open_party
+from engine.runtime.session import open_party
 from engine.scenario.channel import Channel
 from engine.scenario.outcome import Outcome
 from engine.scenario.party import prepare, take_part

@@ -21,8 +21,9 @@ from engine.api.plan import Plan
 from engine.config.cluster import cluster_of, unknown_party
 from engine.errors import ConfigError, Error, MismatchError
 from engine.net.address import Address
-from engine.runtime.party import Party, open_party
+from engine.runtime.party import Party
 from engine.runtime.profile import Profile
+from engine.runtime.session import open_party
 from engine.scenario.inputs import Value, read_input
 from engine.scenario.outcome import Outcome
 from engine.scenario.planning import Program, known_shapes, make_plan, with_program

@@ -1,0 +1,65 @@
+"""What the dealer and the parties compute alike from a bill and a seed."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from engine.protocols.material import Bill, Kind, Material
+from engine.protocols.randomness import Stream
+from engine.protocols.share import Layout, Value
+
+SEED_BYTES = 32
+_CHUNK_BYTES = 2 << 20
+_MAX_ITEM_BYTES = 1 << 34
+_MAX_KINDS = 4096
+
+
+def chunks(kind: Kind, count: int) -> Iterator[int]:
+    """The size of each chunk. A power of two lines up with the executor's slices."""
+    item_bytes = max(kind.nbytes(0, 64), kind.nbytes(1, 64), 64 * 8 * (kind.granule == 1)) / 64
+    size = max(1 << int(_CHUNK_BYTES / item_bytes).bit_length() >> 1, kind.granule)
+    for start in range(0, count, size):
+        yield min(size, count - start)
+
+
+def expand(seed: Stream, kind: Kind, party: int, chunk: int, count: int) -> Material:
+    """A party's arrays, without the correction."""
+    layouts = kind.layouts(party, count)[: -1 if party == kind.completed_by else None]
+    name = repr(tuple(kind))
+    return tuple(seed.draw((chunk, at), name, layout) for at, layout in enumerate(layouts))
+
+
+def correction(seeds: list[Stream], kind: Kind, chunk: int, count: int) -> Value:
+    value: Value = kind.completion(*(expand(seeds[i], kind, i, chunk, count) for i in (0, 1)))
+    return value
+
+
+def correction_layout(kind: Kind, count: int) -> Layout:
+    return kind.layouts(kind.completed_by, count)[-1]
+
+
+def estimate(bill: Bill) -> dict[Kind, int]:
+    """The bytes of the corrections."""
+    return {
+        kind: sum(correction_layout(kind, size).nbytes for size in chunks(kind, count))
+        for kind, count in bill.items()
+    }
+
+
+def write_bill(bill: Bill) -> list[Any]:
+    return [[*kind, count] for kind, count in sorted(bill.items())]
+
+
+def read_bill(rows: list[Any]) -> dict[Kind, int]:
+    """Raises ValueError unless every row is a kind that exists, with a count."""
+    bill = {}
+    for name, width, sides, dims, count in rows:
+        kind = Kind(name, width, tuple(sides), tuple(dims))
+        kind.check()
+        if type(count) is not int or count <= 0 or count % kind.granule:
+            raise ValueError("a malformed count")
+        if max(kind.nbytes(party, kind.granule) for party in (0, 1)) > _MAX_ITEM_BYTES:
+            raise ValueError("an item is too large")
+        bill[kind] = count
+    if not len(rows) == len(bill) <= _MAX_KINDS:
+        raise ValueError("too many kinds, or one kind twice")
+    return bill

@@ -1,0 +1,158 @@
+"""The dealer's side: pair the two parties' orders for a job, and serve them once."""
+
+import asyncio
+import logging
+import os
+import socket
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+
+from engine.config.cluster import DEALER, Cluster
+from engine.errors import ConfigError, PeerError
+from engine.net.address import Address
+from engine.net.channel import Channel
+from engine.net.endpoint import Endpoint, Listener
+from engine.net.frames import Message
+from engine.net.identity import Identity
+from engine.net.link import Link
+from engine.preprocessing.dealer.dealing import SEED_BYTES, chunks, correction, read_bill
+from engine.protocols.material import Kind
+from engine.protocols.randomness import Stream
+from engine.release import RELEASE
+
+_log = logging.getLogger("engine.dealer")
+_MAX_ORDERS = 20_000
+_SMALL_BYTES = 1 << 16
+
+
+def endpoint_for(cluster: Cluster, me: str, identity: Identity) -> Endpoint:
+    """Either end of a link between a party and the dealer."""
+    if cluster.dealer is None or cluster.dealer.address is None:
+        raise ConfigError("Protocol 2pc-dealer needs a `dealer` entry with an address.")
+    members = [member for member in cluster.parties if me in (member.name, DEALER)]
+    return Endpoint(
+        me,
+        [*members, cluster.dealer],
+        identity,
+        hello={"release": RELEASE, "parties": sorted(member.name for member in cluster.parties)},
+        timeout=cluster.settings.timeout,
+        shaping=cluster.settings.network,
+    )
+
+
+@dataclass
+class _Order:
+    link: Link
+    bill: dict[Kind, int]
+    channels: list[int]
+    """The party's, one for each kind whose correction it gets."""
+
+
+class Dealer:
+    def __init__(self, roster: list[str]) -> None:
+        self._roster = roster
+        self._links: set[Link] = set()
+        self._waiting: dict[tuple[bytes, str], _Order] = {}
+        self._streams: dict[tuple[bytes, Link], asyncio.Task[None]] = {}
+
+    def admit(self, link: Link) -> None:
+        self._links.add(link)
+        link.start(partial(self._receive, link), partial(self._lose, link))
+
+    async def close(self) -> None:
+        """Leave. A party that has all its corrections can finish without us."""
+        for task in self._streams.values():
+            task.cancel()
+        await asyncio.gather(*self._streams.values(), return_exceptions=True)
+        await asyncio.gather(*(link.close() for link in list(self._links)))
+
+    def _receive(self, link: Link, message: Message) -> None:
+        job = message["job"]
+        if not isinstance(job, bytes) or message["type"] not in ("order", "end"):
+            raise ValueError("a malformed order")
+        if message["type"] == "end":
+            self._waiting.pop((job, link.peer), None)
+            if task := self._streams.get((job, link)):
+                task.cancel()
+            return
+        order = _Order(link, read_bill(message["bill"]), list(message["channels"]))
+        mine = [kind for kind in order.bill if self._roster[kind.completed_by] == link.peer]
+        if len(mine) != len(order.channels) or not all(type(n) is int for n in order.channels):
+            raise ValueError("an order without its channels")
+        if (job, link) in self._streams or len(self._waiting) >= _MAX_ORDERS:
+            raise ValueError("an order too many")
+        self._waiting[job, link.peer] = order
+        if all((job, name) in self._waiting for name in self._roster):
+            self._serve(job, [self._waiting.pop((job, name)) for name in self._roster])
+
+    def _serve(self, job: bytes, orders: list[_Order]) -> None:
+        if orders[0].bill != orders[1].bill:
+            for order in orders:
+                order.link.post({"job": job, "refusal": "the two parties' bills differ"})
+            return
+        _log.info("Dealing for job %s: %d kinds of material", job.hex()[:12], len(orders[0].bill))
+        seeds = [os.urandom(SEED_BYTES) for _ in orders]
+        for party, order in enumerate(orders):
+            key = (job, order.link)
+            task = self._streams[key] = asyncio.create_task(_supply(job, party, order, seeds))
+            task.add_done_callback(partial(self._finish, key))
+
+    def _finish(self, key: tuple[bytes, Link], task: asyncio.Task[None]) -> None:
+        del self._streams[key]
+        if not task.cancelled() and (error := task.exception()):
+            _log.error("Could not deal for job %s: %s", key[0].hex()[:12], type(error).__name__)
+            key[1].post({"job": key[0], "refusal": "it failed to make the material"})
+
+    def _lose(self, link: Link, error: PeerError) -> None:
+        self._links.discard(link)
+        self._waiting = {key: o for key, o in self._waiting.items() if o.link is not link}
+        for (_, served), task in self._streams.items():
+            if served is link:
+                task.cancel()
+
+
+async def _supply(job: bytes, party: int, order: _Order, seeds: list[bytes]) -> None:
+    """Each kind has its own channel, so the party may use them in any order."""
+    channels = {kind: order.link.channel() for kind in order.bill if kind.completed_by == party}
+    try:
+        numbers = [channel.number for channel in channels.values()]
+        order.link.post({"job": job, "seed": seeds[party], "channels": numbers})
+        async with asyncio.TaskGroup() as group:
+            for (kind, channel), number in zip(channels.items(), order.channels, strict=True):
+                channel.connect(number)
+                group.create_task(_stream(channel, kind, order.bill[kind], [*map(Stream, seeds)]))
+    finally:
+        for channel in channels.values():
+            channel.close()
+
+
+async def _stream(channel: Channel, kind: Kind, total: int, seeds: list[Stream]) -> None:
+    with suppress(PeerError):  # The party has gone, and needs no more.
+        for chunk, count in enumerate(chunks(kind, total)):
+
+            def make(chunk: int = chunk, count: int = count) -> object:
+                return correction(seeds, kind, chunk, count).pack()
+
+            small = kind.nbytes(0, count) < _SMALL_BYTES
+            channel.send([make() if small else await asyncio.to_thread(make)])
+            await channel.drain(channel.sent)
+
+
+@asynccontextmanager
+async def open_dealer(
+    cluster: Cluster, identity: Identity, *, listen: Address | socket.socket | None = None
+) -> AsyncIterator[Dealer]:
+    """Serve any number of jobs and connections while the context is open."""
+    endpoint = endpoint_for(cluster, DEALER, identity)
+    dealer = Dealer(sorted(member.name for member in cluster.parties))
+    listener = Listener(endpoint, dealer.admit)
+    where = listen or endpoint.members[DEALER].address
+    assert where is not None
+    await listener.open(where)
+    try:
+        yield dealer
+    finally:
+        await listener.close()
+        await dealer.close()
