@@ -1,19 +1,21 @@
 """Run a primitive for all its parties in lock step, without sockets, and keep what each one saw.
 
-Every message goes through `pack` and `unpack`, and every run is held to its declared `Cost`.
+Every message goes through `pack` and `unpack`, and every run is held to its declared `Cost`:
+its bytes, its rounds and its material. Each array of material is a mask of the party that gets it.
 """
 
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from dataclasses import dataclass, field
 from hashlib import blake2b
 from types import SimpleNamespace
 from typing import NamedTuple
 
+from engine.protocols.material import padded
 from engine.protocols.primitive import Context
 from engine.protocols.randomness import Stream
 from engine.protocols.share import Share
 from engine.ring.array import RingArray
-from engine.ring.planes import from_bits
+from engine.ring.planes import BitPlanes, PlaneLayout, from_bits
 from tests.protocols.table import COMMON
 
 
@@ -60,6 +62,31 @@ class _WatchedStream:
         self._view.masks.append(value)
         self._view.events.append(("draw", mask, layout))
         return value
+
+
+class _CountingContext(Context):
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.taken = Counter()
+
+    def take(self, kind, count):
+        self.taken[kind] += count
+        return super().take(kind, count)
+
+
+def _by_element(layout, count):
+    """Plane material is one long row. This has a row for each plane of `count` elements."""
+    if not isinstance(layout, PlaneLayout):
+        return layout
+    return PlaneLayout((*layout.shape, layout.count // padded(count)), count)
+
+
+def _by_item(value):
+    """Undo `_by_element`."""
+    if not isinstance(value, BitPlanes):
+        return value
+    data = value.data.reshape(*value.shape[:-1], -1)
+    return BitPlanes(data, 8 * data.shape[-1])
 
 
 class Parties:
@@ -114,12 +141,15 @@ class Parties:
             cost, options = primitive.cost(count, planes, fan), {"name": "and"}
         else:
             cost = primitive.cost(count, width, **options)
+        contexts = self._contexts(name, count, width, cost.material)
         running = [
             primitive.run(ctx, *[operand[ctx.me] for operand in operands], **options)
-            for ctx in self._contexts(name, count, width, cost.material)
+            for ctx in contexts
         ]
         results, size, rounds = self._drive(running)
         assert (size, rounds) == (cost.bytes, cost.rounds), f"{name} declares another cost"
+        for ctx in contexts:
+            assert ctx.taken == Counter(cost.material), f"{name} declares other material"
         return results
 
     def _address(self):
@@ -127,12 +157,36 @@ class Parties:
         return self._execution, self._step, self._turn
 
     def _contexts(self, primitive, count, width, bill=None):
-        assert not bill, "deal the material here, and add it to each party's `View.given`"
         address = self._address()
+        stocks = [{} for _ in self.views]
+        for kind, items in (+Counter(bill)).items():
+            dealt = self._deal(primitive, address, kind, items, count)
+            for me, arrays in enumerate(dealt):
+                self.views[me].given += arrays
+                stocks[me][kind] = tuple(map(_by_item, arrays))
+                assert tuple(x.layout for x in stocks[me][kind]) == kind.layouts(me, items)
         return [
-            Context(me, count, width, self._streams(primitive, me), address)
-            for me in range(self.entry.parties)
+            _CountingContext(me, count, width, self._streams(primitive, me), address, stock)
+            for me, stock in enumerate(stocks)
         ]
+
+    def _deal(self, primitive, address, kind, items, count):
+        """Each party's arrays: all uniform, but for the one that follows from the others."""
+        dealt = []
+        for me in range(self.entry.parties):
+            layouts = kind.layouts(me, items)[: -1 if me == kind.completed_by else None]
+            dealt.append(
+                [
+                    self._randomness.draw(
+                        Mask(primitive, (me,), f"{kind}, array {at}"),
+                        address,
+                        _by_element(layout, count),
+                    )
+                    for at, layout in enumerate(layouts)
+                ]
+            )
+        dealt[kind.completed_by].append(kind.completion(*dealt))
+        return dealt
 
     def _streams(self, primitive, me):
         def stream(holders):

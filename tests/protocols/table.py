@@ -21,6 +21,8 @@ class Entry:
     """Budgets for one element, over all parties, in ring 64 without checks."""
     idle_masks: Mapping[tuple, str] = field(default_factory=dict)
     """Masks that hide nothing, by (primitive, holders at turn 0, name), each with its reason."""
+    turns: int = 1
+    """After so many slices, the parties' roles repeat."""
 
     @property
     def protocol(self):
@@ -30,9 +32,25 @@ class Entry:
     def names(self):
         return ["alice", "bob", "carol"][: self.parties]
 
+    @property
+    def holders(self):
+        """Who may hold each factor in plain. One party with both multiplies them by itself."""
+        choices = [None, *range(self.parties)] if self.protocol.multiplies_private else [None]
+        return [(i, j) for i in choices for j in choices if i is None or i != j]
+
     def primitive(self, name):
         return getattr(self.protocol, name, None) or getattr(Circuits(self.protocol), name)
 
+
+_DITHER = {
+    ("truncate", COMMON, "dither"): (
+        "Everyone knows it. It makes the addends' low bits uniform, for unbiased rounding."
+    )
+}
+_ADDITIVE_IDLE = {
+    **_DITHER,
+    ("input", COMMON, "input filler"): "Both know it. Nothing is sent, so nothing needs hiding.",
+}
 
 TABLE = [
     Entry(
@@ -40,7 +58,9 @@ TABLE = [
         parties=3,
         product_bytes=32,
         comparison_bytes=48,
+        turns=3,
         idle_masks={
+            **_DITHER,
             ("input", COMMON, "input filler"): (
                 "Everyone knows it. It makes all three parts uniform, for unbiased truncation."
             ),
@@ -52,9 +72,19 @@ TABLE = [
             ),
         },
     ),
+    Entry(
+        "2pc-dealer", parties=2, product_bytes=36, comparison_bytes=82, idle_masks=_ADDITIVE_IDLE
+    ),
+    Entry("2pc", parties=2, product_bytes=36, comparison_bytes=82, idle_masks=_ADDITIVE_IDLE),
     Entry("clear", parties=3, product_bytes=0, comparison_bytes=0),
 ]
-HIDING = [entry for entry in TABLE if entry.protocol.hides]
+ONLINE_PHASES = [
+    entry
+    for at, entry in enumerate(TABLE)
+    if all(entry.protocol is not earlier.protocol for earlier in TABLE[:at])
+]
+"""Of protocols that differ only in where their material comes from, the first stands for all."""
+HIDING_PHASES = [entry for entry in ONLINE_PHASES if entry.protocol.hides]
 
 
 def _each(entries):
@@ -62,4 +92,6 @@ def _each(entries):
 
 
 every_protocol = _each(TABLE)
-every_hiding_protocol = _each(HIDING)
+every_hiding_protocol = _each([entry for entry in TABLE if entry.protocol.hides])
+every_online_phase = _each(ONLINE_PHASES)
+every_hiding_phase = _each(HIDING_PHASES)

@@ -9,7 +9,7 @@ from engine.compiler.schedule import SLICE
 from engine.protocols.registry import PROTOCOLS
 from engine.testing import loopback
 from tests.protocols.running import plan_for, run
-from tests.protocols.table import TABLE, every_protocol
+from tests.protocols.table import TABLE, every_hiding_protocol, every_protocol
 
 FRACTION_BITS = {64: 18, 128: 32}
 
@@ -50,6 +50,11 @@ FUNCTIONS = {
     "sum of products": (lambda x, y: (x * y).sum(axis=0), REALS, 5),
     "product of shared values": (lambda x, y: (x + y) * (x - y), REALS, 1),
     "matmul": (lambda x, y: x @ y.T, REALS, 1),
+    "matmul of shared values": (lambda x, y: (x + y) @ (x - y).T, REALS, 1),
+    "one private factor": (lambda x, y: x * (x + y) + (x - y) * y, REALS, 2),
+    "one private matrix": (lambda x, y: y @ (x + y).T + (x - y) @ x.T, REALS, 2),
+    "matmul without terms": (lambda x, y: x[:, :0] @ y[:, :0].T, REALS, 0),
+    "matmul without rows": (lambda x, y: x[:0] @ y.T, REALS, 0),
     "public divisor": (lambda x, y: (x + y) / 8, REALS, 1),
     "mean": (lambda x, y: (x - y).mean(axis=1), REALS, 2),
     "less": (lambda x, y: x < y, REALS, 0),
@@ -101,7 +106,24 @@ async def test_results_match_numpy_and_costs_match_the_plan(entry, ring, checks)
             cost = plan.cost(parties=entry.names, **settings)
             for profile in profiles:
                 assert traffic(profile) == traffic(cost), name
+                assert profile.bill == cost.bill, name
             assert sum(row.online.bytes for row in cost.scopes.values()) == cost.online.bytes, name
+
+
+@every_hiding_protocol
+@pytest.mark.parametrize("whole", [np.add, np.multiply])
+def test_a_secret_integer_plus_a_public_fraction_rounds_without_bias(entry, whole):
+    """The integer is shifted left to make a real, which leaves its shares' low bits 0."""
+    count, last_place = 4000, 2**-18
+    j, k = np.random.default_rng(0).integers(-9, 10, (2, count))
+
+    def quarter(j, k):
+        return (whole(j, k) + last_place) / 4
+
+    simulation = engine.simulate(quarter, j, k, protocol=entry.name, ring=64, checks=False)
+    errors = (simulation.value - quarter(j, k)) / last_place
+    assert abs(errors).max() < 1
+    assert abs(errors.mean()) < 6 * 0.5 / count**0.5
 
 
 @every_protocol

@@ -10,9 +10,9 @@ from engine.protocols.bilinear import ELEMENTWISE, Bilinear
 from engine.protocols.digits import digit_count
 from engine.ring.array import RingArray
 from tests.protocols.lockstep import Parties, Randomness, as_planes, flat
-from tests.protocols.table import every_protocol
+from tests.protocols.table import every_online_phase
 
-pytestmark = every_protocol
+pytestmark = every_online_phase
 every_width = pytest.mark.parametrize("width", [2, 3, 5, 8, 13, 37, 64, 65, 101, 128])
 truncations = pytest.mark.parametrize("primitive", ["truncate", "truncate_product"])
 ring = RingArray.from_ints
@@ -44,9 +44,12 @@ def assert_equal(found, expected, width):
     assert found.to_ints().tolist() == (expected.astype(object) % (1 << width)).tolist()
 
 
-def multiply(parties, x, y, width, form=ELEMENTWISE):
-    operands = parties.share(ring(x, width)), parties.share(ring(y, width))
-    return flat(parties.call("multiply", len(x), width, *operands, form=form, holders=NO_HOLDERS))
+def multiply(parties, x, y, width, form=ELEMENTWISE, holders=NO_HOLDERS):
+    operands = [
+        parties.share(value) if holder is None else parties.own(value, holder)
+        for value, holder in zip((ring(x, width), ring(y, width)), holders, strict=True)
+    ]
+    return flat(parties.call("multiply", len(x), width, *operands, form=form, holders=holders))
 
 
 def truncate(parties, primitive, x, width, shift):
@@ -92,9 +95,10 @@ def test_open_reaches_the_receivers_alone(entry, width):
 
 @every_width
 def test_raw_products_add_up(entry, width):
-    for parties, count in runs(entry):
+    for (parties, count), holders in product(runs(entry), entry.holders):
         a, b, c, d = (numbers(count, width, seed) for seed in range(4))
-        terms = zip(multiply(parties, a, b, width), multiply(parties, c, d, width), strict=True)
+        first = multiply(parties, a, b, width, holders=holders)
+        terms = zip(first, multiply(parties, c, d, width), strict=True)
         total = parties.call("reshare", count, width, [left + right for left, right in terms])
         assert_equal(parties.reconstruct(total), a * b + c * d, width)
 
@@ -103,10 +107,10 @@ def test_raw_products_add_up(entry, width):
 @pytest.mark.parametrize("dims", [(1, 1, 1), (3, 5, 2)], ids=str)
 def test_matrix_product(entry, width, dims):
     m, n, p = dims
-    for parties, count in runs(entry, (0, 1, 3)):
+    for (parties, count), holders in product(runs(entry, (0, 1, 3)), entry.holders):
         x = numbers(count * m * n, width).reshape(count, m, n)
         y = numbers(count * n * p, width, seed=1).reshape(count, n, p)
-        raw = multiply(parties, x, y, width, Bilinear(dims))
+        raw = multiply(parties, x, y, width, Bilinear(dims), holders)
         result = parties.call("reshare", count * m * p, width, raw)
         assert_equal(parties.reconstruct(result), (x @ y).ravel(), width)
 
@@ -153,6 +157,23 @@ def test_truncation_is_unbiased(entry, primitive, width, shift):
         assert abs(means.mean()) < 6 * deviation / len(values) ** 0.5
         if entry.protocol.hides:
             assert abs(means).max() < 6 * deviation
+
+
+@pytest.mark.parametrize(("width", "shift"), [(64, 2), (64, 18), (128, 32)])
+@pytest.mark.parametrize("quarters", [1, 2, 3])
+def test_truncation_is_unbiased_after_a_shift_left(entry, width, shift, quarters):
+    """A secret integer plus a public fraction: the low bits of its shares are not random."""
+    count = 4000
+    k = np.random.default_rng(0).integers(-100, 100, count)
+    for parties, _ in runs(entry, [count]):
+        whole = parties.share(ring(k, width))
+        fraction = parties.public(ring(np.full(count, quarters << shift - 2), width))
+        x = [a.map(lambda part: part << shift) + b for a, b in zip(whole, fraction, strict=True)]
+        y = parties.reconstruct(parties.call("truncate", count, width, x, shift=shift))
+        errors = y.to_ints(signed=True).astype(float) - (k + quarters / 4)
+        assert abs(errors).max() < 1
+        if entry.protocol.hides:
+            assert abs(errors.mean()) < 6 * 0.5 / count**0.5
 
 
 @every_width

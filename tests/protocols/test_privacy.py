@@ -4,7 +4,8 @@ The elements of a run are independent, so one run is many samples of a view: hal
 secret and half for another. A whole view is too wide for a histogram even in a tiny ring. But the
 observer's own shares, and every stream whose key it has, are independent of the secrets, so two
 views are alike exactly when they are alike for each value of those. Most trials therefore *pin*
-them: all the elements get the same random value, and only the messages still vary.
+them: all the elements get the same random value, and only the messages still vary. Material
+is pinned too, but for the array that follows from the other party's.
 
 These tests find mistakes. They do not prove security, and they take the PRG to be perfect.
 """
@@ -33,26 +34,30 @@ from tests.protocols.distinguishers import (
     with_products,
 )
 from tests.protocols.lockstep import Parties, Randomness, as_planes, flat
-from tests.protocols.table import COMMON, HIDING, every_hiding_protocol
+from tests.protocols.table import COMMON, HIDING_PHASES, every_hiding_phase
 
 PINNED_TRIALS = 12
 HISTOGRAM_BITS = 24
+LOOSE_SEEDS = range(PINNED_TRIALS // 2, PINNED_TRIALS)
+"""In these trials an operand may be the same in both halves. If every secret bit differed, the XOR
+of two of them would not, and that is just what a reused one-bit mask gives away."""
 
 
 class Trial:
     """What a case runs on. Each operand has one value in each half of the elements."""
 
-    def __init__(self, parties, observer, count, width, seed):
+    def __init__(self, parties, observer, count, width, seed, loose=False):
         self.parties, self.count, self.width = parties, count, width
         self.called = set()
         self._observer = observer
         self._rng = random.Random(seed)
+        self._loose = loose
 
     def secret(self, width, item=()):
         size = prod(item)
         first = [self._rng.getrandbits(width) for _ in range(size)]
         second = [self._rng.getrandbits(width) for _ in range(size)]
-        second[0] ^= first == second
+        second[0] ^= first == second and not self._loose
         both = RingArray.from_ints([first, second], width).reshape((2, *item))
         return both.rearrange(lambda data: data.repeat(self.count // 2, axis=0))
 
@@ -66,9 +71,18 @@ class Trial:
         self.called.add(name)
         return self.parties.call(name, self.count, self.width, *operands, **options)
 
-    def product(self, form=ELEMENTWISE):
-        x, y = (self.words(*layout.shape[1:]) for layout in form.layouts(1, self.width)[:2])
-        return flat(self.call("multiply", x, y, form=form, holders=(None, None)))
+    def factor(self, holder, item):
+        if holder is None:
+            return self.words(*item)
+        value = self.secret(self.width, item)
+        if holder == self._observer:  # Its own factor is no secret, so both halves have the same.
+            value = value.rearrange(lambda data: data[:1].repeat(self.count, axis=0))
+        return self.parties.own(value, holder)
+
+    def product(self, form=ELEMENTWISE, holders=(None, None)):
+        items = [layout.shape[1:] for layout in form.layouts(1, self.width)[:2]]
+        x, y = map(self.factor, holders, items)
+        return flat(self.call("multiply", x, y, form=form, holders=holders))
 
     def input(self, owner):
         own = self.parties.own(self.secret(self.width), owner)
@@ -105,13 +119,23 @@ CASES = [
 ]
 
 
+def held_product(name, form, holders):
+    return Case(f"{name} held by {holders}", 2, lambda t: t.product(form, holders))
+
+
 def cases_of(entry):
-    return [case for case in CASES if (case.knows or 0) < entry.parties]
+    held = [
+        held_product(name, form, holders)
+        for name, form in [("product", ELEMENTWISE), ("matrix product", Bilinear((1, 2, 1)))]
+        for holders in entry.holders
+        if holders != (None, None)
+    ]
+    return [case for case in CASES if (case.knows or 0) < entry.parties] + held
 
 
 every_case = pytest.mark.parametrize(
     ("entry", "case"),
-    [(entry, case) for entry in HIDING for case in cases_of(entry)],
+    [(entry, case) for entry in HIDING_PHASES for case in cases_of(entry)],
     ids=lambda value: value.name,
 )
 
@@ -160,7 +184,8 @@ class Experiment(NamedTuple):
         randomness = Rigged(seed, self.observer if pinned else None, self.mutation)
         for execution in range(self.executions):
             parties = Parties(self.entry, randomness, self.turn, execution)
-            self.case.run(Trial(parties, self.observer, count, width, 2 * seed + execution))
+            secrets = 2 * seed + execution
+            self.case.run(Trial(parties, self.observer, count, width, secrets, seed in LOOSE_SEEDS))
             yield parties.views[self.observer]
 
     def sample(self, seed, count, width, pinned, quadratic=False):
@@ -202,7 +227,7 @@ def dry_run(entry, case, width, seed=0, turn=0):
     return trial, masks
 
 
-@every_hiding_protocol
+@every_hiding_phase
 def test_the_cases_cover_every_primitive(entry):
     members = {field.name: getattr(entry.protocol, field.name) for field in fields(entry.protocol)}
     members |= vars(Circuits(entry.protocol))
@@ -210,7 +235,7 @@ def test_the_cases_cover_every_primitive(entry):
     assert called == {name for name, member in members.items() if isinstance(member, Primitive)}
 
 
-@every_hiding_protocol
+@every_hiding_phase
 def test_every_mask_listed_as_idle_exists(entry):
     drawn = {mask for case in cases_of(entry) for mask in dry_run(entry, case, case.tiny_width)[1]}
     assert set(entry.idle_masks) <= drawn
@@ -229,15 +254,16 @@ def test_the_tiny_ring_draws_every_kind_of_mask(entry, case):
 
 @every_case
 def test_sizes_and_order_do_not_depend_on_secrets(entry, case):
-    for width, turn in product([case.tiny_width, 64, 128], range(entry.parties)):
-        runs = [dry_run(entry, case, width, seed, turn)[0].parties for seed in range(4)]
+    for width, turn in product([case.tiny_width, 64, 128], range(entry.turns)):
+        turns = [turn + seed * entry.turns for seed in range(4)]  # all with the same roles
+        runs = [dry_run(entry, case, width, seed, t)[0].parties for seed, t in enumerate(turns)]
         first, *others = ([view.events for view in run.views] for run in runs)
         assert all(events == first for events in others)
 
 
 @every_case
 def test_a_whole_view_is_alike_for_different_secrets(entry, case):
-    for observer, turn in product(observers(entry, case), range(entry.parties)):
+    for observer, turn in product(observers(entry, case), range(entry.turns)):
         assert max(Experiment(entry, case, observer, turn).scores()) < THRESHOLD, (observer, turn)
 
 
@@ -249,7 +275,7 @@ def test_the_view_of_two_executions_is_alike_for_different_secrets(entry, case):
 
 @every_case
 def test_no_affine_relation_tells_secrets_apart_at_full_width(entry, case):
-    for observer, turn in product(observers(entry, case), range(entry.parties)):
+    for observer, turn in product(observers(entry, case), range(entry.turns)):
         experiment = Experiment(entry, case, observer, turn)
         scores = [*experiment.relations([turn], 64, pinned=True)]
         if turn == 0:
@@ -296,7 +322,7 @@ def test_spoiling_any_one_mask_is_caught(entry, case, mutate, executions):
     assert missed == masks.keys() & entry.idle_masks.keys()
 
 
-@every_hiding_protocol
+@every_hiding_phase
 def test_using_one_draw_for_two_masks_is_caught(entry):
     pairs = []
     for case in cases_of(entry):
@@ -311,7 +337,7 @@ def test_using_one_draw_for_two_masks_is_caught(entry):
     assert [(a, b) for case, a, b in pairs if not is_caught(entry, case, a, replaced(a, b))] == []
 
 
-@every_hiding_protocol
+@every_hiding_phase
 def test_the_full_width_test_catches_a_zeroed_mask(entry):
     (case,) = [case for case in CASES if case.name == "product"]
     for mask in dry_run(entry, case, 64)[1].keys() - entry.idle_masks.keys():

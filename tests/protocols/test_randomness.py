@@ -1,4 +1,4 @@
-"""No mask is drawn twice, and each key is known to its holders alone."""
+"""No mask is drawn twice, no material is used twice, and each key is known to its holders alone."""
 
 from collections import Counter, defaultdict
 from itertools import combinations
@@ -13,7 +13,7 @@ from engine.protocols.randomness import Stream, Streams
 from engine.ring.array import RingLayout
 from engine.testing import loopback
 from tests.protocols.running import plan_for, run
-from tests.protocols.table import every_hiding_protocol
+from tests.protocols.table import TABLE, every_hiding_phase
 
 BLOCK = RingLayout(128, (1,))
 KEY = bytes(range(32))
@@ -69,7 +69,7 @@ def nested_scans(x, y):
     return engine.scan(outer, x * y, length=2)[0]
 
 
-@every_hiding_protocol
+@every_hiding_phase
 async def test_nothing_is_drawn_twice_in_loops_slices_or_jobs_of_one_name(entry, monkeypatch):
     everyone, jobs = set(range(entry.parties)), 2
     draws, holders, meant_for = defaultdict(list), defaultdict(list), {}
@@ -99,8 +99,41 @@ async def test_nothing_is_drawn_twice_in_loops_slices_or_jobs_of_one_name(entry,
 
     for me in everyone:
         assert len(set(draws[me])) == len(draws[me])
-        # The last slice of the last turn of an inner loop, in the last turn of the outer one.
-        assert any(address[1::2] == (1, 1, 2) for _, address, _ in draws[me])
+    # The last slice of the last turn of an inner loop, in the last turn of the outer one.
+    assert any(address[1::2] == (1, 1, 2) for _, address, _ in draws[0])
     assert {key: tuple(sorted(found)) for key, found in holders.items()} == meant_for
     groups = [*combinations(everyone, 1), *combinations(everyone, 2), tuple(everyone)]
     assert Counter(meant_for.values()) == Counter(groups * jobs)
+
+
+@pytest.mark.parametrize("entry", [e for e in TABLE if e.parties == 2], ids=lambda e: e.name)
+async def test_no_material_repeats_in_loops_slices_jobs_or_parties(entry, monkeypatch):
+    """Every 16 bytes of every array are looked at, so that a partial overlap shows too."""
+    take, blocks, taken = Context.take, [], [Counter(), Counter()]
+
+    def logged_take(ctx, kind, count):
+        material = take(ctx, kind, count)
+        taken[ctx.me][kind] += count
+        # The array that follows from the others may repeat them: a chooser's pad is the sender's.
+        for array in material[: -1 if ctx.me == kind.completed_by else None]:
+            packed = bytes(array.pack())
+            blocks.append(np.frombuffer(packed, np.uint64, len(packed) // 16 * 2).reshape(-1, 2))
+        return material
+
+    def two_turns(x, y):
+        return engine.scan(lambda z, _: (np.maximum(z * y, x), None), x * y, length=2)[0]
+
+    monkeypatch.setattr(Context, "take", logged_take)
+    arguments = tuple(np.random.default_rng(0).uniform(-1, 1, (2, SLICE + 1)))
+    plan, bill = plan_for(two_turns, entry.names, arguments, (-1, 1)), Counter()
+    async with loopback(entry.names, protocol=entry.name, ring=64, checks=False) as parties:
+        for _ in range(2):
+            results, profiles = await run(parties, plan, arguments, job="same name")
+            np.testing.assert_allclose(results[-1], two_turns(*arguments), atol=1e-4)
+            bill.update(profiles[0].bill)
+
+    assert bill
+    assert taken == [bill, bill]
+    low, high = np.concatenate(blocks).T
+    digests = np.sort(low + high * np.uint64(0x9E3779B97F4A7C15))
+    assert (digests[1:] != digests[:-1]).all()
