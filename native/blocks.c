@@ -1,6 +1,25 @@
-/* AES under public keys, as oblivious transfer uses it: the hash from COTs to pads, and the levels
- * of GGM trees. engine/ring/blocks.py states both in numpy, which is their portable path. */
+/* AES under public keys, as oblivious transfer uses it: the hash from COTs to pads, the levels of
+ * GGM trees, and the indices of Ferret's code. engine/ring/blocks.py holds their portable paths. */
 #include "aes.h"
+
+enum { CODE_WEIGHT = 10, INDEX_BITS = 21, INDICES_PER_WORD = 3, WORDS_PER_OUTPUT = 4 };
+
+typedef uint64_t Block __attribute__((vector_size(16), aligned(1), may_alias));
+
+INLINE void add_rows(Block *outputs, size_t n, const Block *table, size_t rows,
+                     const word64 *stream) {
+    for (size_t i = 0; i < n; i++, stream += WORDS_PER_OUTPUT) {
+        Block sum = outputs[i];
+        UNROLLED for (int j = 0; j < CODE_WEIGHT; j++)
+            sum ^= table[stream[j / INDICES_PER_WORD] >> j % INDICES_PER_WORD * INDEX_BITS &
+                         (rows - 1)];
+        outputs[i] = sum;
+    }
+}
+
+void hr_add_rows(void *outputs, size_t n, const void *table, size_t rows, const void *stream) {
+    add_rows(outputs, n, table, rows, stream);
+}
 
 #ifdef __x86_64__
 #define BITS 128
@@ -15,10 +34,29 @@
 #define BLOCK_NUMBERS _mm256_set_epi64x(0, 1, 0, 0)
 #include "blocks_template.h"
 
-#define WITH_AES(f, arguments)                 \
-    if (path == HR_PORTABLE) return 0;         \
-    if (path >= HR_VAES) f##256 arguments;     \
-    else f##128 arguments;                     \
+/* Four blocks a register. */
+TARGET_AVX512 INLINE void aes_encrypt512(const AesKey *key, __m512i *blocks, int count) {
+    UNROLLED for (int r = 0; r <= AES_ROUNDS; r++) {
+        __m512i round = _mm512_broadcast_i32x4(key->round[r]);
+        UNROLLED for (int i = 0; i < count; i++) {
+            if (r == 0) blocks[i] ^= round;
+            else if (r < AES_ROUNDS) blocks[i] = _mm512_aesenc_epi128(blocks[i], round);
+            else blocks[i] = _mm512_aesenclast_epi128(blocks[i], round);
+        }
+    }
+}
+
+#define BITS 512
+#define TARGET TARGET_AVX512
+#define REPEAT(low, high) _mm512_set4_epi64(high, low, high, low)
+#define BLOCK_NUMBERS _mm512_set_epi64(0, 3, 0, 2, 0, 1, 0, 0)
+#include "blocks_template.h"
+
+#define WITH_AES(f, arguments)                  \
+    if (path == HR_PORTABLE) return 0;          \
+    if (path >= HR_AVX512) f##512 arguments;    \
+    else if (path >= HR_VAES) f##256 arguments; \
+    else f##128 arguments;                      \
     return 1
 #else
 #define WITH_AES(f, arguments) return 0
@@ -32,4 +70,9 @@ int hr_hash_blocks(int path, void *pads, size_t pad_bytes, const void *blocks, s
 int hr_grow_level(int path, void *nodes, void *sums, size_t trees, size_t leaves, size_t parents,
                   const char *keys) {
     WITH_AES(grow_level, (nodes, sums, trees, leaves, parents, keys));
+}
+
+int hr_add_code(int path, void *outputs, size_t n, const void *table, size_t rows,
+                const char *key) {
+    WITH_AES(add_code, (outputs, n, table, rows, key));
 }

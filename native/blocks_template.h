@@ -17,6 +17,17 @@ TARGET INLINE void SIZED(store_batch)(uint8_t *out, const VECTOR *batch, size_t 
             memcpy(out + i * sizeof(VECTOR), &batch[i], sizeof(VECTOR));
         return;
     }
+#if BITS == 512
+    if (count == BATCH && kept == stride && (kept == 1 || kept == 8)) {
+        UNROLLED for (int i = 0; i < AES_BATCH; i += 2) {
+            __m512i low_words = _mm512_permutex2var_epi64(
+                batch[i], _mm512_set_epi64(14, 12, 10, 8, 6, 4, 2, 0), batch[i + 1]);
+            if (kept == 8) _mm512_storeu_si512(out + 32 * i, low_words);
+            else _mm_storel_epi64((__m128i *)(out + 4 * i), _mm512_cvtepi64_epi8(low_words));
+        }
+        return;
+    }
+#endif
     VECTOR spilled[AES_BATCH];
     UNROLLED for (int i = 0; i < AES_BATCH; i++) spilled[i] = batch[i];
     UNROLLED for (size_t i = 0; i < count; i++)
@@ -48,7 +59,8 @@ TARGET static void SIZED(hash_blocks)(uint8_t *pads, size_t pad_bytes, const uin
     aes_expand_key(&key, key_bytes);
     VECTOR shift = REPEAT(offset[0], offset[1]);
     for (size_t i = 0; i < n; i += BATCH, pads += BATCH * pad_bytes) {
-#define HASH(bytes, count) SIZED(hash_batch)(&key, pads, bytes, blocks + 16 * i, count, shift, index + i)
+#define HASH(bytes, count) \
+    SIZED(hash_batch)(&key, pads, bytes, blocks + 16 * i, count, shift, index + i)
         /* The constant sizes give each kind of ring word a loop of its own. */
         if (n - i < BATCH) HASH(pad_bytes, n - i);
         else if (pad_bytes == 1) HASH(1, BATCH);
@@ -82,7 +94,8 @@ TARGET static void SIZED(grow_level)(uint8_t *nodes, word64 *sums, size_t trees,
         for (int side = 1; side >= 0; side--) { /* the left children replace their parents */
             uint8_t *children = nodes + 16 * parents * side;
             VECTOR sum = REPEAT(0, 0);
-            if (parents < BATCH) SIZED(grow_batch)(&keys[side], children, &sum, nodes, parents, mask);
+            if (parents < BATCH)
+                SIZED(grow_batch)(&keys[side], children, &sum, nodes, parents, mask);
             else
                 for (size_t at = 0; at < 16 * parents; at += 16 * BATCH)
                     SIZED(grow_batch)(&keys[side], children + at, &sum, nodes + at, BATCH, mask);
@@ -90,6 +103,21 @@ TARGET static void SIZED(grow_level)(uint8_t *nodes, word64 *sums, size_t trees,
             total[0] = total[1] = 0;
             for (int lane = 0; lane < BITS / 64; lane++) total[lane % 2] ^= sum[lane];
         }
+}
+
+/* The stream is drawn a batch at a time: AES then runs while the table's rows are on their way. */
+TARGET static void SIZED(add_code)(Block *outputs, size_t n, const Block *table, size_t rows,
+                                   const char *key_bytes) {
+    enum { OUTPUTS = 2 * BATCH / WORDS_PER_OUTPUT };
+    AesKey key;
+    aes_expand_key(&key, key_bytes);
+    VECTOR counter = BLOCK_NUMBERS, stream[AES_BATCH];
+    for (size_t done = 0; done < n; done += OUTPUTS) {
+        UNROLLED for (int i = 0; i < AES_BATCH; i++, counter += REPEAT(BITS / 128, 0))
+            stream[i] = counter;
+        SIZED(aes_encrypt)(&key, stream, AES_BATCH);
+        add_rows(outputs + done, smaller(OUTPUTS, n - done), table, rows, (const word64 *)stream);
+    }
 }
 
 #undef VECTOR

@@ -1,4 +1,4 @@
-/* The loops of gilboa.c, for words of BITS bits. A row is one bit's pads or corrections. */
+/* The loops of gilboa.c, for words of BITS bits. */
 
 INLINE void SIZED(offer)(uint8_t *message, WORD *restrict shares, const WORD *m0, const WORD *m1,
                          const WORD *values, size_t width, size_t n) {

@@ -69,11 +69,10 @@ int hr_hash_blocks(int path, void *pads, size_t pad_bytes, const void *blocks, s
 /* In place, each tree's first `parents` nodes become their left children, followed by the right. */
 int hr_grow_level(int path, void *nodes, void *sums, size_t trees, size_t leaves, size_t parents,
                   const char *keys);
-
-/* lpn.c. In place, each output gains the rows that 32 bytes of a stream pick, from a table of a
- * power of two rows. hr_add_code draws that stream with hr_aes_ctr, or returns 0 as that does. */
-void hr_add_rows(void *outputs, size_t n, const void *table, size_t rows, const void *stream);
+/* In place, each output gains the rows that 32 bytes of the key's stream pick, from a table of a
+ * power of two rows. hr_add_rows is given the stream, and so needs no AES. */
 int hr_add_code(int path, void *outputs, size_t n, const void *table, size_t rows, const char *key);
+void hr_add_rows(void *outputs, size_t n, const void *table, size_t rows, const void *stream);
 
 /* slicing.c. The low `bits` of n rows, as planes of ceil(n / 8) bytes. */
 void hr_slice_rows(void *planes, const void *rows, size_t row_bytes, size_t bits, size_t n);

@@ -19,7 +19,8 @@ INLINE void slice(uint8_t *planes, const uint8_t *rows, size_t row_bytes, size_t
 }
 
 void hr_slice_rows(void *planes, const void *rows, size_t row_bytes, size_t bits, size_t n) {
-    if (row_bytes == 1) slice(planes, rows, 1, bits, n);
-    else if (row_bytes == 16 && bits == 1) slice(planes, rows, 16, 1, n);
+    if (row_bytes == 1 && bits == 8) slice(planes, rows, 1, 8, n);
+    else if (row_bytes == 1) slice(planes, rows, 1, bits, n);
+    else if (row_bytes == 16 && bits == 1) slice(planes, rows, 16, 1, n); /* choice bits */
     else slice(planes, rows, row_bytes, bits, n);
 }

@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
-from engine.ring import kernels, prg
+from engine.ring import kernels
 from engine.ring._native import ffi, lib
 from engine.ring.kernels import BYTE, WORD, Array, _input, _output
 from engine.ring.planes import BitPlanes
 
-_MAX_TABLE = 1 << 21  # lpn.c reads indices of 21 bits...
-_STREAM_BYTES = 32  # ...ten of them from this many bytes
+_MAX_TABLE = 1 << 21  # C reads indices of 21 bits
 
 
 def empty(*shape: int) -> Array:
@@ -60,21 +59,26 @@ def grow_level(keys: bytes, nodes: Array, level: int) -> Array:
         for side in (1, 0):
             children = _permute(keys[16 * side :][:16], nodes[:, :parents]) ^ nodes[:, :parents]
             if 2 * parents == leaves:
-                children[..., 0] &= ~np.uint64(1)
+                children[..., 0] ^= children[..., 0] & 1
             nodes[:, side * parents : (side + 1) * parents] = children
             sums[:, side] = np.bitwise_xor.reduce(children, axis=1)
     return sums
 
 
 def add_code(seed: bytes, outputs: Array, table: Array) -> None:
-    """XOR ten rows of the table into each output in place, at indices from the seed's stream."""
+    """XOR ten rows of the table into each output in place.
+
+    Output i takes its indices from the encryptions of 2i and 2i + 1, three from each 64 bits.
+    """
     _check_key(seed, 16)
     rows, count = len(table), outputs.size // 2
     if rows.bit_count() != 1 or rows > _MAX_TABLE:
         raise ValueError(f"a table's rows are a power of two up to {_MAX_TABLE}, not {rows}")
     operands = _in_place(outputs), count, _input(table, WORD, (rows, 2)), rows
     if not lib.hr_add_code(kernels._path, *operands, seed):
-        lib.hr_add_rows(*operands, ffi.from_buffer(prg.expand(seed, count * _STREAM_BYTES)))
+        counters = np.zeros((2 * count, 2), WORD)
+        counters[:, 0] = np.arange(2 * count)
+        lib.hr_add_rows(*operands, ffi.from_buffer(_permute(seed, counters)))
 
 
 def slice_rows(rows: Array, bits: int) -> BitPlanes:

@@ -9,7 +9,7 @@ from engine.preprocessing.base_ots import BaseOts
 from engine.preprocessing.conversation import Conversation
 from engine.preprocessing.generator import OtSource
 from engine.preprocessing.supply import Supply
-from engine.protocols.ot import base
+from engine.protocols.ot import base, pool
 from engine.protocols.primitive import Exchange, resume
 from tests.net.cluster import Inbox, channels
 
@@ -74,3 +74,20 @@ def check(bill, made):
             assert tuple(x.layout for x in held[party]) == kind.layouts(party, count), kind
         last = held[kind.completed_by][-1]
         assert np.array_equal(kind.completion(*held).pack(), last.pack()), kind
+
+
+def started(keys, count):
+    """The two ends of a pool in which party 0 sends."""
+    pools = [pool.Pool(1 - me, keys[me], b"job", count) for me in (0, 1)]
+    run(*[end.start() for end in pools])
+    return pools
+
+
+def take(pools, count):
+    return [cots[0] for cots in run(*[pool.take({0: end}, [0], count) for end in pools])]
+
+
+def assert_uniform(*samples):
+    """Each array of bits is within six standard deviations of balance."""
+    for bits in samples:
+        assert abs(2 * int(bits.sum()) - bits.size) < 6 * bits.size**0.5
