@@ -71,15 +71,26 @@ def relation_score(planes):
         (planes[:, :half], planes[:, half:]),
         (planes[:, half:], planes[:, :half]),
     ]:
-        pivots = {}
-        for row in np.hstack([ours[:, : search + trial], theirs[:, :trial]]):
-            bits = int.from_bytes(row.tobytes())
-            while (top := bits.bit_length()) in pivots:
-                bits ^= pivots[top]
-            if top > 16 * trial:
-                pivots[top] = bits
-            elif bits:
-                here = (bits >> 8 * trial).bit_count()
-                there = bits.bit_count() - here
-                score = max(score, (there - here) / (there + here) ** 0.5)
+        rows = np.hstack([ours[:, : search + trial], theirs[:, :trial]])
+        broken = np.bitwise_count(_eliminate(rows, search)).reshape(-1, 2, trial)
+        here, there = broken.sum(axis=2, dtype=int).T
+        score = ((there - here) / np.maximum(there + here, 1) ** 0.5).max(initial=score)
     return score
+
+
+def _eliminate(rows, columns):
+    """What is left of the rows that, in so many leading bytes, are a sum of earlier rows.
+
+    This is Gaussian elimination a byte at a time, with a table of all sums of that byte's pivots.
+    """
+    for _ in range(columns):
+        leading, pivots = rows[:, 0].astype(np.intp), []
+        sums, position = np.zeros((256, rows.shape[1]), np.uint8), np.full(256, -1)
+        position[0] = 0
+        while len(rows) and (found := position[leading]).min() < 0:
+            size = 1 << len(pivots)
+            pivots.append(found.argmin())
+            sums[size : 2 * size] = sums[:size] ^ rows[pivots[-1]]
+            position[sums[size : 2 * size, 0]] = np.arange(size, 2 * size)
+        rows = np.delete(rows ^ sums[position[leading]], pivots, axis=0)[:, 1:]
+    return rows
