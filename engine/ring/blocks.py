@@ -59,7 +59,7 @@ def grow_level(keys: bytes, nodes: Array, level: int) -> Array:
         for side in (1, 0):
             children = _permute(keys[16 * side :][:16], nodes[:, :parents]) ^ nodes[:, :parents]
             if 2 * parents == leaves:
-                children[..., 0] ^= children[..., 0] & 1
+                children[..., 0] = children[..., 0] >> 1 << 1
             nodes[:, side * parents : (side + 1) * parents] = children
             sums[:, side] = np.bitwise_xor.reduce(children, axis=1)
     return sums
