@@ -20,6 +20,7 @@ from engine.release import RELEASE as __version__
 
 if TYPE_CHECKING:
     from engine import testing
+    from engine.api.compare import compare
     from engine.api.connect import connect
     from engine.api.plan import Plan, trace
     from engine.api.simulate import simulate
@@ -47,6 +48,7 @@ __all__ = [
     "Secret",
     "TraceError",
     "__version__",
+    "compare",
     "connect",
     "scan",
     "scope",
@@ -56,6 +58,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "api.compare": ("compare",),
     "api.connect": ("connect",),
     "api.plan": ("Plan", "trace"),
     "api.simulate": ("simulate",),

@@ -1,26 +1,21 @@
 """The public face of a traced function."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from pathlib import PurePath
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 
+from engine.api.description import describe
 from engine.compiler.compile import Compilable
 from engine.config.settings import Settings
-from engine.errors import Error, InputError
+from engine.errors import InputError
 from engine.graph.file_format import load_program, save_program
-from engine.graph.inputs import PUBLIC, SHARED
-from engine.graph.ir import Graph, Node, TensorType
 from engine.graph.operations import evaluate
-from engine.graph.program import InputSlot, OutputSlot, trace_program
+from engine.graph.program import trace_program
 from engine.runtime.offline import estimate
 from engine.runtime.profile import Profile, predict
 from engine.runtime.roster import fill_roster, target_of
-
-_CONSTANTS_SHOWN = 20
-_ELEMENTS_SHOWN = 6
 
 
 def trace(fn: Callable[..., Any], inputs: Mapping[str, Any], outputs: Any) -> "Plan":
@@ -83,70 +78,9 @@ class Plan(Compilable):
         return f"<Plan {self.digest[:12]}: ({inputs}) -> {', '.join(o.name for o in outputs)}>"
 
     def __str__(self) -> str:
-        """Who brings and who learns what, with the marks of the default settings."""
-        parties = fill_roster(list(self._program.parties), "3pc")
-        return self._describe(Settings.resolve({}, 3), parties)
+        """Who brings and who learns what, and what is checked under the default settings."""
+        parties = fill_roster(list(self._program.parties), None)
+        return self._describe(Settings.resolve({}, min(len(parties), 3)), parties)
 
     def _describe(self, settings: Settings, parties: Sequence[str]) -> str:
-        program, marks = self._program, self._marks(settings, parties)
-        lines = [f"Plan {self.digest}"]
-        lines += _table("Inputs", [_input_row(slot) for slot in program.inputs])
-        lines += _table("Outputs", list(map(_output_row, program.outputs, marks)))
-        # The largest come first: they are the likeliest to be data that was captured by mistake.
-        constants = sorted(_constants(program.graph), key=lambda node: -node.attrs["value"].size)
-        rows = list(dict.fromkeys(map(_constant_row, constants)))
-        lines += _table("Public constants", rows[:_CONSTANTS_SHOWN])
-        if len(rows) > _CONSTANTS_SHOWN:
-            lines.append(f"  and {len(rows) - _CONSTANTS_SHOWN} more, none of them larger")
-        return "\n".join(lines)
-
-    def _marks(self, settings: Settings, parties: Sequence[str]) -> list[str]:
-        """What each output's receivers may find in place of a number."""
-        try:
-            schedule = self._schedule(target_of(settings, parties))
-        except Error:  # A plan that these settings cannot run may still be read.
-            return ["marks unknown"] * len(self._program.outputs)
-        kinds = [{"faulty": port.fault, "NaN": port.nan} for port in schedule.outputs]
-        shown = [" or ".join(k for k, at in marks.items() if at is not None) for marks in kinds]
-        return [text and f"may be {text}" for text in shown]
-
-
-def _table(title: str, rows: Sequence[tuple[str, ...]]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-    return [f"{title}:", *lines] if rows else []
-
-
-def _type_name(type: TensorType) -> str:
-    return f"{type.dtype} {type.shape}" if type.shape else type.dtype
-
-
-def _input_row(slot: InputSlot) -> tuple[str, ...]:
-    spec = slot.spec
-    owner = spec.owner if spec.owner in (SHARED, PUBLIC) else f"from {spec.owner}"
-    notes = ["may have missing values"] if spec.missing else []
-    if spec.range:
-        notes.insert(0, "in " + " ".join(f"[{low}, {high}]" for low, high in spec.range))
-    return slot.name, _type_name(spec.type), owner, ", ".join(notes)
-
-
-def _output_row(slot: OutputSlot, marks: str) -> tuple[str, ...]:
-    fate = "stays shared" if slot.receivers == (SHARED,) else f"to {', '.join(slot.receivers)}"
-    return slot.name, _type_name(slot.type), fate, marks
-
-
-def _constant_row(node: Node) -> tuple[str, ...]:
-    value = node.attrs["value"]
-    shown = ", ".join(map(str, value.flat[:_ELEMENTS_SHOWN].tolist()))
-    if value.ndim:
-        shown = f"[{shown}{', ...' * (value.size > _ELEMENTS_SHOWN)}]"
-    place = f"{PurePath(node.line.file).name}:{node.line.number}"
-    return place, _type_name(node.results[0]), shown
-
-
-def _constants(graph: Graph) -> Iterator[Node]:
-    for node in graph.nodes:
-        if node.op == "constant":
-            yield node
-        elif node.op == "scan":
-            yield from _constants(node.attrs["body"])
+        return describe(self, target_of(settings, parties))

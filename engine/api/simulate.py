@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from engine.api.plan import Plan, trace
+from engine.compiler.compile import Compilable
 from engine.errors import InputError, PeerError
 from engine.graph.dtypes import dtype_of
 from engine.graph.inputs import Input, numeric_array
@@ -22,7 +23,7 @@ from engine.runtime.loopback import loopback
 from engine.runtime.profile import Profile
 from engine.runtime.roster import fill_roster
 
-_HOST = "caller"
+HOST = "caller"
 _LEAF = Structure(Kind.LEAF)
 
 
@@ -41,10 +42,7 @@ def simulate(
     `ranges` has an entry for each argument: None, a range as for `Input`, or for a nested argument
     a nest of those. Other keywords are settings. This blocks, also inside a running event loop.
     """
-    plan, inputs = plan_for(fn, args, ranges)
-    names = fill_roster([_HOST], settings.get("protocol"))
-    simulation: Simulation = _run_apart(_simulate(plan, inputs, names, settings))
-    return simulation
+    return run_plan(*plan_for(fn, args, ranges), settings)
 
 
 def plan_for(
@@ -64,7 +62,7 @@ def plan_for(
         return fn(*structure.build(map(conceal, leaves)))
 
     declared = {n: _declare(inputs[n], r, (n,)) for n, r in zip(names, ranges, strict=True)}
-    return trace(concealed, declared, _HOST), inputs
+    return trace(concealed, declared, HOST), inputs
 
 
 def _with_arrays(value: Any) -> Any:
@@ -98,7 +96,7 @@ def _declare(value: Any, range: Any, at: tuple[Any, ...]) -> Any:
             DType.INTEGER if whole else dtype_of(float if array.dtype == object else array.dtype)
         )
         missing = dtype is DType.REAL and bool((array != array).any())
-        return Input(_HOST, array.shape, dtype, range, missing)
+        return Input(HOST, array.shape, dtype, range, missing)
     if isinstance(range, Mapping):
         if unknown := range.keys() - parts.keys():
             raise InputError(f"ranges names {path_name((*at, unknown.pop()))}, which is no input.")
@@ -113,12 +111,19 @@ def _declare(value: Any, range: Any, at: tuple[Any, ...]) -> Any:
     return _rebuilt(value, declared)
 
 
+def run_plan(plan: Compilable, inputs: dict[str, Any], settings: dict[str, Any]) -> Simulation:
+    """Run a plan in which `HOST` brings every input and receives every output."""
+    names = fill_roster([HOST], settings.get("protocol"))
+    simulation: Simulation = _run_apart(_simulate(plan, inputs, names, settings))
+    return simulation
+
+
 async def _simulate(
-    plan: Plan, inputs: dict[str, Any], names: list[str], settings: dict[str, Any]
+    plan: Compilable, inputs: dict[str, Any], names: list[str], settings: dict[str, Any]
 ) -> Simulation:
     profile = Profile()
     async with loopback(names, **settings) as parties:
-        runs = [parties[_HOST].run(plan, inputs, profile=profile)]
+        runs = [parties[HOST].run(plan, inputs, profile=profile)]
         runs += [parties[name].run(plan) for name in names[1:]]
         outcomes = await asyncio.gather(*runs, return_exceptions=True)
     errors = [outcome for outcome in outcomes if isinstance(outcome, BaseException)]

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from engine.compiler.factors import times_constant, times_constant_matrix
-from engine.compiler.fixed_point import as_number
+from engine.compiler.fixed_point import as_finite, as_number
 from engine.compiler.guards import Guards
 from engine.compiler.interval import BIT, Interval
 from engine.compiler.number import Constant, Number, Operand
@@ -39,7 +39,7 @@ def multiply(guards: Guards, node: Node, left: Operand, right: Operand) -> Numbe
     for x, factor in ((left, right), (right, left)):
         if isinstance(factor, Constant) and factor.dtype is DType.REAL:
             return times_constant(guards, as_number(guards, x), factor)
-    return product(guards, as_number(guards, left), as_number(guards, right))
+    return product(guards, as_finite(guards, left), as_finite(guards, right))
 
 
 def product(guards: Guards, x: Number, y: Number) -> Number:
@@ -56,7 +56,7 @@ def product(guards: Guards, x: Number, y: Number) -> Number:
 def matmul(guards: Guards, node: Node, left: Operand, right: Operand) -> Number:
     if left.dtype is DType.REAL and isinstance(left, Constant) != isinstance(right, Constant):
         return times_constant_matrix(guards, left, right)
-    x, y = as_number(guards, left), as_number(guards, right)
+    x, y = as_finite(guards, left), as_finite(guards, right)
     form = Bilinear((*x.shape[-2:], y.shape[-1]))
     range = guards.bound_product(x, y, form, (x.range * y.range).times(x.shape[-1]))
     return x.holding(x.wire @ y.wire, range, x.scale + y.scale)

@@ -30,6 +30,10 @@ def equal(guards: Guards, node: Node, x: Number, y: Number) -> Number:
     return boolean(guards.builder.is_zero(x.wire - y.wire, (x.range - y.range).width))
 
 
+def is_nan(guards: Guards, node: Node, x: Number) -> Number:
+    return boolean(guards.nans.full(x.marks.nan, x.shape))
+
+
 def logic(gate: Callable[..., Wire]) -> Callable[..., Number]:
     return lambda guards, node, *operands: boolean(gate(*(x.wire for x in operands)))
 

@@ -1,6 +1,8 @@
 """A program and its settings become a schedule: inputs, the graph, and then the outputs."""
 
 import threading
+import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import or_
@@ -8,6 +10,7 @@ from operator import or_
 from engine.compiler.builder import INPUTS, OUTPUTS, Builder
 from engine.compiler.fixed_point import as_number, standard
 from engine.compiler.guards import Guards
+from engine.compiler.infinities import finite
 from engine.compiler.interval import BIT, Format, Interval
 from engine.compiler.lowering import lower
 from engine.compiler.marks import Blame
@@ -17,7 +20,7 @@ from engine.compiler.timeline import arrange, seal
 from engine.compiler.wire import EVERYONE, NOBODY, Wire
 from engine.errors import InputError, suggestion
 from engine.graph.inputs import PUBLIC, SHARED, Input
-from engine.graph.ir import DType, Graph, Line
+from engine.graph.ir import DType, Graph, Line, Node
 from engine.graph.program import InputSlot, OutputSlot, Program
 from engine.protocols.registry import PROTOCOLS
 
@@ -47,10 +50,14 @@ class Compilable:
         with self._compiling:
             if target not in self._schedules:
                 self._schedules[target] = compile_program(self._program, target)
+                for line, text in self._schedules[target].warnings.items():
+                    warnings.warn_explicit(text, RuntimeWarning, line.file, line.number)
             return self._schedules[target]
 
 
-def compile_program(program: Program, target: Target) -> Schedule:
+def compile_program(
+    program: Program, target: Target, probe: Callable[[Node, int, Number], None] | None = None
+) -> Schedule:
     for name in program.parties:
         if name not in target.parties:
             raise InputError(
@@ -59,6 +66,7 @@ def compile_program(program: Program, target: Target) -> Schedule:
             )
     builder = Builder(PROTOCOLS[target.protocol], len(target.parties))
     guards = Guards(builder, target.format, target.checks)
+    guards.probe = probe
     with builder.charging(INPUTS):
         admitted = [
             _admit(guards, target, slot, at in target.unproved)
@@ -75,7 +83,14 @@ def compile_program(program: Program, target: Target) -> Schedule:
     main = arrange(_registers(inputs), builder.blocks[0], _registers(outputs))
     culprits = tuple(guards.faults.lines) if isinstance(guards.faults, Blame) else ()
     return Schedule(
-        main, inputs, outputs, seal(main), _scopes(program.graph), guards.checked, culprits
+        main,
+        inputs,
+        outputs,
+        seal(main),
+        _scopes(program.graph),
+        guards.checked,
+        guards.warnings,
+        culprits,
     )
 
 
@@ -102,7 +117,7 @@ def _admit(guards: Guards, target: Target, slot: InputSlot, unproved: bool) -> t
     scale, columns = format.scale(spec.dtype), declared_ranges(format, spec)
     range = reduce(or_, columns)
     marks = Marks(fault and guards.faults.raised(fault, guards.line), nan)
-    x = Number(wire, spec.dtype, scale, range, marks, columns if len(columns) > 1 else ())
+    x = Number(wire, spec.dtype, scale, range, marks, columns=columns if len(columns) > 1 else ())
     if unproved:
         x = replace(x, marks=_check_columns(guards, x, columns))
     return x, _port([wire, fault, nan], x)
@@ -123,10 +138,11 @@ def _check_columns(guards: Guards, x: Number, columns: tuple[Interval, ...]) -> 
 
 def _deliver(guards: Guards, target: Target, slot: OutputSlot, x: Number, line: Line) -> Port:
     builder, guards.line = guards.builder, line
+    x = finite(guards, x)
     stays_shared = slot.receivers == (SHARED,)
     if stays_shared or x.dtype is DType.INTEGER:
         x = standard(guards, x)
-    fault, nan = (mark and mark.broadcast(x.shape) for mark in x.marks)
+    fault, nan = (mark and mark.broadcast(x.shape) for mark in x.marks[:2])
     failed = fault and guards.faults.is_set(fault)
     if stays_shared:
         return _port([wire and builder.share(wire) for wire in (x.wire, failed, nan)], x)

@@ -15,7 +15,7 @@ from operator import mul
 import numpy as np
 
 from engine.compiler.factors import times_constant
-from engine.compiler.fixed_point import as_number, shift_right, too_large
+from engine.compiler.fixed_point import as_finite, as_number, shift_right, too_large
 from engine.compiler.guards import LENGTH_WIDTH, Guards, binary_digits
 from engine.compiler.interval import Interval
 from engine.compiler.number import Constant, Number, Operand
@@ -28,11 +28,11 @@ _GUARD_BITS = 3
 def divide(guards: Guards, node: Node, left: Operand, right: Operand) -> Number:
     if isinstance(right, Constant) and right.value.all():
         if np.isinf(right.value).any():
-            raise too_large(guards, right)
+            raise too_large(guards, right.line, np.inf)
         with np.errstate(over="ignore"):
             factor = Constant(np.asarray(1 / right.value), right.dtype, right.line)
         return times_constant(guards, as_number(guards, left), factor)
-    return quotient(guards, as_number(guards, left), as_number(guards, right))
+    return quotient(guards, as_finite(guards, left), as_finite(guards, right))
 
 
 def working_bits(guards: Guards) -> int:

@@ -30,7 +30,7 @@ def times_constant(guards: Guards, x: Number, factor: Constant) -> Number:
     scaled = _scaled(guards, factor, value, scale - x.scale)
     limb_bits = max(scale - guards.format.fraction_bits - _GUARD_BITS, 1)
     limbs, error = _limbs(guards, x, scaled, limb_bits)
-    report_vanishing(factor.line, value, np.stack(limbs), guards.format.fraction_bits)
+    report_vanishing(guards, factor.line, value, np.stack(limbs), guards.format.fraction_bits)
     wire = x.wire * _constant(guards, limbs[0])
     for position, limb in enumerate(limbs[1:], 1):
         wire += shift_right(guards, x, position * limb_bits) * _constant(guards, limb)
@@ -42,6 +42,10 @@ def times_constant(guards: Guards, x: Number, factor: Constant) -> Number:
         guards.must_check(proved=True)
         return x.holding(wire, derived, scale)
     limit = guards.format.limit(DType.REAL, scale)
+    if (
+        abs(value).max() >= 2.0**guards.format.whole_bits
+    ):  # A mask such as -1e9 needs the spare bits.
+        limit = guards.format.capacity(scale).times(Fraction(1, 2))
     if guards.must_check(proved=False):
         # The margin covers the limbs' error, which is relative where it is not tiny.
         with np.errstate(divide="ignore", over="ignore"):
@@ -59,7 +63,7 @@ def times_constant_matrix(guards: Guards, left: Operand, right: Operand) -> Numb
     value, terms = _finite(guards, factor), x.shape[-2 if on_left else -1]
     scale = _scale(guards, x, factor, terms, least_bits=guards.format.fraction_bits)
     whole = np.rint(_scaled(guards, factor, value, scale - x.scale))
-    report_vanishing(factor.line, value, whole, scale - x.scale)
+    report_vanishing(guards, factor.line, value, whole, scale - x.scale)
     matrix = Number(_constant(guards, whole), DType.REAL, scale - x.scale, span(whole))
     a, b = (matrix, x) if on_left else (x, matrix)
     form = Bilinear((*a.shape[-2:], b.shape[-1]))
@@ -69,7 +73,7 @@ def times_constant_matrix(guards: Guards, left: Operand, right: Operand) -> Numb
 
 def _finite(guards: Guards, factor: Constant) -> Array:
     if np.isinf(factor.value).any():
-        raise too_large(guards, factor)
+        raise too_large(guards, factor.line, np.nanmax(abs(factor.value)))
     return np.nan_to_num(factor.value)  # NaN is in the marks.
 
 
@@ -91,7 +95,7 @@ def _scale(guards: Guards, x: Number, factor: Constant, terms: int, least_bits: 
 
 def _scaled(guards: Guards, factor: Constant, value: Array, shift: int) -> Array:
     if abs(value).max(initial=0) >= 2.0 ** (guards.format.ring - 2 - shift):
-        raise too_large(guards, factor)
+        raise too_large(guards, factor.line, np.nanmax(abs(factor.value)))
     return np.asarray(np.ldexp(value, shift))
 
 

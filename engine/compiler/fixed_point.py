@@ -1,6 +1,5 @@
 """Scales: encoding constants, bringing numbers to one scale, and truncating products."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
@@ -9,7 +8,7 @@ import numpy as np
 
 from engine.compiler.guards import Guards
 from engine.compiler.interval import BIT, Interval
-from engine.compiler.number import Constant, Marks, Number, Operand
+from engine.compiler.number import Huge, Marks, Number, Operand
 from engine.compiler.wire import Wire
 from engine.errors import TraceError
 from engine.graph.dtypes import Array
@@ -24,46 +23,57 @@ def as_number(guards: Guards, x: Operand) -> Number:
     format, builder, value = guards.format, guards.builder, x.value
     if x.dtype is DType.BOOLEAN:
         return Number(builder.constant(RingArray.from_ints(value, 1)), x.dtype, 0, BIT)
-    scale, marks = format.scale(x.dtype), Marks()
-    if x.dtype is DType.REAL:
-        if (missing := np.isnan(value)).any():
-            marks = Marks(nan=builder.constant(RingArray.from_ints(missing, 1)))
-            value = np.where(missing, 0.0, value)
-        whole = np.rint(np.ldexp(np.clip(value, -1e200, 1e200), scale))
-        report_vanishing(x.line, value, whole, scale)
+    scale, huge = format.scale(x.dtype), is_huge(guards, value, x.dtype)
+    flags = (np.isnan(value), huge & (value < 0), huge & (value > 0))
+    marks = Marks(
+        None, *(builder.constant(RingArray.from_ints(f, 1)) if f.any() else None for f in flags)
+    )
+    mask = Huge(x.line, abs(value[huge].astype(float)).min()) if huge.any() else None
+    whole = value = np.where(huge | flags[0], 0, value)
+    if x.dtype is DType.INTEGER:
+        ring = RingArray.from_ints(whole, format.ring)
     else:
-        whole = value
-    range = span(whole)
-    if not range <= format.limit(x.dtype, scale):
-        raise too_large(guards, x)
-    exact = x.dtype is DType.INTEGER
-    ring = RingArray.from_ints(whole, format.ring) if exact else encode(whole, 0, format.ring)
-    return Number(builder.constant(ring), x.dtype, scale, range, marks)
+        whole = np.rint(np.ldexp(value, scale))
+        report_vanishing(guards, x.line, value, whole, scale)
+        ring = encode(whole, 0, format.ring)
+    return Number(builder.constant(ring), x.dtype, scale, span(whole), marks, mask)
+
+
+def as_finite(guards: Guards, x: Operand) -> Number:
+    number = as_number(guards, x)
+    if number.huge:
+        raise too_large(guards, number.huge.line, number.huge.least, x.dtype)
+    return number
+
+
+def is_huge(guards: Guards, value: Array, dtype: DType) -> Array:
+    """A real constant may use the spare bits, but for a few that keep its sums in the ring."""
+    format = guards.format
+    limit = 2.0 ** (format.ring - 4 - format.fraction_bits) if dtype is DType.REAL else 1 << 62
+    return np.asarray((value >= limit) | (value <= -limit))
 
 
 def span(whole: Array) -> Interval:
     return Interval(int(whole.min()), int(whole.max())) if whole.size else Interval(0, 0)
 
 
-def too_large(guards: Guards, x: Constant) -> TraceError:
+def too_large(guards: Guards, line: Line, size: float, dtype: DType = DType.REAL) -> TraceError:
     format = guards.format
-    bits = format.whole_bits if x.dtype is DType.REAL else 62
+    bits = format.whole_bits if dtype is DType.REAL else 62
     return TraceError(
-        f"{x.line}: the constant {np.nanmax(abs(x.value.astype(float))):g} is too large. In ring "
-        f"{format.ring} with {format.fraction_bits} fraction bits, {x.dtype} values are in range "
-        f"below {2.0**bits:.2g}. Use a finite constant in range, or other units."
+        f"{line}: the constant {size:g} is too large. In ring {format.ring} with "
+        f"{format.fraction_bits} fraction bits, {dtype} values are in range below {2.0**bits:.2g}. "
+        "A constant far beyond that serves only as a mask before max, min, exp or softmax, as in "
+        "np.where(keep, x, -np.inf). Otherwise, use other units."
     )
 
 
-def report_vanishing(line: Line, value: Array, encoded: Array, scale: int) -> None:
+def report_vanishing(guards: Guards, line: Line, value: Array, encoded: Array, scale: int) -> None:
     # Among other entries, a tiny one is ordinary rounding.
     if value.any() and not encoded.any():
-        warnings.warn_explicit(
+        guards.warnings[line] = (
             f"the constant {abs(value).max():g} is too small for {scale} fraction bits and counts "
-            "as 0. Use more fraction bits, or other units.",
-            RuntimeWarning,
-            line.file,
-            line.number,
+            "as 0. Use more fraction bits, or other units."
         )
 
 
@@ -81,7 +91,8 @@ def settle(guards: Guards, x: Number) -> Number:
         return x
     with guards.builder.charging(*(x.unpaid or guards.builder.scopes)):
         wire = guards.builder.truncate(x.wire, shift)
-    return Number(wire, x.dtype, x.scale - shift, x.range.times(Fraction(1, 1 << shift)), x.marks)
+    range = x.range.times(Fraction(1, 1 << shift))
+    return Number(wire, x.dtype, x.scale - shift, range, x.marks, x.huge)
 
 
 def rescale(guards: Guards, x: Number, scale: int) -> Number:
@@ -90,7 +101,7 @@ def rescale(guards: Guards, x: Number, scale: int) -> Number:
     if not shift:
         return x
     x = guards.confine(x, Interval.within(guards.format.capacity(scale).high >> shift))
-    return Number(x.wire << shift, x.dtype, scale, x.range.times(1 << shift), x.marks)
+    return Number(x.wire << shift, x.dtype, scale, x.range.times(1 << shift), x.marks, x.huge)
 
 
 def align(guards: Guards, operands: Sequence[Number]) -> list[Number]:

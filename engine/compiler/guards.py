@@ -4,6 +4,7 @@ Every operation states here what it needs, and never asks which of the two will 
 yields a bit for each element, which `lowering` turns into a fault mark on the result.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -13,7 +14,7 @@ from engine.compiler.interval import Format, Interval
 from engine.compiler.marks import Blame, Flags
 from engine.compiler.number import Number
 from engine.compiler.wire import EVERYONE, Wire, fold, joint_holder
-from engine.graph.ir import Line
+from engine.graph.ir import Line, Node
 from engine.protocols.bilinear import Bilinear
 from engine.ring.array import RingArray
 from engine.ring.encoding import decode
@@ -44,6 +45,9 @@ class Guards:
 
         self.line = Line("<input>", 0)
         self.checked: dict[Line, bool] = {}
+        self.warnings: dict[Line, str] = {}
+        self.probe: Callable[[Node, int, Number], None] | None = None
+        """Is shown each result of each node."""
         self.new_faults: list[Wire] = []
         self.new_nan: Wire | None = None
 

@@ -10,10 +10,10 @@ from dataclasses import replace
 from itertools import count
 from typing import NamedTuple
 
-from engine.compiler.fixed_point import as_number, rescale
+from engine.compiler.fixed_point import as_number, rescale, too_large
 from engine.compiler.guards import Guards
 from engine.compiler.interval import Interval
-from engine.compiler.number import Marks, Number, Operand
+from engine.compiler.number import Huge, Marks, Number, Operand
 from engine.compiler.schedule import Loop
 from engine.compiler.timeline import arrange
 from engine.compiler.wire import Wire, joint_holder
@@ -25,20 +25,23 @@ _TRIES_BEFORE_WIDENING = 2
 
 class _Guess(NamedTuple):
     holders: tuple[int | None, ...]
-    """Of the value, its fault mark and its NaN mark; None for a mark that it never has."""
+    """Of the value and of each kind of mark; None for a mark that it never has."""
     range: Interval
+    huge: Huge | None
     checked: bool = False
 
     @classmethod
     def of(cls, x: Number) -> "_Guess":
-        return cls(tuple(wire and wire.holder for wire in _wires(x)), x.range)
+        huge = x.huge and x.huge._replace(certain=False)  # It may be only the first turn's.
+        return cls(tuple(wire and wire.holder for wire in _wires(x)), x.range, huge)
 
     def join(self, other: "_Guess") -> "_Guess":
         holders = tuple(
             b if a is None else a if b is None else joint_holder(a, b)
             for a, b in zip(self.holders, other.holders, strict=True)
         )
-        return _Guess(holders, self.range | other.range, self.checked)
+        huge = self.huge or other.huge
+        return _Guess(holders, self.range | other.range, huge, self.checked)
 
 
 def lower_scan(guards: Guards, node: Node, operands: list[Operand], lower: Lower) -> list[Number]:
@@ -94,7 +97,7 @@ def _widen(guards: Guards, guess: _Guess, x: Number, attempt: int) -> _Guess:
     joined = guess.join(_Guess.of(x))
     if joined.range == guess.range or attempt < _TRIES_BEFORE_WIDENING:
         return joined
-    return _Guess(joined.holders, guards.format.limit(x.dtype, x.scale), checked=True)
+    return joined._replace(range=guards.format.limit(x.dtype, x.scale), checked=True)
 
 
 def _carried(guards: Guards, x: Operand) -> Number:
@@ -105,18 +108,17 @@ def _fit(guards: Guards, x: Number, guess: _Guess) -> Number:
     """x, in the guessed form as far as it has no wider one of its own."""
     if guess.checked:
         x = guards.confine(x, guess.range)
-    holders, range, _ = guess.join(_Guess.of(x))
-    full = (
-        x.wire,
-        guards.faults.full(x.marks.fault, x.shape),
-        guards.nans.full(x.marks.nan, x.shape),
-    )
+    holders, range, huge, _ = guess.join(_Guess.of(x))
+    if x.huge and huge and x.huge.least < huge.least:
+        raise too_large(guards, x.huge.line, x.huge.least, x.dtype)  # It would shrink every turn.
+    full = [x.wire, guards.faults.full(x.marks.fault, x.shape)]
+    full += [guards.nans.full(mark, x.shape) for mark in x.marks[1:]]
     wire, *marks = (
         None if holder is None else guards.builder.confine(wire, holder)
         for wire, holder in zip(full, holders, strict=True)
     )
     assert wire is not None
-    return Number(wire, x.dtype, x.scale, range, Marks(*marks))
+    return Number(wire, x.dtype, x.scale, range, Marks(*marks), huge)
 
 
 def _wires(x: Number) -> tuple[Wire | None, ...]:
@@ -139,7 +141,7 @@ def _like(x: Number, shape: Shape) -> Number:
 
     marks = Marks(*(mark and fresh(mark) for mark in x.marks))
     columns = x.columns if shape[-1:] == (len(x.columns),) else ()
-    return Number(fresh(x.wire), x.dtype, x.scale, x.range, marks, columns)
+    return Number(fresh(x.wire), x.dtype, x.scale, x.range, marks, x.huge, columns)
 
 
 def _empty(guards: Guards, shape: Shape, dtype: DType) -> Number:

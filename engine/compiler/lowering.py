@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from engine.compiler import arithmetic, comparisons, division, marks, moves, reductions
+from engine.compiler import arithmetic, comparisons, division, infinities, marks, moves, reductions
 from engine.compiler.fixed_point import align, as_number, settle
 from engine.compiler.guards import Guards
 from engine.compiler.interval import Interval
@@ -29,6 +29,7 @@ RULES: dict[str, Callable[..., Number]] = {
     "less": comparisons.less,
     "less_equal": comparisons.less_equal,
     "equal": comparisons.equal,
+    "isnan": comparisons.is_nan,
     "where": comparisons.where,
     "maximum": comparisons.maximum,
     "minimum": comparisons.minimum,
@@ -62,11 +63,15 @@ def lower(guards: Guards, graph: Graph, arguments: Sequence[Operand]) -> list[Op
     for node in graph.nodes:
         guards.line = node.line
         with guards.builder.charging(node.scope):
-            for value in _lower_node(guards, node, [values[n] for n in node.operands]):
+            operands = [values[operand] for operand in node.operands]
+            for at, value in enumerate(_lower_node(guards, node, operands)):
                 uses = users[len(values)]
-                may_wait = len(uses) == 1 and uses[0] in _SUMMING
-                keep = may_wait or isinstance(value, Constant)
-                values.append(value if keep else settle(guards, as_number(guards, value)))
+                if isinstance(value, Number):
+                    if not (len(uses) == 1 and uses[0] in _SUMMING):
+                        value = settle(guards, value)
+                    if guards.probe:
+                        guards.probe(node, at, value)
+                values.append(value)
     return [values[result] for result in graph.results]
 
 
@@ -79,9 +84,15 @@ def _lower_node(guards: Guards, node: Node, operands: list[Operand]) -> Sequence
         return [replace(operands[0], value=rearrangement(node)(operands[0].value))]
     if node.op not in _SCALING:
         operands = [*_prepare(guards, node, [as_number(guards, x) for x in operands])]
+    elif not any(isinstance(x, Number) for x in operands):
+        operands[0] = as_number(guards, operands[0])
 
     guards.new_faults, guards.new_nan = [], None
-    result = RULES[node.op](guards, node, *operands)
+    operands = infinities.admit(guards, node, operands)
+    mask = infinities.times_huge(guards, node, operands) if node.op == "multiply" else None
+    result = mask or infinities.follow(
+        guards, node, operands, RULES[node.op](guards, node, *operands)
+    )
     unpaid: tuple[str, ...] = ()
     if _is_unsettled(guards, result):
         waiting = [scope for x in operands if isinstance(x, Number) for scope in x.unpaid]
@@ -123,7 +134,7 @@ def _for_marks(guards: Guards, x: Operand) -> Number:
 
 
 def _mark(guards: Guards, node: Node, operands: list[Number], result: Number) -> Number:
-    fault, nan = marks.follow(guards.faults, guards.nans, node, operands)
+    fault, nan, *_ = marks.follow(guards.faults, guards.nans, node, operands)
     nan = guards.nans.either(nan, guards.new_nan)
     if failed := guards.nans.either(*guards.new_faults):
         fault = guards.faults.either(fault, guards.raised(failed, nan))
@@ -132,4 +143,4 @@ def _mark(guards: Guards, node: Node, operands: list[Number], result: Number) ->
         if result.dtype is DType.BOOLEAN:
             result = boolean(result.wire & ~nan)
         nan = None
-    return replace(result, marks=Marks(fault, nan))
+    return replace(result, marks=result.marks._replace(fault=fault, nan=nan))

@@ -26,6 +26,10 @@ def mover(node: Node) -> Callable[[Wire], Wire]:
     return lambda wire: wire.move(rearrangement(node), (node.op, shape, *attrs), shape)
 
 
+def _joint(a: Wire, b: Wire) -> Shape:
+    return np.broadcast_shapes(a.shape, b.shape)
+
+
 class Flags:
     """Marks as bits."""
 
@@ -76,10 +80,20 @@ class Flags:
             return self.either(
                 rows and rows.reshape((*batch, m, 1)), columns and columns.reshape((*batch, 1, p))
             )
-        if node.op == "where" and (marks[1] or marks[2]):
-            branches = [mark or self.full(None, ()) for mark in marks[1:]]
-            return self.either(marks[0], self.builder.where(operands[0].wire, *branches))
+        if node.op == "where":
+            return self.either(marks[0], self._chosen(operands[0].wire, marks[1], marks[2]))
         return self.either(*marks)
+
+    def _chosen(self, condition: Wire, if_set: Wire | None, otherwise: Wire | None) -> Wire | None:
+        # np.where(np.isnan(x), 0, x) is known to hold no NaN, and so pays for none afterwards.
+        if if_set and ~self.full(if_set, _joint(if_set, condition)) is condition:
+            if_set = None
+        if otherwise and self.full(otherwise, _joint(otherwise, condition)) is condition:
+            otherwise = None
+        if not (if_set or otherwise):
+            return None
+        zero = self.full(None, ())
+        return self.builder.where(condition, if_set or zero, otherwise or zero)
 
 
 class Blame(Flags):
@@ -109,7 +123,7 @@ class Blame(Flags):
 
 
 def follow(faults: Flags, nans: Flags, node: Node, operands: Sequence[Number]) -> Marks:
-    return Marks(
-        faults.follow(node, operands, [operand.marks.fault for operand in operands]),
-        nans.follow(node, operands, [operand.marks.nan for operand in operands]),
-    )
+    fault = faults.follow(node, operands, [x.marks.fault for x in operands])
+    if node.op == "isnan":
+        return Marks(fault)
+    return Marks(fault, nans.follow(node, operands, [x.marks.nan for x in operands]))

@@ -18,6 +18,23 @@ class Marks(NamedTuple):
 
     fault: Wire | None = None
     nan: Wire | None = None
+    below: Wire | None = None
+    above: Wire | None = None
+    """These two stand for minus and plus infinity; see `infinities`."""
+
+
+class Huge(NamedTuple):
+    """Of the constants behind a value's marks for infinity."""
+
+    line: Line
+    least: float
+    """In magnitude."""
+    certain: bool = True
+    """False once a maximum or minimum has most likely dropped them."""
+
+    def join(self, other: "Huge") -> "Huge":
+        smaller = self if self.least <= other.least else other
+        return smaller._replace(certain=self.certain or other.certain)
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +46,7 @@ class Number:
     range: Interval
     """Holds every unmarked integer on the wire: proved, checked, or without checks promised."""
     marks: Marks = field(default_factory=Marks)
+    huge: Huge | None = None
 
     columns: tuple[Interval, ...] = ()
     """An input's range for each position on its last axis."""

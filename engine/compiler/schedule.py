@@ -145,6 +145,7 @@ class Schedule:
     scopes: tuple[str, ...]
     checked: Mapping[Line, bool] = field(default_factory=dict)
     """The lines that could overflow, and whether that has to be checked."""
+    warnings: Mapping[Line, str] = field(default_factory=dict)
     culprits: tuple[Line, ...] = ()
     """Under `clear`, the lines that fault marks name; see `marks.Blame`."""
 

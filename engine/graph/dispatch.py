@@ -18,7 +18,16 @@ from engine.graph.mistakes import mistake
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_TOPICS = ("arithmetic", "comparisons", "creation", "indexing", "products", "reductions", "shapes")
+_TOPICS = (
+    "arithmetic",
+    "comparisons",
+    "creation",
+    "indexing",
+    "missing",
+    "products",
+    "reductions",
+    "shapes",
+)
 
 # Passing one of these changes nothing.
 _DEFAULTS: Mapping[str, object] = {

@@ -30,7 +30,7 @@ class Line(NamedTuple):
     number: int
 
     def __str__(self) -> str:
-        return f"{self.file}:{self.number}"
+        return f"{self.file}:{self.number}" if self.number else self.file
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,7 @@ _NUMBERS = (DType.INTEGER, DType.REAL)
 _ANY = tuple(DType)
 
 Ranges = tuple[tuple[int, int, int], ...]
+Watch = Callable[[Node, int, Array], None]
 
 
 class Operation(NamedTuple):
@@ -55,17 +56,23 @@ def check_shape(shape: Shape) -> None:
         raise ValueError(f"shape {shape} has more than 2^40 elements")
 
 
-def evaluate(graph: Graph, arguments: Sequence[Array]) -> list[Array]:
-    """Run a graph in the clear, in float64, int64 and bool. Results may share memory."""
+def evaluate(graph: Graph, arguments: Sequence[Array], watch: Watch | None = None) -> list[Array]:
+    """Run a graph in the clear, in float64, int64 and bool. Results may share memory.
+
+    `watch` is shown each node, with the number and the value of each of its results.
+    """
     last_use = {value: at for at, node in enumerate(graph.nodes) for value in node.operands}
     last_use.update(dict.fromkeys(graph.results, len(graph.nodes)))
     values = dict(enumerate(arguments))
     count = len(arguments)
     with np.errstate(all="ignore"):
         for at, node in enumerate(graph.nodes):
-            results = _rule(node)(*(values[operand] for operand in node.operands))
-            for result in results if isinstance(results, list) else [results]:
+            rule = partial(_rule(node), watch=watch) if node.op == "scan" else _rule(node)
+            results = rule(*(values[operand] for operand in node.operands))
+            for number, result in enumerate(results if isinstance(results, list) else [results]):
                 values[count] = np.asarray(result)
+                if watch:
+                    watch(node, number, values[count])
                 count += 1
             for operand in set(node.operands):
                 if last_use[operand] == at:
@@ -243,7 +250,9 @@ def _scan_type(
     return results[:carries] + [TensorType((length, *y.shape), y.dtype) for y in results[carries:]]
 
 
-def _scan(*operands: Array, body: Graph, length: int, carries: int, sliced: int) -> list[Array]:
+def _scan(
+    *operands: Array, body: Graph, length: int, carries: int, sliced: int, watch: Watch | None
+) -> list[Array]:
     carry = list(operands[:carries])
     xs, captured = operands[carries : carries + sliced], operands[carries + sliced :]
     types = body.types()
@@ -251,7 +260,7 @@ def _scan(*operands: Array, body: Graph, length: int, carries: int, sliced: int)
         np.empty((length, *types[y].shape), NUMPY[types[y].dtype]) for y in body.results[carries:]
     ]
     for step in range(length):
-        results = evaluate(body, [*carry, *(x[step, ...] for x in xs), *captured])
+        results = evaluate(body, [*carry, *(x[step, ...] for x in xs), *captured], watch)
         carry = results[:carries]
         for stacked, y in zip(ys, results[carries:], strict=True):
             stacked[step] = y
@@ -272,6 +281,7 @@ OPERATIONS: Mapping[str, Operation] = {
     "less": _elementwise(np.less, _NUMBERS, DType.BOOLEAN),
     "less_equal": _elementwise(np.less_equal, _NUMBERS, DType.BOOLEAN),
     "equal": _elementwise(np.equal, _NUMBERS, DType.BOOLEAN),
+    "isnan": _elementwise(np.isnan, _REALS, DType.BOOLEAN),
     "and": _elementwise(np.logical_and, _BOOLEANS),
     "or": _elementwise(np.logical_or, _BOOLEANS),
     "xor": _elementwise(np.logical_xor, _BOOLEANS),

@@ -1,4 +1,4 @@
-"""Correlated randomness for two parties, made before there is any data and used once.
+"""Correlated randomness for two parties, independent of the data and used once.
 
 Material is counted in *items* of a `Kind`. A party's material is a tuple of arrays, with the items
 along the first axis of a ring array and along the bits of bit planes.

@@ -155,7 +155,8 @@ class _BlockRun:
                     result = await execution.host.in_thread(lambda: _apply(step, operands))  # noqa: B023
                 else:
                     result = _apply(step, operands)
-                registers[step.results[0]] = result
+                for register in step.results:  # A probe has none.
+                    registers[register] = result
                 execution.seconds[step.number] += (now := perf_counter()) - began
                 if now > execution.breathe_at:
                     await execution.breathe()

@@ -34,7 +34,7 @@ def everything(x, counts, flags, hide=conceal):
     with scope("numbers"):
         y = -(hide(x) + counts[0]) * x / 4 - np.maximum(x, 0) @ np.minimum(x.T, 1) @ x
     return {
-        "logic": ((y < 1) & (y <= x) | ~(x == 0)) ^ flags,
+        "logic": ((y < 1) & (y <= x) | ~(x == 0)) ^ flags ^ np.isnan(x),
         "extremes": Extremes((y.min(), y.argmin()), [y.max(0), y.argmax(1)]),
         "moves": np.concatenate([np.broadcast_to(y.mean(0), (2, 3)), y[::-1, [2, 0, 0]]]),
         "loop": scan(lambda c, row: (c + row.sum(), np.where(flags, row, -np.inf)), 0, y),

@@ -1,8 +1,8 @@
 """`2pc` and `2pc-dealer`: additive sharing between two parties, either of which may be curious.
 
-x = x0 + x1, and party i holds x_i. Whatever a party sends is masked by preprocessed material that
-the other has never seen; see `engine.protocols.material`. The two protocols share this online
-phase, and differ in where the material comes from.
+x = x0 + x1, and party i holds x_i. Until a result is opened, whatever a party sends is masked by
+material that the other has never seen; see `engine.protocols.material`. The two protocols share
+this online phase, and differ in where the material comes from.
 """
 
 from engine.protocols.additive import bits, products, sharing, transfer

@@ -1,0 +1,169 @@
+"""Run a function in floating point and in fixed point, and hold every step against the other."""
+
+from collections import defaultdict, deque
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from math import inf, log2
+from typing import Any
+
+import numpy as np
+
+from engine.api.description import table
+from engine.api.plan import Plan
+from engine.api.simulate import HOST, plan_for, run_plan
+from engine.compiler.compile import Compilable, Target, compile_program
+from engine.compiler.interval import Format
+from engine.compiler.number import Number
+from engine.compiler.schedule import Local, Schedule
+from engine.config.settings import Settings
+from engine.errors import InputError, RangeError
+from engine.graph.dtypes import Array
+from engine.graph.inputs import Input
+from engine.graph.ir import DType, Node
+from engine.graph.operations import evaluate
+from engine.graph.program import Program
+from engine.protocols.share import Share
+from engine.ring.array import RingArray
+from engine.runtime.ports import decode_output
+from engine.runtime.profile import UNSCOPED
+
+_ROUNDING_PLACES = 16
+"""An error of so few last places is never counted as a parting, however small the values."""
+
+
+@dataclass
+class ScopeComparison:
+    error: float = 0.0
+    """The largest difference between a real in fixed point and in floating point."""
+    largest: float = 0.0
+    """The largest magnitude of a real."""
+    headroom: float = inf
+    """Bits between the largest value and the end of the range. Below 0, it overflows."""
+
+
+@dataclass
+class Comparison:
+    scopes: dict[str, ScopeComparison] = field(default_factory=dict)
+    line: str | None = None
+    """The first line at which the two runs part, as "file:number", or None."""
+    cause: str | None = None
+
+    def __str__(self) -> str:
+        rows = [
+            (name, f"{s.error:.2g}", f"{s.largest:.4g}", f"{min(s.headroom, 999):.1f} bits")
+            for name, s in self.scopes.items()
+        ]
+        heading = ("scope", "error", "largest real", "headroom")
+        verdict = "They agree on every line, for this sample."
+        if self.line is not None:
+            verdict = f"They first part at {self.line}: {self.cause}."
+        return "\n".join([*table("Fixed point against floating point", [heading, *rows]), verdict])
+
+
+def compare(
+    fn: Callable[..., Any],
+    /,
+    *args: Any,
+    ranges: Sequence[Any] | None = None,
+    tolerance: float = 1e-3,
+    **settings: Any,
+) -> Comparison:
+    """Run sample data in float64, and under `clear` without checks. Nothing is kept secret.
+
+    `fn` is a function with its arguments, as for `simulate`, or a plan with one dict of everyone's
+    inputs. The runs part where a value overflows, an integer or a boolean differs, or a real is off
+    by `tolerance` times the largest of its array. Other keywords are settings.
+    """
+    if not isinstance(fn, Plan):
+        plan, inputs = plan_for(fn, args, ranges)
+    elif len(args) == 1 and isinstance(args[0], Mapping) and ranges is None:
+        plan, inputs = fn, dict(args[0])
+    else:
+        raise InputError("Compare a plan on one dict of all its inputs. It has its own ranges.")
+    settings |= {"protocol": "clear", "checks": False, "network": None}
+    resolved = Settings.resolve(settings, 1)
+    program = _in_one_place(plan._program)
+    judge = _Judge(program, Format(resolved.ring, resolved.fraction_bits), tolerance)
+    given = program.gather(inputs, lambda slot: True)
+    arrays = [spec.accept(given[at], name) for at, (name, spec) in enumerate(program.inputs)]
+    evaluate(program.graph, arrays, judge.expect)
+    try:
+        run_plan(judge, inputs, settings)
+    except RangeError:
+        return judge.conclude(faulty=True)
+    return judge.conclude(faulty=False)
+
+
+def _in_one_place(program: Program) -> Program:
+    specs = tuple(Input(HOST, s.shape, s.dtype, s.range, s.missing) for s in program.specs)
+    return replace(program, specs=specs, deliveries=dict.fromkeys(program.deliveries, (HOST,)))
+
+
+class _Judge(Compilable):
+    """The program, compiled with a probe on each value."""
+
+    def __init__(self, program: Program, format: Format, tolerance: float) -> None:
+        super().__init__(program)
+        self._format = format
+        self._tolerance = tolerance
+        self._expected: dict[tuple[int, int], deque[tuple[int, Array]]] = defaultdict(deque)
+        self._evaluated = 0
+        self._scopes: dict[str, ScopeComparison] = defaultdict(ScopeComparison)
+        self._partings: list[tuple[int, str, str]] = []
+        self._infinities: list[tuple[int, str, str]] = []
+
+    def expect(self, node: Node, result: int, value: Array) -> None:
+        self._evaluated += 1
+        self._expected[id(node), result].append((self._evaluated, value))
+
+    def conclude(self, faulty: bool) -> Comparison:
+        """An infinite value is a parting only if a fault reached an output."""
+        _, line, cause = min(self._partings + self._infinities * faulty, default=(0, None, None))
+        return Comparison(dict(self._scopes), line, cause)
+
+    def _schedule(self, target: Target) -> Schedule:
+        return compile_program(self._program, target, self._probe)
+
+    def _probe(self, node: Node, result: int, x: Number) -> None:
+        wires = {"value": x.wire, **{name: w for name, w in x.marks._asdict().items() if w}}
+
+        def look(*rings: RingArray) -> RingArray:
+            self._judge(node, result, x, dict(zip(wires, rings, strict=True)))
+            return rings[0]
+
+        operands = tuple(wire.register for wire in wires.values())
+        probe = Local(name="probe", operands=operands, results=(), scopes={}, function=look)
+        x.wire.builder.blocks[-1].append(probe)
+
+    def _judge(self, node: Node, result: int, x: Number, rings: dict[str, RingArray]) -> None:
+        order, wanted = self._expected[id(node), result].popleft()
+        got = decode_output(x.dtype, x.scale, {name: Share(ring) for name, ring in rings.items()})
+        # Masks and divisions by zero have no value in fixed point, and may well be dropped later.
+        counted = np.isfinite(wanted)
+        for name in {"below", "above"} & rings.keys():
+            counted = counted & (rings[name].data & 1 == 0)
+        marked = rings["fault"].data != 0 if "fault" in rings else np.False_
+        if (marked & ~counted).any():
+            self._infinities.append((order, str(node.line), "a value is infinite"))
+        faulty = counted & marked
+        largest = float(abs(wanted[counted].astype(float)).max(initial=0))
+        got, wanted = got[counted & ~faulty], wanted[counted & ~faulty]
+
+        scope, cause = self._scopes[node.scope or UNSCOPED], None
+        if x.dtype is DType.REAL:
+            error = float(np.nan_to_num(abs(got - wanted), nan=inf).max(initial=0))
+            scope.error, scope.largest = max(scope.error, error), max(scope.largest, largest)
+            rounding = _ROUNDING_PLACES * 2.0**-self._format.fraction_bits
+            if error > max(self._tolerance * largest, rounding):
+                cause = f"it is off by {error:.2g}, among values up to {largest:.2g}"
+        elif differing := int((got != wanted).sum()):
+            cause = f"{differing:,} of {wanted.size:,} {x.dtype}s differ"
+        bits = self._format.whole_bits if x.dtype is DType.REAL else 62
+        if largest and x.dtype is not DType.BOOLEAN:
+            scope.headroom = min(scope.headroom, bits - log2(largest))
+        if faulty.any():
+            cause = f"a value overflows or leaves its domain. The range ends at {2.0**bits:.2g}"
+            if x.dtype is DType.INTEGER:
+                scope.headroom = min(scope.headroom, 0.0)  # numpy's own integers have wrapped.
+        if cause:
+            self._partings.append((order, str(node.line), cause))

@@ -1,0 +1,140 @@
+"""What `print(plan)` and `hushring check` show: enough to decide whether to run a plan."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import PurePath
+
+from engine.compiler.compile import Compilable, Target, compile_program, declared_ranges
+from engine.compiler.interval import Format
+from engine.compiler.schedule import Port, Schedule
+from engine.errors import Error
+from engine.graph.inputs import PUBLIC, SHARED
+from engine.graph.ir import DType, Graph, Line, Node, TensorType
+from engine.graph.program import InputSlot, OutputSlot, Program
+from engine.runtime.profile import predict
+
+_CONSTANTS_SHOWN = 20
+_ELEMENTS_SHOWN = 6
+_LINES_SHOWN = 30
+_RING_64 = Format(64, 18)
+
+
+def describe(plan: Compilable, target: Target) -> str:
+    program = plan._program
+    try:
+        schedule = plan._schedule(target)
+    except Error as error:  # A plan that these settings cannot run may still be read.
+        marks, ranges = ["marks unknown"] * len(program.outputs), [f"It cannot run: {error}"]
+    else:
+        marks, ranges = [*map(_marks, schedule.outputs)], _ranges(program, target, schedule)
+    lines = [f"Plan {program.digest}"]
+    lines += table("Inputs", [_input_row(slot) for slot in program.inputs])
+    lines += table("Outputs", list(map(_output_row, program.outputs, marks)))
+    # The largest come first: they are the likeliest to be data that was captured by mistake.
+    constants = sorted(_constants(program.graph), key=lambda node: -node.attrs["value"].size)
+    rows = list(dict.fromkeys(map(_constant_row, constants)))
+    lines += table("Public constants", rows[:_CONSTANTS_SHOWN])
+    if len(rows) > _CONSTANTS_SHOWN:
+        lines.append(f"  and {len(rows) - _CONSTANTS_SHOWN} more, none of them larger")
+    return "\n".join(lines + ranges)
+
+
+def _marks(port: Port) -> str:
+    """What an output's receivers may find in place of a number."""
+    kinds = [kind for kind, at in (("faulty", port.fault), ("NaN", port.nan)) if at is not None]
+    return f"may be {' or '.join(kinds)}" if kinds else ""
+
+
+def _ranges(program: Program, target: Target, schedule: Schedule) -> list[str]:
+    proved = [line for line, checked in schedule.checked.items() if not checked]
+    others = [line for line, checked in schedule.checked.items() if checked]
+    rows = [("proved safe", _places(proved))] if proved else []
+    if others:
+        rows.append(("checked in secret" if target.checks else "promised by you", _places(others)))
+    if target.checks:
+        rows.append(("cost of checks", _cost_of_checks(program, target, schedule)))
+    if target.format.ring == 128 and _is_proved_in_ring_64(program, target):
+        advice = "the declared ranges allow it: half the traffic, and a last place of 4e-06"
+        rows.append(("ring 64", advice))
+    format = target.format
+    return table(f"Ranges, in ring {format.ring} with {format.fraction_bits} fraction bits", rows)
+
+
+def _places(lines: Iterable[Line]) -> str:
+    by_file = defaultdict(list)
+    ordered = sorted(lines)
+    for line in ordered[:_LINES_SHOWN]:
+        by_file[PurePath(line.file).name].append(str(line.number))
+    places = [
+        file if numbers == ["0"] else f"{file}:{', '.join(numbers)}"
+        for file, numbers in by_file.items()
+    ]
+    more = len(ordered) - _LINES_SHOWN
+    return "; ".join(places) + (f"; and {more} more lines" if more > 0 else "")
+
+
+def _cost_of_checks(program: Program, target: Target, schedule: Schedule) -> str:
+    checked = predict(schedule, {}).online
+    unchecked = predict(compile_program(program, replace(target, checks=False)), {}).online
+    more_bytes, more_rounds = checked.bytes - unchecked.bytes, checked.rounds - unchecked.rounds
+    if more_bytes <= 0 and more_rounds <= 0:
+        return "nothing"
+    return (
+        f"{more_bytes:,} of {checked.bytes:,} bytes and {more_rounds:,} of {checked.rounds:,} "
+        f"rounds online, under {target.protocol}"
+    )
+
+
+def _is_proved_in_ring_64(program: Program, target: Target) -> bool:
+    for _, spec in program.inputs:
+        limit = _RING_64.limit(spec.dtype, _RING_64.scale(spec.dtype))
+        bound = max(column.bound for column in declared_ranges(_RING_64, spec))
+        if spec.dtype is DType.REAL and bound == limit.bound:  # Its range had to be cut to fit.
+            return False
+    try:
+        narrow = compile_program(program, replace(target, format=_RING_64, checks=True))
+    except Error:
+        return False
+    return not any(narrow.checked.values()) and not narrow.warnings
+
+
+def table(title: str, rows: Sequence[tuple[str, ...]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    return [f"{title}:", *lines] if rows else []
+
+
+def _type_name(type: TensorType) -> str:
+    return f"{type.dtype} {type.shape}" if type.shape else type.dtype
+
+
+def _input_row(slot: InputSlot) -> tuple[str, ...]:
+    spec = slot.spec
+    owner = spec.owner if spec.owner in (SHARED, PUBLIC) else f"from {spec.owner}"
+    notes = ["may have missing values"] if spec.missing else []
+    if spec.range:
+        notes.insert(0, "in " + " ".join(f"[{low}, {high}]" for low, high in spec.range))
+    return slot.name, _type_name(spec.type), owner, ", ".join(notes)
+
+
+def _output_row(slot: OutputSlot, marks: str) -> tuple[str, ...]:
+    fate = "stays shared" if slot.receivers == (SHARED,) else f"to {', '.join(slot.receivers)}"
+    return slot.name, _type_name(slot.type), fate, marks
+
+
+def _constant_row(node: Node) -> tuple[str, ...]:
+    value = node.attrs["value"]
+    shown = ", ".join(map(str, value.flat[:_ELEMENTS_SHOWN].tolist()))
+    if value.ndim:
+        shown = f"[{shown}{', ...' * (value.size > _ELEMENTS_SHOWN)}]"
+    place = f"{PurePath(node.line.file).name}:{node.line.number}"
+    return place, _type_name(node.results[0]), shown
+
+
+def _constants(graph: Graph) -> Iterator[Node]:
+    for node in graph.nodes:
+        if node.op == "constant":
+            yield node
+        elif node.op == "scan":
+            yield from _constants(node.attrs["body"])
