@@ -54,7 +54,7 @@ async def fill(
             report(1 - left / whole)
             counts = _between(bill, order.done, stop)
             order = order._replace(done=stop)
-            batch = {}
+            batch: dict[Lot, Material] = {}
             for kind, count in counts.items():
                 name = _name(conversation, f"{stop} {len(batch)}")
                 lot = Lot(name, store.party, kind, count, items_per_block(kind, store.party, count))
@@ -72,7 +72,7 @@ def _note_end(store: Store, failure: type[BaseException] | None) -> None:
 async def _place(dialogue: Dialogue, order: Order, running: ExitStack) -> Order:
     """Party 0 resumes a like order, unless another fill is at work on it."""
     store = dialogue.store
-    await dialogue.lead_comparison()
+    partner = store.owner.partner
     busy = set(store.running_orders)  # One of these may finish while the ledger is read.
     for earlier in await dialogue.on_disk(store.unfinished_orders):
         idle = earlier.id not in busy | store.running_orders
@@ -81,6 +81,10 @@ async def _place(dialogue: Dialogue, order: Order, running: ExitStack) -> Order:
             break
     store.running_orders.add(order.id)
     running.callback(store.running_orders.discard, order.id)
+    # Only now, so that no batch which the comparison drops at party 1 is counted as done.
+    await dialogue.lead_comparison()
+    if store.owner.partner != partner:
+        order = order._replace(done=0)
     dialogue.tell("order", bill=order.bill, runs=order.runs, done=order.done)
     await dialogue.hear("agreed")
     return order
