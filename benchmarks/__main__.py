@@ -17,7 +17,6 @@ from benchmarks.workloads import WORKLOADS
 from engine.config.settings import Settings
 from engine.config.yaml_file import parse_value
 from engine.errors import suggestion
-from engine.protocols import registry
 
 
 def _positive(text: str) -> int:
@@ -63,8 +62,6 @@ def _settings(options: argparse.Namespace) -> dict[str, Any]:
     resolved = Settings.resolve(settings, PROTOCOLS[options.protocol].parties)
     if resolved.network and options.spu_python:
         raise engine.ConfigError("network shapes only Hushring's links. Leave out SPU.")
-    if options.protocol not in registry.PROTOCOLS:
-        raise engine.ConfigError(f"This release does not have protocol {options.protocol}.")
     return settings | {"ring": resolved.ring, "fraction_bits": resolved.fraction_bits}
 
 

@@ -19,7 +19,8 @@ def cluster(task: Task) -> dict[str, Any]:
         name: {"address": f"127.0.0.1:{port}", "certificate": task.path(f"{name}.crt")}
         for name, port in zip(NAMES, task.ports, strict=False)
     }
-    return {"parties": parties, **task.settings}
+    dealer = {"address": f"127.0.0.1:{task.dealer_port}", "certificate": task.path("dealer.crt")}
+    return {"parties": parties, **task.settings} | ({"dealer": dealer} if task.dealer_port else {})
 
 
 async def share(party: engine.Party, task: Task) -> list[engine.Secret]:
@@ -45,7 +46,7 @@ async def serve(line: Line, task: Task, rank: int) -> None:
                 result = await party.run(plan, {"operands": secrets}, profile=profile)
                 sent = profile.online.bytes + profile.offline.bytes
                 rounds = profile.online.rounds + profile.offline.rounds
-                # Every party's profile counts the bytes of all.
+                # Every party's profile counts the bytes of all, the dealer's too.
                 line.send({"bytes": sent if rank == 0 else 0, "rounds": rounds})
             elif command == "run":
                 began = perf_counter()

@@ -13,6 +13,7 @@ import numpy as np
 
 from benchmarks.worker import NAMES, BenchmarkError, Line, Task, ask, start_worker
 from benchmarks.workloads import WORKLOADS
+from engine.config.cluster import DEALER
 from engine.net.identity import write_identity
 
 
@@ -105,9 +106,14 @@ def compare(
 def _hushring(workload: str, size: int, settings: Mapping[str, Any]) -> Iterator[_System]:
     count = PROTOCOLS[settings["protocol"]].parties
     with TemporaryDirectory() as directory, ExitStack() as stack:
-        for name in NAMES[:count]:
+        for name in (*NAMES[:count], DEALER):
             write_identity(name, directory)
-        task = Task(workload, size, dict(settings), _free_ports(count), directory)
+        *ports, spare = _free_ports(count + 1)
+        dealer_port = spare if settings["protocol"] == "2pc-dealer" else None
+        task = Task(workload, size, dict(settings), ports, directory, dealer_port)
+        if dealer_port:
+            dealer = start_worker(sys.executable, "benchmarks.hushring_dealer", task)
+            ask([stack.enter_context(dealer)], "listen")
         system = _System(task, _parties(stack, sys.executable, "benchmarks.hushring_party", task))
         system.warm_up()
         yield system

@@ -36,6 +36,7 @@ class Task:
     ports: list[int]
     """One for each party, on 127.0.0.1."""
     directory: str
+    dealer_port: int | None = None
 
     def operands(self) -> list[Array]:
         return WORKLOADS[self.workload].operands(self.size, self.settings["fraction_bits"])

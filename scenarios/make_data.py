@@ -10,7 +10,7 @@ import pandas as pd
 from sklearn.datasets import load_breast_cancer
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
-from statsmodels.datasets import randhie
+from statsmodels.datasets import grunfeld, randhie
 
 HEALTH_COLUMNS = {
     "mdvis": "visits",
@@ -42,8 +42,16 @@ def write_breast_cancer(directory: Path) -> None:
     features.iloc[TRAINING_ROWS:].to_csv(directory / "patients.csv", index=False)
 
 
+def write_two_banks(directory: Path) -> None:
+    table = grunfeld.load_pandas().data
+    for bank, columns in {"lender": ["invest"], "broker": ["value", "capital"]}.items():
+        part = table[["firm", "year", *columns]]
+        part.to_csv(directory / f"{bank}.csv", index=False, float_format="%.10g")
+
+
 if __name__ == "__main__":
     root = Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parent
-    for name, write in {"health": write_health, "breast_cancer": write_breast_cancer}.items():
+    for write in (write_health, write_breast_cancer, write_two_banks):
+        name = write.__name__.removeprefix("write_")
         (root / name).mkdir(parents=True, exist_ok=True)
         write(root / name)

@@ -1,16 +1,19 @@
 """The commands and their flags. Each imports its work on use, so that `--help` is quick."""
 
+import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 
 from engine.cli.terminal import progress_bar, session
-from engine.errors import ConfigError
+from engine.errors import ConfigError, PreprocessingError
 from engine.release import RELEASE
 
 if TYPE_CHECKING:
+    from engine.scenario.outcome import Outcome
     from engine.scenario.schema import Scenario
+    from engine.scenario.work import Work
 
 app = typer.Typer(
     help="Compute on several parties' joint data while each keeps its own.",
@@ -31,6 +34,52 @@ Inputs = Annotated[
     typer.Option("--input", metavar="NAME=PATH", help="Read an input from this file instead."),
 ]
 ByScope = Annotated[bool, typer.Option("--profile", help="Show the cost of each scope.")]
+PartyName = Annotated[
+    str | None,
+    typer.Option("--party", metavar="NAME", help="Be this one party of a real deployment."),
+]
+Key = Annotated[
+    Path | None,
+    typer.Option("--key", metavar="FILE", help="Your key, if not beside its certificate."),
+]
+Listen = Annotated[
+    str | None,
+    typer.Option("--listen", metavar="HOST:PORT", help="Bind here, not at your address."),
+]
+Approve = Annotated[
+    str | None, typer.Option("--approve", metavar="DIGEST", help="Refuse any plan but this one.")
+]
+_ANY_REFILL = "hushring preprocess FILE --runs N --store DIR"  # As a short store words it.
+
+
+class _Seat(NamedTuple):
+    """The party that this process is, or None for all of them."""
+
+    party: str | None
+    key: Path | None
+    listen: str | None
+
+    def check(self, scenario: "Scenario") -> None:
+        from engine.config.cluster import unknown_party
+
+        if self.party is None and (self.key or self.listen):
+            raise ConfigError("--key and --listen belong to one party. Add --party NAME.")
+        if self.party is not None and self.party not in scenario.parties:
+            raise ConfigError(f"--party: {unknown_party(self.party, list(scenario.parties))}")
+
+    def carry_out(self, scenario: "Scenario", work: "Work") -> dict[str, "Outcome"]:
+        with progress_bar("Preprocessing" if work.preprocess_runs else "Running") as progress:
+            if self.party is None:
+                from engine.scenario.local import run_locally
+
+                return run_locally(scenario, work, progress)
+            from engine.scenario.party import run_deployed
+
+            outcome = run_deployed(scenario, self.party, self.key, self.listen, work, progress)
+            return {self.party: outcome}
+
+    def flags(self) -> list[str]:
+        return [f"--{name}={value}" for name, value in self._asdict().items() if value]
 
 
 def _version(asked: bool) -> None:
@@ -51,20 +100,14 @@ def _options(
 @app.command()
 def run(
     file: File,
-    party: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Run this one party of a real deployment.")
-    ] = None,
-    key: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="The party's key, if not beside its certificate."),
-    ] = None,
-    listen: Annotated[
-        str | None, typer.Option(metavar="HOST:PORT", help="Bind here, not at the party's address.")
-    ] = None,
+    party: PartyName = None,
+    key: Key = None,
+    listen: Listen = None,
     inputs: Inputs = None,
     settings: Sets = None,
-    approve: Annotated[
-        str | None, typer.Option(metavar="DIGEST", help="Refuse any plan but this one.")
+    approve: Approve = None,
+    store: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Use what `preprocess` put here.")
     ] = None,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Write the results to DIR/PARTY/.")
@@ -76,21 +119,82 @@ def run(
     with session():
         from engine.cli import report
         from engine.scenario.outcome import staged
+        from engine.scenario.work import Work
 
-        if party is None and (key or listen):
-            raise ConfigError("--key and --listen belong to one party. Add --party NAME.")
-        scenario = _load(file, settings, inputs, approve)
-        with staged(out) as staging, progress_bar() as progress:
-            if party is None:
-                from engine.scenario.local import run_locally
-
-                outcomes = run_locally(scenario, out, staging, progress)
-            else:
-                from engine.scenario.party import run_deployed
-
-                outcome = run_deployed(scenario, party, key, listen, out, staging, progress)
-                outcomes = {party: outcome}
+        scenario, seat = _load(file, settings, inputs, approve), _Seat(party, key, listen)
+        seat.check(scenario)
+        try:
+            with staged(out) as staging:
+                outcomes = seat.carry_out(scenario, Work(store, out=out, staging=staging))
+        except PreprocessingError as error:
+            refill = ["hushring", "preprocess", file, "--runs", "1", "--store", str(store)]
+            refill += seat.flags()
+            refill += [f"--set={pair}" for pair in settings or []]
+            refill += [f"--input={pair}" for pair in inputs or []]
+            raise PreprocessingError(str(error).replace(_ANY_REFILL, shlex.join(refill))) from None
     print(report.as_json(outcomes) if as_json else report.of_run(scenario, outcomes, out, by_scope))
+
+
+@app.command()
+def preprocess(
+    file: File,
+    store: Annotated[
+        Path, typer.Option(metavar="DIR", help="The party's store; without --party, DIR/NAME.")
+    ],
+    runs: Annotated[
+        int, typer.Option(metavar="N", min=1, max=10**9, help="How many runs to add.")
+    ] = 1,
+    party: PartyName = None,
+    key: Key = None,
+    listen: Listen = None,
+    inputs: Inputs = None,
+    settings: Sets = None,
+    approve: Approve = None,
+) -> None:
+    """Do the offline phase of later runs now. It needs shapes, and no data."""
+    with session():
+        from engine.cli import report
+        from engine.scenario.work import Work
+
+        scenario, seat = _load(file, settings, inputs, approve), _Seat(party, key, listen)
+        seat.check(scenario)
+        if scenario.settings.has_offline_phase:
+            outcomes = seat.carry_out(scenario, Work(store, preprocess_runs=runs))
+            text = report.of_preprocessing(scenario, outcomes, runs, store)
+        else:
+            text = f"Nothing is needed: {scenario.settings.protocol} has no offline phase."
+    print(text)
+
+
+@app.command("store")
+def show_store(
+    directory: Annotated[
+        Path, typer.Argument(metavar="DIR", help="A party's store, or a directory of them.")
+    ],
+) -> None:
+    """Show how many runs of what a store holds. It may be in use."""
+    with session():
+        from engine.cli import report
+        from engine.preprocessing.store.ledger import LEDGER
+        from engine.preprocessing.store.summary import summary
+
+        inner = sorted(ledger.parent for ledger in directory.glob(f"*/{LEDGER}"))
+        sections = [report.of_store(path, summary(path)) for path in inner or [directory]]
+    print("\n\n".join(sections))
+
+
+@app.command()
+def dealer(
+    file: Annotated[str, typer.Argument(metavar="FILE", help="A cluster or scenario file.")],
+    key: Key = None,
+    listen: Listen = None,
+    settings: Sets = None,
+) -> None:
+    """Serve as the dealer of 2pc-dealer, for any number of jobs, until stopped."""
+    with session():
+        from engine.scenario.dealer import run_dealer
+
+        run_dealer(file, _overrides(settings), key, listen)
 
 
 @app.command()
@@ -139,14 +243,17 @@ def keygen(
 def _load(
     file: str, settings: list[str] | None, inputs: list[str] | None, approve: str | None
 ) -> "Scenario":
-    from engine.config.yaml_file import parse_value
     from engine.scenario.schema import Options, load_scenario
 
-    overrides = {
-        name: parse_value(text, f"--set {name}")
-        for name, text in _pairs(settings, "--set", "KEY=VALUE").items()
-    }
-    return load_scenario(Options(file, overrides, _pairs(inputs, "--input", "NAME=PATH"), approve))
+    files = _pairs(inputs, "--input", "NAME=PATH")
+    return load_scenario(Options(file, _overrides(settings), files, approve))
+
+
+def _overrides(settings: list[str] | None) -> dict[str, Any]:
+    from engine.config.yaml_file import parse_value
+
+    pairs = _pairs(settings, "--set", "KEY=VALUE")
+    return {name: parse_value(text, f"--set {name}") for name, text in pairs.items()}
 
 
 def _pairs(given: list[str] | None, flag: str, form: str) -> dict[str, str]:

@@ -11,6 +11,7 @@ from engine.scenario.schema import Scenario
 
 if TYPE_CHECKING:
     from engine.api.plan import Plan
+    from engine.preprocessing.store.summary import Summary
     from engine.runtime.profile import Profile
 
 _PHASES = ("online", "offline")
@@ -54,6 +55,36 @@ def of_check(scenario: Scenario, plan: "Plan", cost: "Profile", by_scope: bool) 
         _section("Preprocessing for one run", bill or [("none", "")]),
     ]
     return "\n\n".join(sections)
+
+
+def of_preprocessing(
+    scenario: Scenario, outcomes: Mapping[str, Outcome], runs: int, store: Path
+) -> str:
+    profile = _slowest(outcomes)
+    if not profile["offline"]["bytes"]:
+        return "Nothing is needed: this plan uses no preprocessed material."
+    cost = _section(_cost_title(scenario), [("offline", _spent(profile, "offline"))])
+    return f"Added material for {_runs(runs)} to {store}.\n\n{cost}"
+
+
+def of_store(path: Path, summary: "Summary") -> str:
+    title = f"{path}: {summary.party}'s store, for {' and '.join(summary.roster)}"
+    material = [
+        (str(kind), f"{count:>13,} items {summary.bytes[kind]:>15,} bytes")
+        for kind, count in summary.items.items()
+        if count
+    ]
+    runs = [(_runs(count), label) for label, count in summary.runs.items()]
+    sections = [
+        f"{title} under {summary.protocol}",
+        _section("Enough for" + " any one of" * (len(runs) > 1), runs),
+        _section("Material", material or [("none", "")]),
+    ]
+    return "\n".join(filter(None, sections))
+
+
+def _runs(count: int) -> str:
+    return "1 run" if count == 1 else f"{count:,} runs"
 
 
 def _leaves(tree: Any, name: str) -> Iterator[tuple[str, Any]]:
@@ -103,27 +134,33 @@ def _shown(array: Any) -> str:
     return text
 
 
-def _cost(scenario: Scenario, profile: Mapping[str, Any], by_scope: bool) -> str:
+def _cost_title(scenario: Scenario) -> str:
     settings = scenario.settings
-    title = (
+    return (
         f"Cost over all parties ({settings.protocol}, ring {settings.ring}, "
         f"{settings.fraction_bits} fraction bits, checks {'on' if settings.checks else 'off'})"
     )
+
+
+def _cost(scenario: Scenario, profile: Mapping[str, Any], by_scope: bool) -> str:
     rows = []
     for phase in _PHASES:
-        rows.append((phase, _spent(profile[phase])))
+        rows.append((phase, _spent(profile, phase)))
         if by_scope:
             rows += [
-                (f"  {name}", _spent(scope[phase]))
+                (f"  {name}", _spent(scope, phase))
                 for name, scope in profile["scopes"].items()
                 if scope[phase]["bytes"] or phase == "online"
             ]
-    return _section(title, rows)
+    return _section(_cost_title(scenario), rows)
 
 
-def _spent(phase: Mapping[str, Any]) -> str:
-    text = f"{phase['bytes']:>13,} bytes {phase['rounds']:>6,} rounds"
-    return text if phase.get("seconds") is None else f"{text} {phase['seconds']:>9.3f} s"
+def _spent(profile: Mapping[str, Any], phase: str) -> str:
+    cost = profile[phase]
+    text = f"{cost['bytes']:>13,} bytes"
+    if cost["seconds"] is not None:
+        return f"{text} {cost['rounds']:>6,} rounds {cost['seconds']:>9.3f} s"
+    return text if phase == "offline" else f"{text} {cost['rounds']:>6,} rounds"
 
 
 def _section(title: str, rows: Sequence[tuple[str, str]]) -> str:

@@ -57,7 +57,7 @@ def _end(message: str, status: int) -> NoReturn:
 
 
 @contextmanager
-def progress_bar() -> Iterator[Callable[[float], None]]:
+def progress_bar(label: str) -> Iterator[Callable[[float], None]]:
     """A function to call with the fraction done. It shows nothing until the run proves long."""
     terminal = sys.stderr.isatty()
     show: Callable[[float], None] | None = None
@@ -71,20 +71,20 @@ def progress_bar() -> Iterator[Callable[[float], None]]:
         if now < due:
             return
         if terminal:
-            show = show or _start_bar(stack)
+            show = show or _start_bar(stack, label)
             show(fraction)
         else:
-            print(f"Running: {fraction:.0%}", file=sys.stderr)
+            print(f"{label}: {fraction:.0%}", file=sys.stderr)
             due = now + _LINE_EVERY
 
     with ExitStack() as stack:
         yield update
 
 
-def _start_bar(stack: ExitStack) -> Callable[[float], None]:
+def _start_bar(stack: ExitStack, label: str) -> Callable[[float], None]:
     from rich.console import Console
     from rich.progress import Progress
 
     bar = stack.enter_context(Progress(console=Console(stderr=True), transient=True))
-    task = bar.add_task("Running", total=1)
+    task = bar.add_task(label, total=1)
     return lambda fraction: bar.update(task, completed=fraction)

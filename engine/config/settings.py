@@ -63,6 +63,10 @@ class Settings:
             wait=_seconds("wait", given.get("wait", 300)),
         )
 
+    @property
+    def has_offline_phase(self) -> bool:
+        return self.protocol in ("2pc", "2pc-dealer")
+
     def agreed(self) -> dict[str, Any]:
         """What all parties must have in common. The time limits are each party's own."""
         return {

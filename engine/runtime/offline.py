@@ -84,10 +84,10 @@ async def open_offline(
     """Protocols without an offline phase leave the store's path alone."""
     settings, store, dealer = cluster.settings, None, None
     async with AsyncExitStack() as stack:
-        if settings.protocol == "2pc-dealer":
+        if cluster.dealer is not None:
             dealer = DealerClient(endpoint_for(cluster, me, identity), settings.wait)
             stack.callback(dealer.close)
-        if path is not None and settings.protocol in ("2pc", "2pc-dealer"):
+        if path is not None and settings.has_offline_phase:
             roster = tuple(sorted(member.name for member in cluster.parties))
             store = await asyncio.to_thread(Store.open, path, me, roster, settings.protocol)
             stack.callback(store.close)

@@ -237,10 +237,10 @@ class Party:
         wire_bytes = self._wire_bytes() - wire_bytes
         return Profile(Phase(seconds=0.0), offline, {}, wire_bytes, dict(schedule.bill))
 
-    async def _announce(self, facts: Any, job: str) -> dict[str, Any]:
+    async def _announce(self, purpose: str, facts: Any, job: str) -> dict[str, Any]:
         """Swap public facts with every party, in a job of its own."""
         with self._board.attempt(job, "announce") as attempt, self._reminding(attempt):
-            await attempt.join({"the purpose": "announcing"}, self._settings.wait, facts)
+            await attempt.join({"the purpose": purpose}, self._settings.wait, facts)
             await attempt.finish({})
         return {self.name: facts} | {p: offer.join["facts"] for p, offer in attempt.offers.items()}
 

@@ -8,7 +8,7 @@ from engine.api.plan import Plan
 from engine.config.cluster import cluster_of, read_parties
 from engine.errors import ConfigError
 from engine.runtime.profile import Profile
-from engine.scenario.inputs import Value, read_input
+from engine.scenario.inputs import Value, absence, read_input, unknown_shape
 from engine.scenario.planning import known_shapes, make_plan, with_program
 from engine.scenario.schema import Scenario
 
@@ -47,14 +47,9 @@ def _readable(scenario: Scenario, name: str) -> Value | None:
             continue
         if file is None or name in scenario.options.inputs or os.access(file, os.R_OK):
             return read_input(scenario, name, party)
-    absent = "it has no `file` or `value`" if file is None else f"{file} cannot be read"
     if entry.shape is None:
-        raise scenario.document.error(
-            ("inputs", name),
-            f"The shape of {name!r} is unknown, because {absent}. "
-            "If another party holds it, add `shape:`, as in [100, 3], or [] for one number.",
-        )
-    _log.info("The data of %r is not checked, because %s.", name, absent)
+        raise unknown_shape(scenario, name, file)
+    _log.info("The data of %r is not checked, because %s.", name, absence(file))
     return None
 
 

@@ -1,4 +1,4 @@
-"""One party of a local run, started by `engine.scenario.local` with its name and two sockets."""
+"""A party or the dealer of a local run, started by `local` with its name and two sockets."""
 
 import logging
 import os
@@ -11,15 +11,17 @@ from typing import Any
 
 import uvloop
 
-from engine.config.cluster import Cluster
+from engine.config.cluster import DEALER, Cluster
 from engine.errors import Error
 from engine.net.address import Address, Member
 from engine.net.identity import Identity, read_certificate
 from engine.runtime.session import open_party
 from engine.scenario.channel import Channel
+from engine.scenario.dealer import deal_for_ever
 from engine.scenario.outcome import Outcome
 from engine.scenario.party import prepare, take_part
 from engine.scenario.schema import Options, load_scenario
+from engine.scenario.work import Work
 
 
 class _Forward(logging.Handler):
@@ -58,14 +60,17 @@ async def _run(
     me: str, channel: Channel, listener: socket.socket, orders: dict[str, Any]
 ) -> Outcome:
     scenario = load_scenario(Options(*orders["options"]))
-    part = prepare(scenario, me, orders["out"])
     keys = orders["keys"]
-    members = tuple(
-        Member(name, Address("127.0.0.1", port), (read_certificate(keys / f"{name}.crt"),))
+    members = {
+        name: Member(name, Address("127.0.0.1", port), (read_certificate(keys / f"{name}.crt"),))
         for name, port in orders["ports"].items()
-    )
-    cluster = Cluster(members, None, scenario.settings)
+    }
+    dealer = members.pop(DEALER, None)
+    cluster = Cluster(tuple(members.values()), dealer, scenario.settings)
     identity = Identity(keys / f"{me}.crt", keys / f"{me}.key")
+    if me == DEALER:
+        await deal_for_ever(cluster, identity, listener)
+    part = prepare(scenario, me, Work(*orders["work"]).of(me))
     reported = -1.0
 
     def progress(fraction: float) -> None:
@@ -74,8 +79,8 @@ async def _run(
             reported = fraction
             _tell(channel, "progress", fraction)
 
-    async with open_party(cluster, me, identity, listen=listener) as party:
-        return await take_part(part, party, orders["staging"], progress)
+    async with open_party(cluster, me, identity, listen=listener, store=part.work.store) as party:
+        return await take_part(part, party, progress)
 
 
 def _tell(channel: Channel, kind: str, body: Any) -> None:
@@ -88,7 +93,7 @@ def _end_with_parent(channel: Channel, orders: dict[str, Any]) -> None:
     """A living parent ends its children itself. A killed one leaves them its tidying up."""
     while channel.receive() is not None:
         pass
-    for directory in filter(None, (orders["keys"], orders["staging"])):
+    for directory in filter(None, (orders["keys"], Work(*orders["work"]).staging)):
         shutil.rmtree(directory, ignore_errors=True)
     os._exit(1)
 

@@ -1,6 +1,7 @@
 """One party's inputs: read from its own files, and checked before anything is sent."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,18 @@ def read_input(scenario: Scenario, name: str, party: str) -> Value:
     except InputError as error:
         where = scenario.document.where(("inputs", name))
         raise InputError(f"{where}: {party} cannot supply the input {name!r}.\n{error}") from None
+
+
+def unknown_shape(scenario: Scenario, name: str, file: Path | None) -> Error:
+    return scenario.document.error(
+        ("inputs", name),
+        f"The shape of {name!r} is unknown, because {absence(file)}. If another party holds it, "
+        "or it is yet to come, add `shape:`, as in [100, 3], or [] for one number.",
+    )
+
+
+def absence(file: Path | None) -> str:
+    return "it has no `file` or `value`" if file is None else f"{file} cannot be read"
 
 
 def _read(scenario: Scenario, name: str, party: str) -> Value:

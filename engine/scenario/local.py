@@ -1,5 +1,7 @@
 """A run on one machine: a process for each party, on loopback, with throwaway certificates.
 
+The dealer gets a process too, where there is material for it to make.
+
 The parent opens no input file. It binds the listening sockets and hands them down, so no port can
 be taken in between. Each child is in a session of its own: Ctrl-C reaches the parent alone, which
 then ends them all. If the parent is killed, the children see their channel close and end too.
@@ -19,11 +21,13 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from engine.errors import Error, PeerError
+from engine.config.cluster import DEALER
+from engine.errors import ConfigError, Error, PeerError
 from engine.net.identity import write_identity
 from engine.scenario.channel import Channel
 from engine.scenario.outcome import Outcome
 from engine.scenario.schema import Scenario
+from engine.scenario.work import Work
 
 _CAUSE_WITHIN = 1.0  # seconds to wait for the cause, after a party reports only its echo
 
@@ -35,29 +39,41 @@ class _Child(NamedTuple):
 
 
 def run_locally(
-    scenario: Scenario, out: Path | None, staging: Path | None, progress: Callable[[float], None]
+    scenario: Scenario, work: Work, progress: Callable[[float], None]
 ) -> dict[str, Outcome]:
+    if work.store is not None:
+        _require_directory_of_stores(work.store)
+    needs_dealer = scenario.settings.protocol == "2pc-dealer" and work.makes_material
+    everyone = scenario.parties + (DEALER,) * needs_dealer
     with ExitStack() as stack:
         keys = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="hushring-")))
         listeners = {
-            name: stack.enter_context(socket.create_server(("127.0.0.1", 0)))
-            for name in scenario.parties
+            name: stack.enter_context(socket.create_server(("127.0.0.1", 0))) for name in everyone
         }
         children = [_start(name, listener, stack) for name, listener in listeners.items()]
-        for name in scenario.parties:
+        for name in everyone:
             write_identity(name, keys, days=30)
         orders = {
             "options": scenario.options._replace(settings=dict(scenario.options.settings)),
             "ports": {name: listener.getsockname()[1] for name, listener in listeners.items()},
             "keys": keys,
-            "out": out,
-            "staging": staging,
+            "work": work,
         }
         for child in children:
             listeners[child.name].close()
             with suppress(ConnectionError):  # A child that is already dead is reported below.
                 child.channel.send("orders", orders)
         return _collect(children, progress)
+
+
+def _require_directory_of_stores(directory: Path) -> None:
+    from engine.preprocessing.store.ledger import LEDGER  # Not at the top: it loads numpy.
+
+    if os.path.exists(directory / LEDGER):
+        raise ConfigError(
+            f"{directory} is one party's store. Add --party NAME, or name the directory that "
+            "holds a store for each party."
+        )
 
 
 def _start(name: str, listener: socket.socket, stack: ExitStack) -> _Child:
@@ -84,6 +100,7 @@ def _collect(children: list[_Child], progress: Callable[[float], None]) -> dict[
 
     When one party fails, the others fail with a PeerError, which may well arrive first.
     """
+    parties = [child.name for child in children if child.name != DEALER]
     outcomes: dict[str, Outcome] = {}
     logged: set[tuple[Any, ...]] = set()
     echo: PeerError | None = None
@@ -91,7 +108,8 @@ def _collect(children: list[_Child], progress: Callable[[float], None]) -> dict[
     with selectors.DefaultSelector() as selector:
         for child in children:
             selector.register(child.channel.connection, selectors.EVENT_READ, child)
-        while selector.get_map() and (echo is None or time.monotonic() < deadline):
+        serving = len(children) - len(parties)  # The dealer has no outcome to wait for.
+        while len(selector.get_map()) > serving and (echo is None or time.monotonic() < deadline):
             for key, _ in selector.select(deadline - time.monotonic() if echo else None):
                 child = key.data
                 messages = child.channel.receive()
@@ -114,7 +132,7 @@ def _collect(children: list[_Child], progress: Callable[[float], None]) -> dict[
                         selector.unregister(key.fileobj)
     if echo:
         raise echo
-    return {child.name: outcomes[child.name] for child in children}
+    return {name: outcomes[name] for name in parties}
 
 
 def _died(child: _Child) -> Error:

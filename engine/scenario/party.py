@@ -1,12 +1,13 @@
 """One party's part in a scenario, the same on its own host as in a local run.
 
 The party reads and checks its own inputs, connects, announces their shapes, traces the plan from
-everyone's shapes, and runs it. What can fail before connecting does, and the others are then told
-that this party withdrew, but not why.
+everyone's shapes, and runs it or preprocesses for it. What can fail before connecting does, and the
+others are then told that this party withdrew, but not why.
 """
 
 import asyncio
 import logging
+import os
 import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
@@ -18,17 +19,18 @@ from typing import Any
 import uvloop
 
 from engine.api.plan import Plan
-from engine.config.cluster import cluster_of, unknown_party
-from engine.errors import ConfigError, Error, MismatchError
+from engine.config.cluster import cluster_of
+from engine.errors import ConfigError, Error, MismatchError, PreprocessingError
 from engine.net.address import Address
 from engine.runtime.party import Party
 from engine.runtime.profile import Profile
 from engine.runtime.session import open_party
-from engine.scenario.inputs import Value, read_input
+from engine.scenario.inputs import Value, read_input, unknown_shape
 from engine.scenario.outcome import Outcome
 from engine.scenario.planning import Program, known_shapes, make_plan, with_program
 from engine.scenario.results import keep_results, require_room
-from engine.scenario.schema import PUBLIC, Scenario
+from engine.scenario.schema import PUBLIC, SHARED, Scenario
+from engine.scenario.work import Work
 
 _log = logging.getLogger("engine.scenario")
 
@@ -43,43 +45,54 @@ class Part:
 
     scenario: Scenario
     me: str
-    out: Path | None
+    work: Work
     program: Program
     values: Mapping[str, Value]
     plan: Plan | None = None
 
     def make_plan(self, shapes: Mapping[str, tuple[int, ...]]) -> Plan:
         plan = make_plan(self.scenario, self.program, shapes, self.values)
-        require_room(plan, self.me, self.out)
+        if not self.work.preprocess_runs:
+            require_room(plan, self.me, self.work.out)
         return plan
 
 
-def prepare(scenario: Scenario, me: str, out: Path | None) -> Part:
+def prepare(scenario: Scenario, me: str, work: Work) -> Part:
     scenario, program = with_program(scenario)
     mine = [name for name in scenario.inputs if me in scenario.holders(name)]
-    part = Part(scenario, me, out, program, {name: read_input(scenario, name, me) for name in mine})
-    shapes = known_shapes(scenario, part.values)
+    if work.preprocess_runs:
+        mine = [name for name in mine if _planning_needs(scenario, name, me)]
+    values = {name: read_input(scenario, name, me) for name in mine}
+    part = Part(scenario, me, work, program, values)
+    shapes = known_shapes(scenario, values)
     if len(shapes) == len(scenario.inputs):
         part.plan = part.make_plan(shapes)
     return part
 
 
-async def take_part(
-    part: Part, party: Party, staging: Path | None, progress: Callable[[float], None]
-) -> Outcome:
-    own = {name: list(value.shape) for name, value in part.values.items()}
-    announced = await party._announce(own, _SHAPES_JOB)
+async def take_part(part: Part, party: Party, progress: Callable[[float], None]) -> Outcome:
+    scenario, work = part.scenario, part.work
+    own = {
+        name: list(shape)
+        for name, shape in known_shapes(scenario, part.values).items()
+        if part.me in scenario.holders(name)
+    }
+    command = "preprocess" if work.preprocess_runs else "run"
+    announced = await party._announce(f"hushring {command}", own, _SHAPES_JOB)
     try:
-        shapes = _agreed_shapes(part.scenario, announced)
+        shapes = _agreed_shapes(scenario, announced)
         plan = part.plan or await _plan_in_thread(part, shapes)
     except Error:
         party._withdraw(_RUN_JOB)
         raise
+    if work.preprocess_runs:
+        profile = await party.preprocess(plan, work.preprocess_runs, _RUN_JOB, progress=progress)
+        return Outcome({}, profile.as_dict())
     profile = Profile()
     program = plan._program
     inputs = program.argument_structure.build(part.values.get(slot.name) for slot in program.inputs)
     result = await party.run(plan, inputs, job=_RUN_JOB, profile=profile, progress=progress)
-    return Outcome(keep_results(result, part.me, part.out, staging), profile.as_dict())
+    return Outcome(keep_results(result, part.me, work.out, work.staging), profile.as_dict())
 
 
 def run_deployed(
@@ -87,8 +100,7 @@ def run_deployed(
     me: str,
     key: Path | None,
     listen: str | None,
-    out: Path | None,
-    staging: Path | None,
+    work: Work,
     progress: Callable[[float], None],
 ) -> Outcome:
     """Run one party of a real deployment, in this process."""
@@ -96,18 +108,38 @@ def run_deployed(
     cluster = cluster_of(scenario.document, scenario.options.settings)
     identity = cluster.identity(me, key)
     address = Address.parse(listen) if listen else None
-    try:
-        part = prepare(scenario, me, out)
-    except Error:
+    connected = False
+
+    async def connect_and_run(part: Part) -> Outcome:
+        nonlocal connected
+        async with open_party(cluster, me, identity, listen=address, store=work.store) as party:
+            connected = True
+            return await take_part(part, party, progress)
+
+    def withdraw() -> None:
         _log.info("%s cannot take part. Telling the others, for up to %d s.", me, _TELL_WITHIN)
         uvloop.run(_withdraw(open_party(cluster, me, identity, listen=address)))
+
+    try:
+        part = prepare(scenario, me, work)
+    except Error:
+        withdraw()
+        raise
+    try:
+        return uvloop.run(connect_and_run(part))
+    except PreprocessingError:
+        if not connected:  # Our store would not open.
+            withdraw()
         raise
 
-    async def connect_and_run() -> Outcome:
-        async with open_party(cluster, me, identity, listen=address) as party:
-            return await take_part(part, party, staging, progress)
 
-    return uvloop.run(connect_and_run())
+def _planning_needs(scenario: Scenario, name: str, me: str) -> bool:
+    """Whether to read an input though we only preprocess: for its shape, or a Secret's dtype."""
+    entry, file = scenario.inputs[name], scenario.file_of(name, me)
+    readable = entry.value is not None if file is None else os.access(file, os.R_OK)
+    if entry.shape is None and not readable:
+        raise unknown_shape(scenario, name, file)
+    return readable and (entry.shape is None or entry.owner == SHARED)
 
 
 async def _plan_in_thread(part: Part, shapes: Mapping[str, tuple[int, ...]]) -> Plan:
@@ -132,8 +164,6 @@ async def _withdraw(connection: AbstractAsyncContextManager[Party]) -> None:
 
 
 def _check_deployment(scenario: Scenario, me: str) -> None:
-    if me not in scenario.parties:
-        raise ConfigError(f"--party: {unknown_party(me, list(scenario.parties))}")
     if scenario.settings.protocol == "clear":
         raise ConfigError("Protocol clear keeps nothing secret, so --party refuses it.")
     for name, entry in scenario.inputs.items():

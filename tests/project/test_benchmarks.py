@@ -10,6 +10,7 @@ from statistics import median
 
 import pytest
 
+import engine
 from benchmarks.measure import Comparison, Measurement, compare
 from benchmarks.report import table
 from benchmarks.worker import BenchmarkError
@@ -36,6 +37,17 @@ def test_every_workload_runs_and_is_right():
         assert ours["seconds"] == median(ours["runs"])
         assert min(ours["bytes"], ours["rounds"], ours["peak_memory"]) > 0
         assert result["spu"] is result["ratio"] is None
+
+
+@pytest.mark.parametrize("protocol", ["2pc", "2pc-dealer"])
+def test_the_two_party_rows_count_the_offline_phase(protocol):
+    done = bench("less", "--json", "--runs", "1", "--size", "4096", "--protocol", protocol)
+    assert done.returncode == 0, done.stderr
+    operand = engine.Input(engine.SHARED, 4096)
+    plan = engine.trace(lambda x, y: x < y, {"x": operand, "y": operand}, engine.SHARED)
+    cost = plan.cost(**SETTINGS | {"protocol": protocol})
+    sent = json.loads(done.stdout)["results"][0]["hushring"]["bytes"]
+    assert sent - cost.online.bytes == pytest.approx(cost.offline.bytes, rel=0.1)
 
 
 def test_settings_reach_the_parties():

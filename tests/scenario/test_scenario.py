@@ -9,6 +9,7 @@ from engine.errors import ConfigError, InputError, TraceError
 from engine.scenario.check import check_scenario
 from engine.scenario.party import prepare
 from engine.scenario.schema import Options, load_scenario
+from engine.scenario.work import Work
 from tests.cli.command import MEAN, PROGRAM, SCENARIO, write_payroll
 
 FROM_PLAN = SCENARIO.replace("payroll.py:payroll", "p.plan")
@@ -77,9 +78,9 @@ def test_a_faulty_scenario_gets_file_line_and_cause(load, old, new, message):
 def test_only_the_owner_meets_a_faulty_input(load, owner, old, new, message):
     scenario = load(SCENARIO.replace(old, new))
     with pytest.raises(InputError, match=f"(?s){owner} cannot supply.*{message}"):
-        prepare(scenario, owner, None)
+        prepare(scenario, owner, Work())
     for other in set(scenario.parties) - {owner}:
-        (name,) = prepare(scenario, other, None).values
+        (name,) = prepare(scenario, other, Work()).values
         assert scenario.inputs[name].owner == other
 
 
@@ -111,7 +112,7 @@ def test_a_shape_stands_in_for_an_absent_file(load):
 def test_input_names_another_file(load, tmp_path):
     np.save(tmp_path / "bonus.npy", 7.5)
     scenario = load(inputs={"bonus": str(tmp_path / "bonus.npy")})
-    assert prepare(scenario, "carol", None).values["bonus"] == 7.5
+    assert prepare(scenario, "carol", Work()).values["bonus"] == 7.5
     with pytest.raises(ConfigError, match="Did you mean 'bonus'"):
         load(inputs={"bonsu": "bonus.npy"})
 
@@ -120,7 +121,7 @@ def test_a_plan_file_runs_no_code_and_completes_the_inputs(load, tmp_path):
     digest = plan_of(load(), tmp_path / "p.plan").digest
     bare = FROM_PLAN.replace(", range: [0, 1e7]", "").partition("outputs")[0]
     for text in FROM_PLAN, bare:
-        part = prepare(load(text, "raise RuntimeError", approve=digest), "alice", None)
+        part = prepare(load(text, "raise RuntimeError", approve=digest), "alice", Work())
         assert part.scenario.inputs["salaries"].range == [[0, 1e7]]
         assert part.plan(part.values["salaries"], np.zeros((3, 2)), 1200.5)["mean"] == MEAN
 
@@ -150,4 +151,4 @@ def test_approval_is_for_one_plan(load, tmp_path):
     plan_of(load(program=leaky), tmp_path / "p.plan")
     for approved in digest, "":
         with pytest.raises(ConfigError, match="not the approved plan"):
-            prepare(load(FROM_PLAN, approve=approved), "alice", None)
+            prepare(load(FROM_PLAN, approve=approved), "alice", Work())
