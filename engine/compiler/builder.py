@@ -24,6 +24,7 @@ from engine.protocols.circuits import Circuits
 from engine.protocols.clear import CLEAR
 from engine.protocols.primitive import Primitive, local
 from engine.protocols.protocol import Protocol
+from engine.protocols.sorting import Sorter
 from engine.ring.array import RingArray, concatenate
 
 INPUTS, OUTPUTS = "inputs", "outputs"
@@ -197,6 +198,15 @@ class Builder:
     def lift(self, bit: Wire, width: int) -> Wire:
         return self._elementwise("lift", [bit], result_width=width)
 
+    def bits(self, x: Wire, width: int) -> Wire:
+        """The low bits of x, at least two, along a new last axis."""
+        return self._elementwise("bits", [x.narrow(width)], 1, (width,))
+
+    def weigh(self, bits: Wire, weights: Sequence[int], width: int) -> Wire:
+        """The sum of the bits along the last axis, each times its weight."""
+        weighted = self.lift(bits, width) * self.constant(RingArray.from_ints(weights, width))
+        return weighted.sum(len(bits.shape) - 1)
+
     def select(self, bit: Wire, x: Wire) -> Wire:
         """bit * x."""
         if x.width == 1:
@@ -207,6 +217,19 @@ class Builder:
 
     def where(self, bit: Wire, if_set: Wire, otherwise: Wire) -> Wire:
         return otherwise + self.select(bit, if_set - otherwise)
+
+    def sort(self, table: Wire, limbs: tuple[int, ...]) -> Wire:
+        """See `Sorter`."""
+        rows, length, columns = table.shape
+        plain = table.holder != NOBODY
+        sorter = Sorter(CLEAR if plain else self.protocol, self._parties)
+        step = self._step(
+            "sort", sorter.sort, {"length": length, "columns": columns, "limbs": limbs}
+        )
+        step.width, step.shapes, step.item = table.width, ((rows,),), (length, columns)
+        step.plain, step.elementwise, step.bounded = plain, False, True
+        step.work = rows * length * table.width
+        return self._emit(step, [table], table.shape, table.width, table.holder)
 
     # Emission.
 

@@ -19,10 +19,11 @@ from engine.compiler.fixed_point import as_finite, as_number, shift_right, too_l
 from engine.compiler.guards import LENGTH_WIDTH, Guards, binary_digits
 from engine.compiler.interval import Interval
 from engine.compiler.number import Constant, Number, Operand
+from engine.compiler.polynomials import working_bits
 from engine.compiler.wire import Wire
 from engine.graph.ir import Node
 
-_GUARD_BITS = 3
+GUARD_BITS = 3
 
 
 def divide(guards: Guards, node: Node, left: Operand, right: Operand) -> Number:
@@ -35,35 +36,10 @@ def divide(guards: Guards, node: Node, left: Operand, right: Operand) -> Number:
     return quotient(guards, as_finite(guards, left), as_finite(guards, right))
 
 
-def working_bits(guards: Guards) -> int:
-    """The finest scale at which two numbers up to 2 can be multiplied."""
-    return (guards.format.ring - 4) // 2
-
-
 def quotient(guards: Guards, a: Number, b: Number) -> Number:
-    builder, g = guards.builder, working_bits(guards)
-    scale = guards.format.fraction_bits + _GUARD_BITS
-    pivot, longest = scale + b.scale - a.scale, b.range.width - 1
-    lengths = range(longest + 1)
-
-    # 2^(pivot - L) is a left shift, then right shifts of at most g bits: each a factor / 2^bits.
-    shifts = [min(g, longest - start) for start in range(pivot, longest, g)]
-    exponents = [[max(pivot - length, 0) for length in lengths]]
-    for step, bits in enumerate(shifts):
-        exponents.append([bits - min(max(n - pivot - step * g, 0), bits) for n in lengths])
-    negative, (length, is_short, *digits) = look_up(
-        guards, b, [list(lengths), [n == 0 for n in lengths], *exponents]
-    )
-    left_factor, *right_factors = (power_of_two(guards, bits) for bits in digits)
-
-    normal = reduce(mul, [left_factor, *right_factors], b.wire)
-    excess = max(longest, pivot) - g
-    mantissa = builder.truncate(normal, excess) if excess > 0 else normal << -excess
-    shifted = a.holding(builder.truncate(a.wire * left_factor, 0), guards.format.capacity(0))
-    for factor, bits in zip(right_factors, shifts, strict=True):
-        shifted = a.holding(wide_product(guards, shifted, factor, bits), shifted.range)
-    wire = wide_product(guards, shifted, reciprocal(guards, mantissa, negative), g)
-
+    builder, scale = guards.builder, guards.format.fraction_bits + GUARD_BITS
+    pivot = scale + b.scale - a.scale
+    negative, (length, is_short, *_) = _measure_divisor(guards, b, pivot)
     if guards.must_check(proved=0 not in b.range):
         by_zero = is_short.along(len(b.shape), 0) & ~negative
         guards.new_faults.append(by_zero)
@@ -75,7 +51,45 @@ def quotient(guards: Guards, a: Number, b: Number) -> Number:
         room = guards.from_digits(length) + (bits - 1 - pivot)
         guards.new_faults.append(builder.sign(room - guards.length(a), LENGTH_WIDTH))
     limit = Interval.within((1 << bits) + (1 << bits - 20))
-    return a.holding(wire, derived.clip(limit), scale)
+    return a.holding(approximate_quotient(guards, a, b, scale), derived.clip(limit), scale)
+
+
+def approximate_quotient(guards: Guards, a: Number, b: Number, scale: int) -> Wire:
+    """a / b at this scale, with no check that it fits or that b is not 0."""
+    builder, g, pivot = guards.builder, working_bits(guards), scale + b.scale - a.scale
+    negative, (_, _, *digits) = _measure_divisor(guards, b, pivot)
+    left_factor, *right_factors = (power_of_two(guards, bits) for bits in digits)
+    longest, capacity = max(b.range.width - 1, pivot), guards.format.capacity(0)
+    normal = reduce(mul, [left_factor, *right_factors], b.wire)
+    if longest > g:
+        # For the longest divisors the product fills the ring's capacity, on either side of 0.
+        mantissa = shift_right(
+            guards, b.holding(normal, Interval.within(1 << longest)), longest - g
+        )
+    else:
+        mantissa = normal << g - longest
+    shifted = a.holding(builder.truncate(a.wire * left_factor, 0), capacity)
+    for factor, bits in zip(right_factors, _right_shifts(guards, b, pivot), strict=True):
+        shifted = a.holding(wide_product(guards, shifted, factor, bits), capacity)
+    inverse = reciprocal(guards, mantissa, negative if b.range.low < 0 else None)
+    return wide_product(guards, shifted, inverse, g)
+
+
+def _right_shifts(guards: Guards, b: Number, pivot: int) -> list[int]:
+    g, longest = working_bits(guards), b.range.width - 1
+    return [min(g, longest - start) for start in range(pivot, longest, g)]
+
+
+def _measure_divisor(guards: Guards, b: Number, pivot: int) -> tuple[Wire, list[Wire]]:
+    """b's sign, then the digits of L, of [L = 0], and of the exponents that make 2^(pivot - L).
+
+    That is a left shift, then right shifts of at most g bits, each as a factor over 2^bits.
+    """
+    g, lengths = working_bits(guards), range(b.range.width)
+    tables = [list(lengths), [int(n == 0) for n in lengths], [max(pivot - n, 0) for n in lengths]]
+    for step, bits in enumerate(_right_shifts(guards, b, pivot)):
+        tables.append([bits - min(max(n - pivot - step * g, 0), bits) for n in lengths])
+    return look_up(guards, b, tables)
 
 
 def look_up(guards: Guards, x: Number, tables: list[list[int]]) -> tuple[Wire, list[Wire]]:
@@ -87,18 +101,20 @@ def look_up(guards: Guards, x: Number, tables: list[list[int]]) -> tuple[Wire, l
     return found.along(axis, 0), [found.along(axis, slice(*e)) for e in pairwise(ends)]
 
 
-def power_of_two(guards: Guards, digits: Wire) -> Wire:
-    """2 to the power whose binary digits lie along the last axis."""
+def power_of_two(guards: Guards, digits: Wire, times: Wire | None = None) -> Wire:
+    """2 to the power whose binary digits lie along the last axis, times 1 or what is given."""
     builder, axis = guards.builder, len(digits.shape) - 1
-    power = builder.integer(1, guards.format.ring)
+    power = times or builder.integer(1, guards.format.ring)
     for digit in range(digits.shape[axis]):
         power = builder.where(digits.along(axis, digit), power << (1 << digit), power)
     return power
 
 
 def wide_product(guards: Guards, x: Number, factor: Wire, bits: int) -> Wire:
-    """x * factor / 2^bits, for a factor up to 2^(bits + 1), where x * factor would not fit."""
+    """x * factor / 2^bits, for a factor up to 2^(bits + 1), even where x * factor does not fit."""
     builder = guards.builder
+    if x.range.bound << bits + 1 <= 1 << guards.format.ring - 3:
+        return builder.truncate(x.wire * factor, bits)
     high = shift_right(guards, x, bits)
     low = x.wire - (high << bits)
     return builder.truncate(high * factor, 0) + builder.truncate(low * factor, bits)
@@ -123,4 +139,4 @@ def _quotient_range(a: Interval, b: Interval, shift: int) -> Interval:
     """Of a * 2^shift / b wherever b is not 0, with room for the error."""
     divisors = {end for end in (b.low, b.high, -1, 1) if end and end in b} or {1}
     exact = Interval.spanning(*(Fraction(n << shift, d) for n in (a.low, a.high) for d in divisors))
-    return exact + Interval.within((exact.bound >> 24) + (2 << _GUARD_BITS))
+    return exact + Interval.within((exact.bound >> 24) + (2 << GUARD_BITS))

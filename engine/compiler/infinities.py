@@ -2,7 +2,7 @@
 
 The ring holds 0 in their place, and two more marks say which elements lie below or above every
 number. They pass through sums, constant factors, moves and selection. An operation that orders
-its operands first puts a value just outside their range under each mark.
+its operands first puts a value just outside their range under each mark, and exp gives 0.
 
 Nothing else can use such an element, and that is a TraceError. But the maximum of a masked array
 is infinite only if all of it is masked, so from there on it is a fault of that element.
@@ -27,14 +27,18 @@ from engine.graph.ir import DType, Node
 _CARRYING = MOVES | {"concatenate", "where", "conceal", "add", "subtract", "negative", "isnan"}
 _EXTREMES = {"maximum", "minimum", "max", "min"}
 _ORDERING = _EXTREMES | {"argmax", "argmin", "less", "less_equal", "equal"}
+_VANISHING = {"exp", "softmax"}
 
 
 def admit(guards: Guards, node: Node, operands: Sequence[Operand]) -> list[Operand]:
     """The operands, in a form that the operation's rule can take."""
     if not any(isinstance(x, Number) and x.huge for x in operands) or node.op in _CARRYING:
         return list(operands)
+    if node.op in _VANISHING:
+        materialise(guards, [as_number(guards, operands[0])])  # which checks that they are far off
+        return list(operands)
     if node.op in _ORDERING:
-        return [*_materialise(guards, [as_number(guards, x) for x in operands])]
+        return [*materialise(guards, [as_number(guards, x) for x in operands])]
     if _factor(node, operands) is not None:
         return list(operands)
     return [finite(guards, x) if isinstance(x, Number) else x for x in operands]
@@ -54,7 +58,7 @@ def finite(guards: Guards, x: Number) -> Number:
 def follow(guards: Guards, node: Node, operands: Sequence[Operand], result: Number) -> Number:
     """Give the result its marks for infinity."""
     huge = [x.huge for x in operands if isinstance(x, Number) and x.huge]
-    if not huge or node.op in (_ORDERING - _EXTREMES) | {"isnan"}:
+    if not huge or node.op in (_ORDERING - _EXTREMES) | _VANISHING | {"isnan"}:
         return result
     flags, joined = guards.nans, reduce(Huge.join, huge)
     numbers = [x for x in operands if isinstance(x, Number)]
@@ -112,7 +116,7 @@ def _factor(node: Node, operands: Sequence[Operand]) -> float | None:
     return float(factors.flat[abs(factors).argmin()])
 
 
-def _materialise(guards: Guards, operands: list[Number]) -> list[Number]:
+def materialise(guards: Guards, operands: list[Number]) -> list[Number]:
     room = guards.format.capacity(operands[0].scale) + Interval(1, -1)
     operands = [guards.confine(x, room) for x in operands]
     ends = reduce(or_, (x.range for x in operands)) + Interval(-1, 1)

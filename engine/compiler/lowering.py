@@ -4,11 +4,25 @@ rule, and pass the marks on. To add an operation, add its rule to `RULES`."""
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from fractions import Fraction
 
 import numpy as np
 
-from engine.compiler import arithmetic, comparisons, division, infinities, marks, moves, reductions
-from engine.compiler.fixed_point import align, as_number, settle
+from engine.compiler import (
+    activations,
+    arithmetic,
+    comparisons,
+    division,
+    elementary,
+    infinities,
+    integers,
+    marks,
+    moves,
+    ordering,
+    reductions,
+    running_sums,
+)
+from engine.compiler.fixed_point import align, as_number, rescale, settle
 from engine.compiler.guards import Guards
 from engine.compiler.interval import Interval
 from engine.compiler.loops import lower_scan
@@ -40,9 +54,30 @@ RULES: dict[str, Callable[..., Number]] = {
     "min": reductions.extreme,
     "argmax": reductions.position,
     "argmin": reductions.position,
+    "cumsum": running_sums.cumsum,
+    "exp": elementary.exp,
+    "log": elementary.log,
+    "sqrt": elementary.sqrt,
+    "sin": elementary.sine,
+    "cos": elementary.sine,
+    "sigmoid": activations.sigmoid,
+    "tanh": activations.tanh,
+    "gelu": activations.gelu,
+    "softmax": activations.softmax,
+    "round": integers.rounded,
+    "to_integer": integers.to_integer,
+    "floor_divide": integers.floor_divide,
+    "remainder": integers.remainder,
+    "bitwise": integers.bitwise,
     **dict.fromkeys(marks.MOVES, moves.move),
     "concatenate": moves.concatenate,
 }
+
+_REORDERING = {"sort": ordering.sort, "gather": ordering.gather}
+"""These have several operands of any scales, and carry the marks along themselves."""
+
+_NEED_ROOM = {"softmax", "gelu", "round", "to_integer", "floor_divide", "remainder"}
+"""These need a few of the ring's spare bits, and sin and cos need them all."""
 
 _SCALING = {"multiply", "matmul", "divide"}
 """These take operands of any scales, and constants as they are."""
@@ -80,6 +115,10 @@ def _lower_node(guards: Guards, node: Node, operands: list[Operand]) -> Sequence
         return [Constant(node.attrs["value"], node.results[0].dtype, node.line)]
     if node.op == "scan":
         return lower_scan(guards, node, operands, lower)
+    if node.op in _REORDERING:
+        numbers = [as_number(guards, x) for x in operands]
+        keys = [_with_room(guards, node, x) for x in numbers[: node.attrs.get("keys", 0)]]
+        return _REORDERING[node.op](guards, node, keys + numbers[len(keys) :])
     if node.op in marks.MOVES and isinstance(operands[0], Constant):
         return [replace(operands[0], value=rearrangement(node)(operands[0].value))]
     if node.op not in _SCALING:
@@ -104,7 +143,19 @@ def _lower_node(guards: Guards, node: Node, operands: list[Operand]) -> Sequence
 def _prepare(guards: Guards, node: Node, operands: list[Number]) -> list[Number]:
     if not _can_sum_first(guards, node, operands):
         operands = [settle(guards, x) for x in operands]
-    return align(guards, operands)
+    if node.op == "gelu":
+        operands = [rescale(guards, operands[0], guards.format.fraction_bits)]
+    operands = align(guards, operands)
+    if node.op in (*_NEED_ROOM, "sin", "cos"):
+        return [_with_room(guards, node, x) for x in operands]
+    return operands
+
+
+def _with_room(guards: Guards, node: Node, x: Number) -> Number:
+    limit = guards.format.limit(x.dtype, x.scale)
+    if node.op not in ("sin", "cos"):
+        limit |= guards.format.capacity(x.scale).times(Fraction(1, 16))
+    return guards.confine(x, limit)
 
 
 def _is_unsettled(guards: Guards, x: Number) -> bool:

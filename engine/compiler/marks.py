@@ -11,7 +11,7 @@ import numpy as np
 
 from engine.compiler.builder import Builder
 from engine.compiler.number import Marks, Number
-from engine.compiler.wire import Wire, fold
+from engine.compiler.wire import Wire, fold, prefixes
 from engine.graph.ir import Line, Node, Shape
 from engine.graph.operations import rearrangement
 from engine.ring.array import RingArray
@@ -71,6 +71,12 @@ class Flags:
             return mover(node)(self.full(marks[0], shapes[0]))
         if node.op in REDUCTIONS:
             return self.any(marks[0], shapes[0], node.attrs["axis"])
+        if node.op == "softmax":
+            axis = node.attrs["axis"]
+            row = self.any(marks[0], shapes[0], axis)
+            return row and row.reshape((*shapes[0][:axis], 1, *shapes[0][axis + 1 :]))
+        if node.op == "cumsum":
+            return prefixes(self.full(marks[0], shapes[0]), node.attrs["axis"], self.merge)
         if node.op == "concatenate":
             return self.builder.concatenate(list(map(self.full, marks, shapes)), node.attrs["axis"])
         if node.op == "matmul":
@@ -124,6 +130,6 @@ class Blame(Flags):
 
 def follow(faults: Flags, nans: Flags, node: Node, operands: Sequence[Number]) -> Marks:
     fault = faults.follow(node, operands, [x.marks.fault for x in operands])
-    if node.op == "isnan":
+    if node.op in ("isnan", "to_integer"):
         return Marks(fault)
     return Marks(fault, nans.follow(node, operands, [x.marks.nan for x in operands]))

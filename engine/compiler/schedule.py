@@ -66,6 +66,8 @@ class Call(Step):
     plain: bool = False
     """Whether this is work on plain values, which only those who hold them do."""
     elementwise: bool = True
+    bounded: bool = False
+    """Whether its cost is only a bound. It then asks for its material, and may finish early."""
 
     @cached_property
     def count(self) -> int:

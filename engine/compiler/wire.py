@@ -82,6 +82,16 @@ class Wire:
             return self
         return self.builder.local("narrow", lambda x: x.resize(width), [self], width, width=width)
 
+    def widen(self, width: int) -> "Wire":
+        """Put each part in a larger ring. Their sum is then right in its old, low bits only."""
+        if width == self.width:
+            return self
+        x = self.builder.truncate(self, 0)
+        return self.builder.local("widen", lambda v: v.resize(width), [x], width, width=width)
+
+    def cumsum(self, axis: int) -> "Wire":
+        return self.map("cumsum", lambda x: x.cumsum(axis), axis)
+
     def sum(self, axis: int) -> "Wire":
         shape = self.shape[:axis] + self.shape[axis + 1 :]
         return self.map("sum", lambda x: x.sum(axis), axis, shape)
@@ -132,3 +142,12 @@ def fold(
             ]
         wires = merged
     return [wire.along(axis, 0) for wire in wires]
+
+
+def prefixes(wire: Wire, axis: int, merge: Callable[[Wire, Wire], Wire]) -> Wire:
+    """Merge each element with all before it on an axis, in logarithmic depth."""
+    for level in range(max(wire.shape[axis] - 1, 0).bit_length()):
+        reach = 1 << level
+        merged = merge(wire.along(axis, slice(-reach)), wire.along(axis, slice(reach, None)))
+        wire = wire.builder.concatenate([wire.along(axis, slice(reach)), merged], axis)
+    return wire

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from engine.graph import meanings
 from engine.graph.dtypes import NUMPY, Array, dtype_of, widest
 from engine.graph.ir import DType, Graph, Node, Shape, TensorType
 
@@ -175,6 +176,42 @@ def _reduction(
     return Operation(infer, function)
 
 
+def _along_axis(function: Callable[..., Any], allowed: Sequence[DType]) -> Operation:
+    def infer(x: TensorType, /, *, axis: int) -> TensorType:
+        _around(x, axis)
+        return TensorType(x.shape, _dtype([x], allowed))
+
+    return Operation(infer, function)
+
+
+def _one_of(attr: str, variants: Mapping[Any, Callable[..., Any]], like: Operation) -> Operation:
+    """An operation with the types of another, whose one attribute chooses its meaning."""
+
+    def infer(*operands: TensorType, **attrs: Any) -> Any:
+        known = any(attrs == {attr: name} and type(attrs[attr]) is type(name) for name in variants)
+        require(known, f"{attr} must be one of {list(variants)}")
+        return like.infer(*operands)
+
+    return Operation(infer, lambda *operands, **attrs: variants[attrs[attr]](*operands))
+
+
+def _sort_type(*operands: TensorType, keys: int) -> list[TensorType]:
+    require(
+        _is_count(keys) and 0 < keys < len(operands), "a sort needs keys, and something to sort"
+    )
+    shapes = {operand.shape for operand in operands}
+    require(len(shapes) == 1 and () not in shapes, "keys and values need one shape, with an axis")
+    return list(operands[keys:])
+
+
+def _gather_type(table: TensorType, index: TensorType, /) -> TensorType:
+    _dtype([index], (DType.INTEGER,))
+    fits = (len(table.shape), len(index.shape)) == (3, 2) and table.shape[0] == index.shape[0]
+    require(fits, f"indices of shape {index.shape} do not fit a table of {table.shape}")
+    require(table.shape[1] > 0, "an empty axis cannot be indexed")
+    return TensorType((*index.shape, table.shape[2]), table.dtype)
+
+
 def _reshape_type(x: TensorType, /, *, to: TensorType) -> TensorType:
     require(math.prod(x.shape) == math.prod(to.shape), f"shape {x.shape} cannot become {to.shape}")
     return TensorType(to.shape, x.dtype)
@@ -294,6 +331,25 @@ OPERATIONS: Mapping[str, Operation] = {
     "min": _reduction(np.min, _ANY),
     "argmax": _reduction(np.argmax, _NUMBERS, DType.INTEGER),
     "argmin": _reduction(np.argmin, _NUMBERS, DType.INTEGER),
+    "cumsum": _along_axis(np.cumsum, _NUMBERS),
+    "softmax": _along_axis(meanings.softmax, _REALS),
+    "exp": _elementwise(np.exp, _REALS),
+    "log": _elementwise(np.log, _REALS),
+    "sqrt": _elementwise(np.sqrt, _REALS),
+    "sin": _elementwise(np.sin, _REALS),
+    "cos": _elementwise(np.cos, _REALS),
+    "tanh": _elementwise(np.tanh, _REALS),
+    "sigmoid": _elementwise(np.exp, _REALS)._replace(evaluate=meanings.sigmoid),
+    "gelu": _one_of("approximated", meanings.GELUS, _elementwise(np.exp, _REALS)),
+    "round": _one_of("mode", meanings.ROUNDINGS, _elementwise(np.rint, _REALS)),
+    "to_integer": _elementwise(np.trunc, _REALS, DType.INTEGER)._replace(
+        evaluate=lambda x: x.astype(np.int64)
+    ),
+    "floor_divide": _elementwise(np.floor_divide, _NUMBERS),
+    "remainder": _elementwise(np.remainder, _NUMBERS),
+    "bitwise": _one_of("gate", meanings.GATES, _elementwise(np.bitwise_and, (DType.INTEGER,))),
+    "sort": Operation(_sort_type, meanings.sort),
+    "gather": Operation(_gather_type, meanings.gather),
     "reshape": Operation(_reshape_type, lambda x, to: np.asarray(x).reshape(to.shape), True),
     "broadcast": Operation(_broadcast_type, lambda x, to: np.broadcast_to(x, to.shape), True),
     "transpose": Operation(_transpose_type, lambda x, axes: np.asarray(x).transpose(axes)),

@@ -40,6 +40,14 @@ def _prefix_levels(length: int) -> Iterator[tuple[Indices, Indices, Indices]]:
         yield targets, (targets >> level << level) - 1, order
 
 
+def _prefix_sizes(length: int) -> list[int]:
+    return [len(targets) for targets, _, _ in _prefix_levels(length)]
+
+
+def _by_element(planes: Planes) -> Words:
+    return planes.map(lambda part: RingArray(part.to_bits().data.T, 1))
+
+
 def _join(first: Planes, second: Planes, axis: int = 0) -> Planes:
     return combine(lambda parts: join_planes(parts, axis), [first, second])
 
@@ -52,6 +60,7 @@ class Circuits:
         self.both = Primitive(self._both, lambda count, width: self._ands(count, [1], 1))
         self.sign = Primitive(self._sign, self._sign_cost)
         self.is_zero = Primitive(self._is_zero, self._is_zero_cost)
+        self.bits = Primitive(self._decompose, self._bits_cost)
         self.measure = Primitive(self._measure, self._measure_cost)
 
     def _both(self, ctx: Context, x: Words, y: Words) -> Rounds[Words]:
@@ -103,13 +112,18 @@ class Circuits:
         at_most = _join(unused[::-1], one)  # [L <= j]
         exactly = _join(at_most[:1], at_most[1:] + at_most[:-1])
         rows = [exactly[np.array(lengths, np.intp)].map(parity) for lengths in table]
-        found = combine(stack_planes, [sign[0], *rows]).map(BitPlanes.to_bits)
-        return found.map(lambda part: RingArray(part.data.T, 1))
+        return _by_element(combine(stack_planes, [sign[0], *rows]))
 
     def _measure_cost(self, count: int, width: int, table: Any) -> Cost:
-        levels = [len(targets) for targets, _, _ in _prefix_levels(width - 1)]
-        adder = self._ands(count, [width - 1], 1) + self._ands(count, levels, 2)
-        return self._protocol.addends.cost(count, width) + adder + self._ands(count, levels, 1)
+        return self._bits_cost(count, width) + self._ands(count, _prefix_sizes(width - 1), 1)
+
+    def _decompose(self, ctx: Context, x: Words) -> Rounds[Words]:
+        """The bits of x, in shape (count, width)."""
+        return _by_element((yield from self._bits(ctx, x)))
+
+    def _bits_cost(self, count: int, width: int) -> Cost:
+        adder = self._ands(count, [width - 1], 1) + self._ands(count, _prefix_sizes(width - 1), 2)
+        return self._protocol.addends.cost(count, width) + adder
 
     def _bits(self, ctx: Context, x: Words) -> Rounds[Planes]:
         """Every bit of x, lowest first."""

@@ -40,7 +40,7 @@ def multiply(ctx: Context, x: Words, y: Words, form: Bilinear, holders: Any) -> 
 
 
 @local
-def unchanged(ctx: Context, z: Words) -> Words:
+def unchanged(ctx: Context, z: Words, **options: Any) -> Words:
     return z
 
 
@@ -93,5 +93,6 @@ CLEAR = Protocol(
     conjoin=conjoin,
     addends=addends,
     leaves=leaves,
+    shuffle=unchanged,
     hides=False,
 )

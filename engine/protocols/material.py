@@ -8,6 +8,7 @@ along the first axis of a ring array and along the bits of bit planes.
   each holds a share of the sum of those products a b.
 - and: each holds shares of a, b and a AND b, as bit planes, with `width` planes of b for each a.
 - choice: party 0 holds RADIX pads of `width` bits. Party 1 holds a digit s and pad number s.
+- permutation: `sides[0]` holds the keys of an order p, and p(a) - b. The other holds a and b.
 
 Stores keep material by kind, so a kind's meaning never changes.
 """
@@ -19,6 +20,7 @@ import numpy as np
 
 from engine.protocols.bilinear import Bilinear
 from engine.protocols.digits import DIGIT_BITS, RADIX, one_hot, parity
+from engine.protocols.permutation import KEY_WIDTH, order_of, permute
 from engine.protocols.share import Layout
 from engine.ring.array import RingArray, RingLayout, concatenate
 from engine.ring.planes import BitPlanes, PlaneLayout
@@ -26,7 +28,7 @@ from engine.ring.planes import BitPlanes, PlaneLayout
 Material = tuple[Any, ...]
 """Ring arrays or bit planes."""
 
-OT, TRIPLE, AND, CHOICE = "ot", "triple", "and", "choice"
+OT, TRIPLE, AND, CHOICE, PERMUTATION = "ot", "triple", "and", "choice", "permutation"
 
 
 class Kind(NamedTuple):
@@ -34,7 +36,7 @@ class Kind(NamedTuple):
     width: int
     sides: tuple[int, ...] = ()
     dims: tuple[int, ...] = ()
-    """Those of `Bilinear`, for a triple."""
+    """Those of `Bilinear`, for a triple; rows and columns, for a permutation."""
 
     def __str__(self) -> str:
         if self.name == OT:
@@ -43,6 +45,9 @@ class Kind(NamedTuple):
             return "AND triple" if self.width == 1 else f"AND triple with {self.width} outputs"
         if self.name == CHOICE:
             return f"{self.width}-bit 1-of-{RADIX} OT"
+        if self.name == PERMUTATION:
+            table = f"{self.dims[0]}x{self.dims[1]} table"
+            return f"{self.width}-bit permutation of a {table} by party {self.sides[0] + 1}"
         shape = f"{'x'.join(map(str, self.dims))} matrix " if self.dims else ""
         half = f", left operand at party {self.sides[0] + 1}" if len(self.sides) == 1 else ""
         return f"{self.width}-bit {shape}triple{half}"
@@ -54,12 +59,13 @@ class Kind(NamedTuple):
             TRIPLE: [(0,), (1,), (0, 1)],
             AND: [()],
             CHOICE: [()],
+            PERMUTATION: [(0,), (1,)],
         }
         if not (
             all(type(n) is int and n >= 0 for n in (self.width, *self.sides, *self.dims))
             and 1 <= self.width <= 128
             and self.sides in sides.get(self.name, [])
-            and len(self.dims) in ((0, 3) if self.name == TRIPLE else (0,))
+            and len(self.dims) in {TRIPLE: (0, 3), PERMUTATION: (2,)}.get(self.name, (0,))
         ):
             raise ValueError("an unknown kind of material")
 
@@ -71,6 +77,8 @@ class Kind(NamedTuple):
     @property
     def completed_by(self) -> int:
         """The party whose last array follows from all the others, which are uniform."""
+        if self.name == PERMUTATION:
+            return self.sides[0]
         return 1 - self.sides[0] if self.name == OT else 1
 
     def layouts(self, party: int, count: int) -> tuple[Layout, ...]:
@@ -80,6 +88,10 @@ class Kind(NamedTuple):
         if self.name == TRIPLE:
             a, b, c = Bilinear(self.dims).layouts(count, self.width)
             return (a,) * (party in self.sides) + (b,) * (1 - party in self.sides) + (c,)
+        if self.name == PERMUTATION:
+            table = RingLayout(self.width, (count, *self.dims))
+            keys = RingLayout(KEY_WIDTH, (count, self.dims[0]))
+            return (keys if party in self.sides else table), table
         shapes: Sequence[tuple[int, ...]] = [(1,), (self.width,), (self.width,)]
         if self.name == CHOICE:
             shapes = [(DIGIT_BITS,), (self.width,)] if party else [(RADIX, self.width)]
@@ -93,6 +105,9 @@ class Kind(NamedTuple):
         if self.name == OT:
             (m0, m1), (c, *_) = (first, second) if self.sides == (0,) else (second, first)
             return m0 + c.resize(self.width) * (m1 - m0)
+        if self.name == PERMUTATION:
+            (keys, *_), (a, b) = (first, second) if self.sides == (0,) else (second, first)
+            return permute(a, order_of(keys)) - b
         if self.name == AND:
             return ((first[0] ^ second[0]) & (first[1] ^ second[1])) ^ first[2]
         if self.name == CHOICE:

@@ -24,6 +24,8 @@ class Exchange(NamedTuple):
 
     send: Sequence[tuple[int, Value]] = ()
     expect: Sequence[tuple[int, Layout]] = ()
+    needs: Bill | None = None
+    """In place of a round, a primitive whose cost is only a bound asks for some of its material."""
 
 
 Rounds = Generator[Exchange, list[Any], T]
@@ -90,6 +92,12 @@ class Context:
     def turn(self) -> int:
         """The slice's number. Unequal roles rotate with it, which balances the links."""
         return self._address[-1]
+
+    def child(
+        self, tag: int, count: int, width: int, material: Mapping[Kind, Material] | None = None
+    ) -> "Context":
+        """For a primitive that this one runs. Each needs its own tag, which turns the roles."""
+        return Context(self.me, count, width, self._streams, (*self._address, tag), material)
 
     def private(self, name: str, layout: Layout) -> Any:
         return self._draw(self._streams.private, name, layout)

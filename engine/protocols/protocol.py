@@ -55,6 +55,10 @@ class Protocol:
     """(x): for such u and c, the XOR of their top bits, and for each digit of the other bits
     whether it generates a carry and whether it propagates one, in shape (2, digits)."""
 
+    shuffle: Primitive[Words]
+    """(x, length=, columns=): each table of x, of shape (count, length, columns), with its rows in
+    a fresh order that no party knows."""
+
     multiplies_private: bool = False
     """Whether `multiply` is cheaper when given a party's plain value than its sharing."""
 

@@ -7,6 +7,7 @@ peer. A slice's large ones leave at once, and travel while the next slice is com
 
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from itertools import accumulate, pairwise
 from math import prod
 from time import perf_counter
@@ -70,6 +71,7 @@ class Execution:
         )
         self._outboxes: dict[int, list[Any]] = {peer: [] for peer in host.channels}
         self._unsent = 0
+        self._is_busy = False  # Rounds that a sort has not needed pass at once, and do not count.
         self.breathe_at = perf_counter() + _BREATH_SECONDS
 
     async def run(self, arguments: Sequence[Register]) -> list[Register]:
@@ -77,7 +79,8 @@ class Execution:
         channels = list(self.host.channels.values())
         overdue = before = [0] * len(channels)
         while (results := await main.advance()) is None:
-            self.rounds += 1
+            self.rounds += self._is_busy
+            self._is_busy = False
             self._flush()
             # A party that only sends must not run ahead without bound. It waits for its peers to
             # take what is two rounds old, which they can do without hearing more from it.
@@ -90,7 +93,7 @@ class Execution:
         return results
 
     def post(self, step: Step, exchange: Exchange) -> None:
-        size = 0
+        size, self._is_busy = 0, True
         for peer, value in exchange.send:
             packed = value.pack()
             self._outboxes[peer].append(packed)
@@ -152,7 +155,7 @@ class _BlockRun:
             if isinstance(step, Local):
                 began = perf_counter()
                 if step.work > _HEAVY:
-                    result = await execution.host.in_thread(lambda: _apply(step, operands))  # noqa: B023
+                    result = await execution.host.in_thread(partial(_apply, step, operands))
                 else:
                     result = _apply(step, operands)
                 for register in step.results:  # A probe has none.
@@ -171,7 +174,8 @@ class _BlockRun:
 
     async def _advance(self, step: Step, run: "_CallRun | _LoopRun") -> None:
         results = await run.advance()
-        if (results is not None) != (self._round == step.start + step.rounds):
+        is_due = self._round == step.start + step.rounds
+        if (results is not None) != is_due and (is_due or not getattr(step, "bounded", False)):
             raise RuntimeError(f"{step.name} does not take the {step.rounds} rounds it declares")
         if results is None:
             self._running.append((step, run))
@@ -225,17 +229,22 @@ class _CallRun:
         host, step, operands = self._execution.host, self._step, self._operands
         if len(step.slices) > 1:
             operands = [x and x[part.start : part.stop] for x in operands]
-        material = await self._execution.material(step, step.slice_costs[number].material)
+        bill = {} if step.bounded else step.slice_costs[number].material
+        material = await self._execution.material(step, bill)
         address = (*self._address, number)
         ctx = Context(host.me, len(part), step.width, host.streams, address, material)
         return step.primitive.run(ctx, *operands, **step.options)
 
     async def _resume(self, generator: Rounds[Register], received: Any, count: int) -> None:
         execution, step = self._execution, self._step
-        if step.work > _HEAVY and len(step.slices) == 1:
-            outcome = await execution.host.in_thread(lambda: resume(generator, received))
-        else:
-            outcome = resume(generator, received)
+        while True:
+            if step.work > _HEAVY and len(step.slices) == 1:
+                outcome = await execution.host.in_thread(partial(resume, generator, received))
+            else:
+                outcome = resume(generator, received)
+            if not isinstance(outcome, Exchange) or outcome.needs is None:
+                break
+            received = [await execution.material(step, outcome.needs)]
         if isinstance(outcome, Exchange):
             execution.post(step, outcome)
             self._waiting.append((generator, outcome, count))

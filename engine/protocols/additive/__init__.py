@@ -5,7 +5,7 @@ material that the other has never seen; see `engine.protocols.material`. The two
 this online phase, and differ in where the material comes from.
 """
 
-from engine.protocols.additive import bits, products, sharing, transfer
+from engine.protocols.additive import bits, products, sharing, shuffling, transfer
 from engine.protocols.protocol import Protocol
 
 ADDITIVE = Protocol(
@@ -22,5 +22,6 @@ ADDITIVE = Protocol(
     select=transfer.select,
     addends=bits.addends,
     leaves=bits.leaves,
+    shuffle=shuffling.shuffle,
     multiplies_private=True,
 )

@@ -8,7 +8,7 @@ The sharing and the product are those of Araki, Furukawa, Lindell, Nof and Ohara
 """
 
 from engine.protocols.protocol import Protocol
-from engine.protocols.replicated import bits, sharing, truncation
+from engine.protocols.replicated import bits, sharing, shuffling, truncation
 
 REPLICATED = Protocol(
     parts=2,
@@ -24,4 +24,5 @@ REPLICATED = Protocol(
     select=bits.select,
     addends=bits.addends,
     leaves=bits.leaves,
+    shuffle=shuffling.shuffle,
 )

@@ -1,7 +1,7 @@
 """Truncation that never wraps; `engine.protocols.wrapping` has the formula.
 
-The helper deals u >> shift and u's top bit, and the evaluators rejoin the wrap term. The messages say
-nothing. Both forms take two rounds.
+The helper deals u >> shift and u's top bit, and the evaluators rejoin the wrap term. The messages
+say nothing. Both forms take two rounds.
 """
 
 from engine.protocols.primitive import (

@@ -1,0 +1,94 @@
+"""sigmoid, tanh, gelu and softmax. Each takes exp of nothing above 0, so none can overflow."""
+
+from typing import Any
+
+from engine.compiler.comparisons import is_less
+from engine.compiler.division import approximate_quotient, reciprocal
+from engine.compiler.elementary import exp_at, point
+from engine.compiler.guards import Guards
+from engine.compiler.infinities import materialise
+from engine.compiler.interval import Interval
+from engine.compiler.number import Number
+from engine.compiler.polynomials import approximate, fixed, working_bits
+from engine.compiler.reductions import tournament
+from engine.compiler.wire import Wire
+from engine.graph.ir import Node
+
+_RECIPROCAL_ERROR = 12
+"""In last places of the working scale. Taking it off keeps a sigmoid from 0 to 1."""
+
+
+def _magnitude(guards: Guards, x: Number) -> tuple[Wire, Number]:
+    negative = is_less(guards, x, point(guards, x, 0))
+    wire = x.wire - (guards.builder.select(negative, x.wire) << 1)
+    return negative, x.holding(wire, Interval(0, x.range.bound))
+
+
+def _logistic(guards: Guards, x: Number, doublings: int) -> tuple[Wire, Wire]:
+    """The sign of x, and 2 / (1 + exp(-|x| 2^doublings)) at the working scale."""
+    negative, size = _magnitude(guards, x)
+    below_zero = x.holding(-size.wire, -size.range, x.scale - doublings)
+    half = working_bits(guards) - 1
+    mantissa = exp_at(guards, below_zero, below_zero.range, half).wire + (1 << half)
+    return negative, reciprocal(guards, mantissa) - _RECIPROCAL_ERROR
+
+
+def sigmoid(guards: Guards, node: Node, x: Number) -> Number:
+    scale = working_bits(guards) + 1
+    negative, upper = _logistic(guards, x, 0)
+    wire = guards.builder.where(negative, (1 << scale) - upper, upper)
+    return x.holding(wire, Interval(0, 1 << scale), scale)
+
+
+def tanh(guards: Guards, node: Node, x: Number) -> Number:
+    scale = working_bits(guards)
+    negative, doubled = _logistic(guards, x, 1)
+    upper = doubled - (1 << scale)
+    return x.holding(
+        guards.builder.where(negative, -upper, upper), Interval.within(1 << scale), scale
+    )
+
+
+def _shortfall(mp: Any, u: Any, reach: int, approximated: bool) -> Any:
+    """relu(x) - gelu(x), where |x| runs from 0 to `reach` as u runs from -1 to 1."""
+    t = (u + 1) * mp.mpf(reach) / 2
+    if approximated:
+        return t / (1 + mp.exp(mp.sqrt(8 / mp.pi) * (t + mp.mpf("0.044715") * t**3)))
+    return t * mp.ncdf(-t)
+
+
+def gelu(guards: Guards, node: Node, x: Number) -> Number:
+    builder, g, f = guards.builder, working_bits(guards), guards.format.fraction_bits
+    approximated, reach = node.attrs["approximated"], 3
+    while fixed(lambda mp, reach=reach: _shortfall(mp, 1, reach, approximated), f):
+        reach += 1
+    negative, size = _magnitude(guards, x)
+    near = is_less(guards, size, point(guards, x, reach << f))
+    u = builder.truncate(size.wire * ((2 << 2 * g - f) // reach), g) - (1 << g)
+    shortfall = approximate(guards, _shortfall, u, reach, approximated, bits=f + 1)
+    shortfall = builder.select(near, builder.truncate(shortfall, g - f))
+    wire = x.wire - builder.select(negative, x.wire) - shortfall
+    return guards.contain(x.holding(wire, Interval(-(1 << f - 2), max(x.range.high, 1 << f + 4))))
+
+
+def softmax(guards: Guards, node: Node, x: Number) -> Number:
+    axis, g = node.attrs["axis"], working_bits(guards)
+    if not x.wire.size:
+        return x
+    kept = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
+    (ordered,) = materialise(guards, [x])
+    largest = tournament(guards, ordered, [], axis, largest=True)[0].reshape(kept)
+    spread = Interval(ordered.range.low - ordered.range.high, 0)
+    gaps = Number(ordered.wire - largest, x.dtype, x.scale, spread, x.marks)
+    weights = exp_at(guards, gaps, spread, g)
+    if x.huge and guards.must_check(proved=False):
+        some_count = guards.nans.any(x.marks.below and ~x.marks.below, x.shape, axis)
+        undefined = guards.nans.either(
+            some_count and ~some_count, guards.nans.any(x.marks.above, x.shape, axis)
+        )
+        guards.new_faults += [undefined.reshape(kept)] if undefined else []
+
+    sums = Interval(1 << g - 1, weights.range.high * x.shape[axis])
+    total = x.holding(weights.wire.sum(axis).reshape(kept), sums, g)
+    share = approximate_quotient(guards, point(guards, x.holding(x.wire, x.range, 0), 1), total, g)
+    return x.holding(weights.wire * share, Interval(0, (1 << 2 * g) + (1 << 2 * g - 20)), 2 * g)

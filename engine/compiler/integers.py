@@ -1,0 +1,126 @@
+"""Exact results: rounding, floor division, and operations on bits.
+
+Truncation alone rounds either way, by a coin that a party holds. These correct it with a
+comparison, so they hide the dropped bits too.
+"""
+
+from dataclasses import replace
+from fractions import Fraction
+
+from engine.compiler.builder import Builder
+from engine.compiler.comparisons import is_less
+from engine.compiler.division import approximate_quotient
+from engine.compiler.elementary import point
+from engine.compiler.fixed_point import shift_right
+from engine.compiler.guards import Guards
+from engine.compiler.interval import Format, Interval
+from engine.compiler.number import Number
+from engine.compiler.wire import Wire
+from engine.graph.ir import DType, Node
+
+EXTENSION_BITS = 4
+"""`extend` needs a ring this much wider than the value."""
+
+_QUOTIENT_BITS = 53
+"""How many leading bits of a quotient one approximation finds, in ring 128."""
+
+
+def _to_floor(builder: Builder, x: Wire, rounded: Wire, shift: int) -> Wire:
+    return rounded - builder.lift(builder.sign(x - (rounded << shift), shift + 1), x.width)
+
+
+def floor_shift(guards: Guards, x: Number, shift: int) -> Wire:
+    if not shift:
+        return x.wire
+    return _to_floor(guards.builder, x.wire, shift_right(guards, x, shift), shift)
+
+
+def extend(builder: Builder, x: Wire, bits: int, width: int) -> Wire:
+    """x mod 2^bits, exactly, in a ring of any `width` that leaves EXTENSION_BITS above it.
+
+    The parts' low bits sum to that plus a multiple of 2^bits, which a floor finds.
+    """
+    total = x.narrow(bits).widen(width)
+    return total - (_to_floor(builder, total, builder.truncate(total, bits), bits) << bits)
+
+
+def rounded(guards: Guards, node: Node, x: Number) -> Number:
+    builder, mode, shift = guards.builder, node.attrs["mode"], x.scale
+    if not shift:
+        return x
+    offset = {"ceil": (1 << shift) - 1, "even": 1 << shift - 1}.get(mode, 0)
+    moved = x.holding(x.wire + offset, x.range + Interval(offset, offset))
+    wire, is_whole = floor_shift(guards, moved, shift), builder.is_zero(moved.wire, shift)
+    if mode == "even":
+        wire -= builder.lift(is_whole & wire.narrow(1), wire.width)
+    elif mode == "trunc":
+        wire += builder.lift(is_less(guards, x, point(guards, x, 0)) & ~is_whole, wire.width)
+    return x.holding(wire, x.range.times(Fraction(1, 1 << shift)), 0)
+
+
+def to_integer(guards: Guards, node: Node, x: Number) -> Number:
+    if x.marks.nan and guards.must_check(proved=False):
+        guards.new_faults.append(x.marks.nan)
+    whole = rounded(guards, replace(node, attrs={"mode": "trunc"}), x)
+    return Number(whole.wire, DType.INTEGER, 0, whole.range)
+
+
+def floor_divide(guards: Guards, node: Node, a: Number, b: Number) -> Number:
+    bound = max(a.range.bound // max(b.range.low, -b.range.high, 1), 0) + 1
+    range = Interval(-bound * (a.range.low < 0 or b.range.low < 0), min(bound, a.range.bound))
+    return a.holding(_floor_quotient(guards, a, b), range.clip(Interval.within(a.range.bound)), 0)
+
+
+def remainder(guards: Guards, node: Node, a: Number, b: Number) -> Number:
+    wire = a.wire - _floor_quotient(guards, a, b) * b.wire
+    return a.holding(wire, Interval(min(b.range.low + 1, 0), max(b.range.high - 1, 0)))
+
+
+def _floor_quotient(guards: Guards, a: Number, b: Number) -> Wire:
+    """Approximate the quotient, divide what is left again, and compare for the last unit."""
+    builder, ring, divisor = guards.builder, guards.format.ring, b.range.low
+    if guards.must_check(proved=0 not in b.range):
+        guards.new_faults.append(builder.is_zero(b.wire, b.range.width))
+    if 0 < divisor == b.range.high and divisor.bit_count() == 1:
+        return floor_shift(guards, a, divisor.bit_length() - 1) + b.wire * 0
+
+    negative = is_less(guards, b, point(guards, b, 0))
+    a = a.holding(builder.where(negative, -a.wire, a.wire), Interval.within(a.range.bound), 0)
+    b = b.holding(builder.where(negative, -b.wire, b.wire), Interval(0, max(b.range.bound, 1)), 0)
+    wide = Guards(builder, Format(128, guards.format.fraction_bits), checks=False)
+    a, b = (_in_ring_128(builder, x) for x in (a, b))  # where what is left over cannot wrap
+
+    quotient, left, bits = builder.integer(0, 128), a, a.range.bound.bit_length()
+    while bits > 0:
+        scale = 3 if bits > _QUOTIENT_BITS - 3 else 8
+        quotient += builder.truncate(approximate_quotient(wide, left, b, scale), scale)
+        left = a.holding(a.wire - quotient * b.wire, wide.format.capacity(0))
+        bits = max(bits - _QUOTIENT_BITS, 3) if scale == 3 else 0
+    # The estimate is now within 1.25 of the true quotient.
+    for multiple in (-1, 0, 1):
+        short = builder.sign(left.wire - b.wire * multiple, b.range.width + 2)
+        quotient -= builder.lift(short, 128)
+    return (quotient + 1).narrow(ring)
+
+
+def _in_ring_128(builder: Builder, x: Number) -> Number:
+    if x.wire.width == 128:
+        return x
+    bits = max((x.range.high - x.range.low).bit_length(), 1)
+    return x.holding(extend(builder, x.wire - x.range.low, bits, 128) + x.range.low, x.range)
+
+
+def bitwise(guards: Guards, node: Node, x: Number, y: Number) -> Number:
+    """AND, and from it OR = x + y - AND and XOR = x + y - 2 AND."""
+    builder, gate, width = guards.builder, node.attrs["gate"], (x.range | y.range).width
+    bounds = Interval(-(1 << width - 1) * ((x.range | y.range).low < 0), (1 << width - 1) - 1)
+    weights = [1 << digit for digit in range(width - 1)] + [-(1 << width - 1)]
+    if gate == "and" and (highs := [n.range.high for n in (x, y) if n.range.low >= 0]):
+        bounds = Interval(0, min(highs))
+        width = bounds.width
+        weights = [*weights[: width - 1], 0]
+    both = builder.weigh(
+        builder.bits(x.wire, width) & builder.bits(y.wire, width), weights, x.wire.width
+    )
+    wire = both if gate == "and" else x.wire + y.wire - both * (1 if gate == "or" else 2)
+    return guards.contain(x.holding(wire, bounds))

@@ -1,0 +1,174 @@
+"""Operations that move elements by secret amounts: sorting, and reading at a secret index.
+
+An element's marks travel with it as more columns. A marked index marks what it reads, and a faulty
+key marks its whole row.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, pairwise
+from math import prod
+
+import numpy as np
+
+from engine.compiler.builder import Builder
+from engine.compiler.comparisons import is_less
+from engine.compiler.elementary import point
+from engine.compiler.guards import Guards
+from engine.compiler.infinities import materialise
+from engine.compiler.integers import EXTENSION_BITS, extend
+from engine.compiler.interval import Interval
+from engine.compiler.number import Marks, Number
+from engine.compiler.wire import EVERYONE, NOBODY, Wire, joint_holder
+from engine.graph.ir import DType, Node
+from engine.ring.array import RingArray
+
+_LIMB_BITS = 127
+
+
+def sort(guards: Guards, node: Node, operands: list[Number]) -> list[Number]:
+    keys, payloads = operands[: node.attrs["keys"]], operands[node.attrs["keys"] :]
+    shape = keys[0].shape
+    if not prod(shape):
+        return payloads
+    rows, axis = (prod(shape[:-1]), shape[-1]), len(shape) - 1
+    ranked = [_rankable(guards, key) for key in keys]
+    columns = [wire.reshape((*rows, 1)) for x in payloads for wire in _carried(x)]
+    moved = sort_wires(
+        guards.builder, [(wire.reshape(rows), range) for wire, range in ranked], columns
+    )
+    unsound = guards.faults.either(*(guards.faults.any(k.marks.fault, shape, axis) for k in keys))
+    wires = iter([wire.reshape(shape) for wire in moved])
+    return [
+        _rebuilt(guards, x, wires, unsound and unsound.reshape((*shape[:-1], 1))) for x in payloads
+    ]
+
+
+def _rankable(guards: Guards, key: Number) -> tuple[Wire, Interval]:
+    """The key with numbers in place of infinities, and of NaN, which goes last."""
+    builder = guards.builder
+    if key.dtype is DType.BOOLEAN:
+        return key.wire, key.range
+    if key.huge:
+        (key,) = materialise(guards, [key])
+    if not key.marks.nan:
+        return key.wire, key.range
+    last = key.range.high + 1
+    wire = builder.where(key.marks.nan, builder.integer(last, key.wire.width), key.wire)
+    return wire, Interval(key.range.low, last)
+
+
+def sort_wires(
+    builder: Builder, keys: Sequence[tuple[Wire, Interval]], payloads: Sequence[Wire]
+) -> list[Wire]:
+    """Stably sort payloads of shape (rows, n, any) by keys of shape (rows, n), the first first.
+
+    Each key is reduced exactly to the bits of its range, and the position is appended. So the keys
+    are distinct and totally ordered even where a range was only promised, or a key is faulty, and
+    the comparisons that the sort opens cannot show either.
+    """
+    rows, length = keys[0][0].shape
+    sizes = [max((range.high - range.low).bit_length(), 1) for _, range in keys]
+    limbs: list[list[int]] = [[]]
+    limb_bits = [max((length - 1).bit_length(), 1)]
+    for at in reversed(range(len(keys))):
+        if limb_bits[-1] + sizes[at] > _LIMB_BITS:
+            limbs.append([])
+            limb_bits.append(0)
+        limbs[-1].append(at)
+        limb_bits[-1] += sizes[at]
+    width = max(max(limb_bits) + 1, max(sizes) + EXTENSION_BITS, *(wire.width for wire in payloads))
+
+    positions = builder.constant(RingArray.from_ints(np.arange(length), width))
+    columns = []
+    for number, (members, free) in enumerate(zip(limbs, limb_bits, strict=True)):
+        limb = builder.integer(0, width) if number else positions
+        for at in reversed(members):
+            wire, bounds = keys[at]
+            free -= sizes[at]
+            limb += extend(builder, wire - bounds.low, sizes[at], width) << free
+        columns.append(limb.broadcast((rows, length)).reshape((rows, length, 1)))
+    if joint_holder(*(wire.holder for wire in (*columns, *payloads))) == NOBODY:
+        payloads = [builder.share(wire) for wire in payloads]  # at their own, narrower widths
+    table = builder.concatenate([*columns, *(wire.widen(width) for wire in payloads)], 2)
+    table = builder.sort(table, tuple(limb_bits))
+    ends = pairwise(accumulate((wire.shape[2] for wire in payloads), initial=len(columns)))
+    return [
+        table.along(2, slice(*end)).narrow(wire.width)
+        for wire, end in zip(payloads, ends, strict=True)
+    ]
+
+
+def gather(guards: Guards, node: Node, operands: list[Number]) -> list[Number]:
+    """table[b, index[b, j], :], for a table of shape (batch, n, d) and indices of (batch, m)."""
+    (table, index), builder = operands, guards.builder
+    (batch, length, depth), reads = table.shape, index.shape[1]
+    index = guards.confine(index, Interval(-length, length - 1))
+    from_end = is_less(guards, index, point(guards, index, 0))
+    position = index.wire + builder.lift(from_end, index.wire.width) * length
+    columns = _carried(table)
+
+    together = joint_holder(position.holder, *(wire.holder for wire in columns)) != NOBODY
+    if position.holder == EVERYONE or together:
+        found = [_read_in_plain(builder, wire, position) for wire in columns]
+    elif reads * length > (reads + length) * (80 + 4 * depth):  # about where the bytes are equal
+        found = _read_by_sorting(builder, columns, position)
+    else:
+        one_hot = _one_hot(builder, position, length)
+        lifted = [builder.lift(one_hot, w.width) if w.width > 1 else one_hot for w in columns]
+        found = [builder.truncate(a @ b, 0) for a, b in zip(lifted, columns, strict=True)]
+    fault = index.marks.fault and index.marks.fault.broadcast(index.shape).reshape(
+        (batch, reads, 1)
+    )
+    return [_rebuilt(guards, table, iter(found), fault)]
+
+
+def _read_in_plain(builder: Builder, table: Wire, position: Wire) -> Wire:
+    def read(rows: RingArray, at: RingArray) -> RingArray:
+        indices = (at.resize(64).data % np.uint64(table.shape[1])).astype(np.intp)
+        return rows[np.arange(table.shape[0])[:, None], indices]
+
+    return builder.local("read", read, [table, position], shape=(*position.shape, table.shape[2]))
+
+
+def _one_hot(builder: Builder, position: Wire, length: int) -> Wire:
+    count = max((length - 1).bit_length(), 1)
+    digits = builder.bits(position, max(count, 2))
+    table = builder.concatenate([~digits.along(2, slice(1)), digits.along(2, slice(1))], 2)
+    for digit in range(1, count):
+        upper = table & digits.along(2, slice(digit, digit + 1))
+        table = builder.concatenate([table + upper, upper], 2)
+    return table.along(2, slice(length))
+
+
+def _read_by_sorting(builder: Builder, columns: list[Wire], position: Wire) -> list[Wire]:
+    """Sort the reads in behind their entries, where a running sum of differences delivers each."""
+    (batch, reads), length = position.shape, columns[0].shape[1]
+
+    def counting(count: int) -> Wire:
+        numbers = RingArray.from_ints(np.arange(count), position.width)
+        return builder.constant(numbers).broadcast((batch, count))
+
+    def steps(wire: Wire) -> Wire:
+        changes = wire.along(1, slice(1, None)) - wire.along(1, slice(-1))
+        zeros = builder.integer(0, wire.width).broadcast((batch, reads, wire.shape[2]))
+        return builder.concatenate([wire.along(1, slice(1)), changes, zeros], 1)
+
+    key = builder.concatenate([counting(length), position], 1)
+    origin = counting(length + reads).reshape((batch, length + reads, 1))
+    origin, *merged = sort_wires(
+        builder, [(key, Interval(0, length - 1))], [origin, *map(steps, columns)]
+    )
+    back = [(origin.reshape(key.shape), Interval(0, length + reads - 1))]
+    restored = sort_wires(builder, back, [wire.cumsum(1) for wire in merged])
+    return [wire.along(1, slice(length, None)) for wire in restored]
+
+
+def _carried(x: Number) -> list[Wire]:
+    return [wire.broadcast(x.shape) for wire in (x.wire, *x.marks) if wire]
+
+
+def _rebuilt(guards: Guards, x: Number, wires: Iterator[Wire], fault: Wire | None) -> Number:
+    wire = next(wires)
+    marks = Marks(*(mark and next(wires) for mark in x.marks))
+    marks = marks._replace(fault=guards.faults.either(marks.fault, fault))
+    return Number(wire, x.dtype, x.scale, x.range, marks, x.huge)

@@ -1,0 +1,88 @@
+"""Chebyshev series at the working scale, with as many terms as the format needs.
+
+Coefficients are worked out in arbitrary precision and rounded to integers, so every machine has
+the same ones.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+from engine.compiler.guards import Guards
+from engine.compiler.wire import Wire
+
+Formula = Callable[..., Any]
+"""Takes an mpmath context, and for a function its argument."""
+
+_NODES = 64
+
+
+@cache
+def _context() -> Any:
+    from mpmath import MPContext  # Most plans never need it.
+
+    context = MPContext()
+    context.prec = 320
+    return context
+
+
+def fixed(formula: Formula, scale: int) -> int:
+    """A constant, as the nearest integer at this scale."""
+    mp = _context()
+    return int(mp.nint(mp.ldexp(formula(mp), scale)))
+
+
+def working_bits(guards: Guards) -> int:
+    """The finest scale at which two numbers up to 2 can be multiplied."""
+    return (guards.format.ring - 4) // 2
+
+
+def accuracy_bits(guards: Guards) -> int:
+    """Enough for the last place of a small result, and for the leading digits of a large one."""
+    format = guards.format
+    return min(
+        max(format.fraction_bits + 5, 24 if format.ring == 64 else 30), working_bits(guards) - 3
+    )
+
+
+@cache
+def series(function: Formula, bits: int, scale: int, *arguments: Any) -> tuple[int, ...]:
+    """Coefficients for function(mp, u, *arguments) on -1 <= u <= 1, right to 2^-bits."""
+    mp = _context()
+    cosines = [mp.cospi(mp.mpf(step) / (2 * _NODES)) for step in range(4 * _NODES)]
+    nodes = range(1, 2 * _NODES, 2)
+    values = [function(mp, cosines[node], *arguments) for node in nodes]
+    terms = [
+        mp.fdot(values, [cosines[degree * node % (4 * _NODES)] for node in nodes]) * 2 / _NODES
+        for degree in range(_NODES)
+    ]
+    terms[0] /= 2
+    dropped = 0
+    while (dropped := dropped + abs(terms[-1])) < mp.ldexp(1, -bits):
+        terms.pop()
+    return tuple(int(mp.nint(mp.ldexp(term, scale))) for term in terms)
+
+
+def approximate(guards: Guards, function: Formula, u: Wire, *arguments: Any, bits: int = 0) -> Wire:
+    """function(u), below 2 in magnitude, for -1 <= u <= 1. Both are at the working scale.
+
+    T(a + b) = 2 T(a) T(b) - T(a - b) gives the lower half of the terms in logarithmic depth. By the
+    same rule, the whole upper half takes one more product.
+    """
+    builder, g = guards.builder, working_bits(guards)
+    coefficients = list(series(function, bits or accuracy_bits(guards), g, *arguments))
+    half = len(coefficients) // 2
+    terms = [builder.integer(1 << g, u.width), builder.truncate(u, 0)]
+    for degree in range(2, half + 1):
+        doubled = builder.truncate(terms[degree // 2] * terms[degree - degree // 2], g - 1)
+        terms.append(doubled - terms[degree % 2])
+
+    def weighted(weights: list[int]) -> Wire:
+        parts = [term * weight for term, weight in zip(terms, weights, strict=False) if weight]
+        return sum(parts[1:], parts[0]) if parts else terms[0] * 0
+
+    lower, upper = coefficients[: half + 1], coefficients[half + 1 :]
+    for step, coefficient in enumerate(upper, 1):
+        lower[half - step] -= coefficient
+    factor = builder.truncate(weighted([0, *upper]), g - 1)
+    return builder.truncate(weighted(lower) + terms[half] * factor, g)

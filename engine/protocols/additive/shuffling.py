@@ -1,0 +1,38 @@
+"""Permute rows by an order that neither party knows: each applies one of its own in turn.
+
+The permuting party has p and p(a) - b, and the other has a and b. The other sends its share minus
+a, and keeps b as its new share.
+"""
+
+from engine.protocols.additive.sharing import other
+from engine.protocols.material import PERMUTATION, Kind
+from engine.protocols.permutation import order_of, permute
+from engine.protocols.primitive import Context, Cost, Exchange, Rounds, costs, flight
+from engine.protocols.share import Share, Words
+
+
+def _cost(count: int, width: int, length: int, columns: int) -> Cost:
+    first, second = (
+        flight(
+            count * length * columns * width,
+            material={Kind(PERMUTATION, width, (side,), (length, columns)): count},
+        )
+        for side in (0, 1)
+    )
+    return first + second
+
+
+@costs(_cost)
+def shuffle(ctx: Context, x: Words, length: int, columns: int) -> Rounds[Words]:
+    mine = x.only
+    for side in (0, 1):
+        held = ctx.take(Kind(PERMUTATION, ctx.width, (side,), (length, columns)), ctx.count)
+        if ctx.me == side:
+            keys, offset = held
+            (masked,) = yield Exchange(expect=[(other(ctx), mine.layout)])
+            mine = permute(mine + masked, order_of(keys)) + offset
+        else:
+            a, b = held
+            yield Exchange(send=[(other(ctx), mine - a)])
+            mine = b
+    return Share(mine)

@@ -1,0 +1,31 @@
+"""Permute rows by an order that no party knows.
+
+Each pair of parties in turn holds the table as two addends, permutes both by an order drawn from
+its own key, and rejoins them. Every party misses one of the three orders.
+"""
+
+from engine.protocols.permutation import KEY_WIDTH, order_of, permute
+from engine.protocols.primitive import Context, Cost, Rounds, costs, flight
+from engine.protocols.replicated.dealing import HELPER, other_evaluator, rejoin, role
+from engine.protocols.share import Words
+from engine.ring.array import RingLayout
+
+
+def _cost(count: int, width: int, length: int, columns: int) -> Cost:
+    one_pair = flight(*[count * length * columns * width] * 2)
+    return one_pair + one_pair + one_pair
+
+
+@costs(_cost)
+def shuffle(ctx: Context, x: Words, length: int, columns: int) -> Rounds[Words]:
+    for turn in range(3):
+        pair, half = ctx.child(turn, ctx.count, ctx.width), None
+        if role(pair) != HELPER:
+            keys = pair.pair(
+                other_evaluator(pair), "order", RingLayout(KEY_WIDTH, (ctx.count, length))
+            )
+            half = permute(
+                x.parts[0] + x.parts[1] if role(pair) == 0 else x.parts[1], order_of(keys)
+            )
+        x = yield from rejoin(pair, half, x.layout, "shuffled")
+    return x

@@ -1,0 +1,151 @@
+"""Sorting in n log n: shuffle, then quicksort with the comparisons opened.
+
+After Hamada, Kikuchi, Ikarashi, Chida and Takahashi (ICISC 2012). The keys must be distinct and
+truly within their widths; the compiler sees to both. Their ranks after a secret shuffle are then a
+uniform permutation, whatever the data, and those ranks are all that the opened bits show.
+
+The cost is random, and is declared as a bound that holds but for a chance below 2^-40.
+"""
+
+from fractions import Fraction
+from math import factorial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from engine.errors import Error
+from engine.protocols.circuits import Circuits
+from engine.protocols.permutation import Order, order_of, permute
+from engine.protocols.primitive import Context, Cost, Exchange, Primitive, Rounds
+from engine.protocols.protocol import Protocol
+from engine.protocols.share import Words
+
+_LN_2 = Fraction(6932, 10000)  # rounded up
+_SPARE_COMPARISONS = 12
+"""For each element of one row, beyond 2 ln(length) for each element of every row."""
+
+
+def most_levels(rows: int, length: int) -> int:
+    """A search tree reaches depth h with probability at most 2^h P(Poisson(ln n) >= h)."""
+    mean = _LN_2 * length.bit_length()
+    depth = int(2 * mean) + 1
+    while depth < length - 1 and rows * (2 * mean) ** depth * 2**42 > factorial(depth) * length:
+        depth += 1
+    return max(min(depth, length - 1), 0)
+
+
+def most_comparisons(rows: int, length: int) -> int:
+    logarithm = _LN_2 * Fraction((length**8).bit_length(), 8)
+    likely = int(length * (2 * logarithm * rows + _SPARE_COMPARISONS))
+    return min(likely, rows * length * (length - 1) // 2)
+
+
+class Sorter:
+    """`sort` takes tables of shape (count, length, columns), and orders the rows of each.
+
+    The first columns are the limbs of the key, least significant first. Limb i is non-negative and
+    has `limbs[i]` bits.
+    """
+
+    def __init__(self, protocol: Protocol, parties: int) -> None:
+        self._protocol = protocol
+        self._sign = Circuits(protocol).sign
+        self._everyone = tuple(range(parties))
+        self.sort = Primitive(self._sort, self._cost)
+
+    def _sort(
+        self, ctx: Context, x: Words, length: int, columns: int, limbs: tuple[int, ...]
+    ) -> Rounds[Words]:
+        if not self._protocol.hides:
+            order = order_of(*(x.only[..., at].resize(bits) for at, bits in enumerate(limbs)))
+            return x.map(lambda part: permute(part, order))
+        shuffled: Words = yield from _call(
+            ctx, 0, self._protocol.shuffle, ctx.count, ctx.width, x, length=length, columns=columns
+        )
+        keys = [_limb(shuffled[..., at], bits) for at, bits in enumerate(limbs)]
+        partition = _Partition(ctx.count, length)
+        budget = most_comparisons(ctx.count, length)
+        for level in range(1, most_levels(ctx.count, length) + 1):
+            elements, pivots = partition.questions()
+            budget -= len(elements)
+            if not len(elements) or budget < 0:
+                break
+            gaps = [key[elements] - key[pivots] for key in keys]
+            partition.split((yield from self._below(ctx.child(level, len(elements), 1), gaps)))
+        if len(partition.questions()[0]):
+            raise Error("A sort ran past its bound, by a very rare chance. Run the job again.")
+        order = partition.order.reshape(ctx.count, length) % max(length, 1)
+        return shuffled.map(lambda part: permute(part, order))
+
+    def _below(self, ctx: Context, gaps: list[Words]) -> Rounds[NDArray[np.bool_]]:
+        """Open the sign of a difference in limbs. Each limb borrows from the next."""
+        protocol, count, borrow = self._protocol, ctx.count, None
+        for at, gap in enumerate(gaps):
+            width = gap.parts[0].width
+            if borrow is not None:
+                gap -= yield from _call(ctx, 2 * at - 1, protocol.lift, count, width, borrow)
+            borrow = yield from _call(ctx, 2 * at, self._sign, count, width, gap)
+        opened = yield from _call(
+            ctx, 2 * len(gaps), protocol.open, count, 1, borrow, receivers=self._everyone
+        )
+        return np.asarray(opened.only.data & 1, bool)
+
+    def _cost(
+        self, count: int, width: int, length: int, columns: int, limbs: tuple[int, ...]
+    ) -> Cost:
+        if not self._protocol.hides:
+            return Cost()
+        protocol, levels = self._protocol, most_levels(count, length)
+        compared = most_comparisons(count, length) + 8 * levels  # Each level is padded to bytes.
+        steps = [self._sign.cost(compared, bits + 1) for bits in limbs]
+        steps += [protocol.lift.cost(compared, bits + 1) for bits in limbs[1:]]
+        every = sum(steps, protocol.open.cost(compared, 1, self._everyone))
+        comparing = Cost(every.bytes, every.rounds * levels, every.material)
+        return protocol.shuffle.cost(count, width, length, columns) + comparing
+
+
+def _limb(column: Words, bits: int) -> Words:
+    """Flat, in a ring that holds the difference of two."""
+    return column.map(lambda part: part.reshape(-1).resize(bits + 1))
+
+
+def _call(
+    ctx: Context,
+    tag: int,
+    primitive: Primitive[Any],
+    count: int,
+    width: int,
+    *operands: Any,
+    **options: Any,
+) -> Rounds[Any]:
+    """Run a primitive at an address of its own, asking for its material as it starts."""
+    (material,) = yield Exchange(needs=primitive.cost(count, width, **options).material)
+    child = ctx.child(tag, count, width).child(ctx.turn, count, width, material)
+    return (yield from primitive.run(child, *operands, **options))
+
+
+class _Partition:
+    """The public state of every row's quicksort. Each segment's first element is its pivot."""
+
+    def __init__(self, rows: int, length: int) -> None:
+        self.order = np.arange(rows * length)
+        self._positions = np.arange(rows * length if length > 1 else 0)  # those not yet final
+        self._is_first = self._positions % max(length, 1) == 0
+
+    def questions(self) -> tuple[Order, Order]:
+        """The elements to compare, and their pivots."""
+        elements = self.order[self._positions]
+        pivots = elements[self._is_first][np.cumsum(self._is_first) - 1]
+        return elements[~self._is_first], pivots[~self._is_first]
+
+    def split(self, below: NDArray[np.bool_]) -> None:
+        """Keep the order within each side, so that the next pivots are uniform too."""
+        side = np.ones(len(self._positions), np.intp)
+        side[~self._is_first] = np.where(below, 0, 2)
+        segment = 3 * np.cumsum(self._is_first) + side
+        moved = np.argsort(segment, kind="stable")
+        self.order[self._positions] = self.order[self._positions[moved]]
+        is_first = np.diff(segment[moved], prepend=-1) != 0
+        is_alone = is_first & np.append(is_first[1:], True)
+        self._positions, self._is_first = self._positions[~is_alone], is_first[~is_alone]
