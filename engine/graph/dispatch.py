@@ -7,6 +7,7 @@ TypeError or IndexError as numpy would, and the user gets a TraceError that name
 
 import importlib
 import inspect
+import pkgutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
@@ -14,20 +15,11 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from engine.graph import functions
 from engine.graph.mistakes import mistake
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_TOPICS = (
-    "arithmetic",
-    "comparisons",
-    "creation",
-    "indexing",
-    "missing",
-    "products",
-    "reductions",
-    "shapes",
-)
 
 # Passing one of these changes nothing.
 _DEFAULTS: Mapping[str, object] = {
@@ -79,8 +71,8 @@ def implements(*functions: object, gives_view: bool = False) -> Callable[[F], F]
 @cache
 def rules() -> Mapping[object, Rule]:
     # The rules are written on tracers, so they load on first use and not with the tracer.
-    for topic in _TOPICS:
-        importlib.import_module(f"engine.graph.functions.{topic}")
+    for topic in pkgutil.iter_modules(functions.__path__):
+        importlib.import_module(f"{functions.__name__}.{topic.name}")
     return _RULES
 
 
