@@ -11,7 +11,7 @@ demo: .venv/installed
 	.venv/bin/hushring run scenarios/health/scenario.yaml
 
 test: .venv/installed-dev
-	.venv/bin/python -m pytest $(ARGS)
+	.venv/bin/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal $(ARGS)
 
 lint: .venv/installed-dev
 	.venv/bin/ruff check .

@@ -220,6 +220,18 @@ def check(
 
 
 @app.command()
+def compare(file: File, inputs: Inputs = None, settings: Sets = None) -> None:
+    """Run sample data in floating point and in fixed point, and show where the two part."""
+    with session():
+        from engine.scenario.compare import compare_scenario
+
+        comparison = compare_scenario(_load(file, settings, inputs, None))
+    print(comparison)
+    if comparison.line is not None:
+        raise typer.Exit(1)
+
+
+@app.command()
 def keygen(
     name: Annotated[str, typer.Argument(metavar="NAME", help="A party's name, or dealer.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write the files.")] = Path(),
