@@ -144,7 +144,7 @@ class _Judge(Compilable):
             counted = counted & (rings[name].data & 1 == 0)
         marked = rings["fault"].data != 0 if "fault" in rings else np.False_
         if (marked & ~counted).any():
-            self._infinities.append((order, str(node.line), "a value is infinite"))
+            self._infinities.append((order, str(node.line), "a value is infinite or undefined"))
         faulty = counted & marked
         largest = float(abs(wanted[counted].astype(float)).max(initial=0))
         got, wanted = got[counted & ~faulty], wanted[counted & ~faulty]

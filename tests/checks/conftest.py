@@ -1,0 +1,21 @@
+import numpy as np
+import pytest
+
+from engine.runtime import party
+
+
+@pytest.fixture
+def opened(monkeypatch):
+    """By party, its latest job's output registers: for each output, its shares by name."""
+    seen, give = {}, party.give_outputs
+
+    def watch(program, schedule, registers, target, me, job):
+        unread, seen[me] = iter(registers), []
+        for port in schedule.outputs:
+            names = [n for n in ("value", "fault", "nan") if getattr(port, n) is not None]
+            seen[me].append((port, {name: next(unread) for name in names}))
+        return give(program, schedule, registers, target, me, job)
+
+    monkeypatch.setattr(party, "give_outputs", watch)
+    with np.errstate(all="ignore"):
+        yield seen
