@@ -54,5 +54,17 @@ TARGET_VAES INLINE void aes_encrypt256(const AesKey *key, __m256i *blocks, int c
     }
 }
 
+/* Four blocks a register. */
+TARGET_AVX512 INLINE void aes_encrypt512(const AesKey *key, __m512i *blocks, int count) {
+    UNROLLED for (int r = 0; r <= AES_ROUNDS; r++) {
+        __m512i round = _mm512_broadcast_i32x4(key->round[r]);
+        UNROLLED for (int i = 0; i < count; i++) {
+            if (r == 0) blocks[i] ^= round;
+            else if (r < AES_ROUNDS) blocks[i] = _mm512_aesenc_epi128(blocks[i], round);
+            else blocks[i] = _mm512_aesenclast_epi128(blocks[i], round);
+        }
+    }
+}
+
 #endif
 #endif

@@ -34,18 +34,6 @@ void hr_add_rows(void *outputs, size_t n, const void *table, size_t rows, const 
 #define BLOCK_NUMBERS _mm256_set_epi64x(0, 1, 0, 0)
 #include "blocks_template.h"
 
-/* Four blocks a register. */
-TARGET_AVX512 INLINE void aes_encrypt512(const AesKey *key, __m512i *blocks, int count) {
-    UNROLLED for (int r = 0; r <= AES_ROUNDS; r++) {
-        __m512i round = _mm512_broadcast_i32x4(key->round[r]);
-        UNROLLED for (int i = 0; i < count; i++) {
-            if (r == 0) blocks[i] ^= round;
-            else if (r < AES_ROUNDS) blocks[i] = _mm512_aesenc_epi128(blocks[i], round);
-            else blocks[i] = _mm512_aesenclast_epi128(blocks[i], round);
-        }
-    }
-}
-
 #define BITS 512
 #define TARGET TARGET_AVX512
 #define REPEAT(low, high) _mm512_set4_epi64(high, low, high, low)

@@ -87,4 +87,10 @@ void hr_accept64(int path, void *factors, void *shares, const void *message, con
 void hr_accept128(int path, void *factors, void *shares, const void *message, const void *pads,
                   const void *cots, size_t width, size_t elements, size_t length);
 
+/* waksman.c. Routing spoils its orders, of n 32-bit rows a table, and needs 2n more as scratch. */
+void hr_route(void *settings, void *orders, void *scratch, size_t tables, size_t n);
+/* In place, through `count` switches from number `first` on, with words of 8 or 16 bytes. */
+void hr_pass_switches(void *gaps, void *tables, size_t n, size_t columns, size_t word_bytes,
+                      const void *settings, const void *addends, size_t first, size_t count);
+
 #endif

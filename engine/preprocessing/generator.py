@@ -7,8 +7,8 @@ from typing import NamedTuple
 from engine.preprocessing.base_ots import BaseOts
 from engine.preprocessing.conversation import Conversation
 from engine.protocols.digits import DIGIT_BITS
-from engine.protocols.material import AND, CHOICE, OT, Bill, Kind, Material, join
-from engine.protocols.ot import base, correlations, pool, triples
+from engine.protocols.material import AND, CHOICE, OT, PERMUTATION, Bill, Kind, Material, join
+from engine.protocols.ot import base, correlations, pool, switching, triples
 from engine.protocols.ot.pool import Pool, Pools
 from engine.protocols.primitive import Rounds, together
 
@@ -35,6 +35,9 @@ def _recipe(kind: Kind) -> _Recipe:
         return _Recipe(correlations.and_triples, (0, 1), 1, batch)
     if kind.name == CHOICE:
         return _Recipe(correlations.choices, (0,), DIGIT_BITS, batch // 4)
+    if kind.name == PERMUTATION:
+        sizes = switching.cots(kind), switching.batch(kind)
+        return _Recipe(switching.permutations, (1 - kind.sides[0],), *sizes, switching.traffic)
     senders, cots = triples.senders(kind), triples.cots(kind)
     return _Recipe(triples.triples, senders, cots, triples.batch(kind), triples.traffic)
 

@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
-from engine.ring import kernels
 from engine.ring._native import ffi, lib
-from engine.ring.kernels import BYTE, WORD, Array, _input, _output
+from engine.ring.kernels import BYTE, WORD, Array, checked_input, current_path, new_output
 from engine.ring.planes import BitPlanes
 
 _MAX_TABLE = 1 << 21  # C reads indices of 21 bits
@@ -30,11 +29,11 @@ def hash_blocks(key: bytes, index: int, blocks: Array, offsets: Array, pad_bytes
     count = len(blocks)
     if not 0 <= index <= (1 << 64) - count:
         raise ValueError("a tweak's index is from 0 to 2^64 - 1")
-    source = _input(blocks, WORD, (count, 2))
+    source = checked_input(blocks, WORD, (count, 2))
     pads = np.empty((len(offsets), count, pad_bytes), BYTE)
     for offset, pad in zip(offsets, pads, strict=True):
-        out, shift = ffi.from_buffer(pad), _input(offset, WORD, (2,))
-        if not lib.hr_hash_blocks(kernels._path, out, pad_bytes, source, count, shift, key, index):
+        out, shift = ffi.from_buffer(pad), checked_input(offset, WORD, (2,))
+        if not lib.hr_hash_blocks(current_path(), out, pad_bytes, source, count, shift, key, index):
             inner = _permute(key, blocks ^ offset)[:, None]
             tweaks = empty(count, -(-pad_bytes // 16))
             tweaks[..., 0] = np.arange(count, dtype=WORD)[:, None] + index
@@ -54,8 +53,8 @@ def grow_level(keys: bytes, nodes: Array, level: int) -> Array:
     (trees, leaves, _), parents = nodes.shape, 1 << level
     if 2 * parents > leaves:
         raise ValueError(f"a tree of {leaves} leaves has no level {level}")
-    sums, out = _output(WORD, (trees, 2, 2))
-    if not lib.hr_grow_level(kernels._path, _in_place(nodes), out, trees, leaves, parents, keys):
+    sums, out = new_output(WORD, (trees, 2, 2))
+    if not lib.hr_grow_level(current_path(), _in_place(nodes), out, trees, leaves, parents, keys):
         for side in (1, 0):
             children = _permute(keys[16 * side :][:16], nodes[:, :parents]) ^ nodes[:, :parents]
             if 2 * parents == leaves:
@@ -74,8 +73,8 @@ def add_code(seed: bytes, outputs: Array, table: Array) -> None:
     rows, count = len(table), outputs.size // 2
     if rows.bit_count() != 1 or rows > _MAX_TABLE:
         raise ValueError(f"a table's rows are a power of two up to {_MAX_TABLE}, not {rows}")
-    operands = _in_place(outputs), count, _input(table, WORD, (rows, 2)), rows
-    if not lib.hr_add_code(kernels._path, *operands, seed):
+    operands = _in_place(outputs), count, checked_input(table, WORD, (rows, 2)), rows
+    if not lib.hr_add_code(current_path(), *operands, seed):
         counters = np.zeros((2 * count, 2), WORD)
         counters[:, 0] = np.arange(2 * count)
         lib.hr_add_rows(*operands, ffi.from_buffer(_permute(seed, counters)))
@@ -86,8 +85,8 @@ def slice_rows(rows: Array, bits: int) -> BitPlanes:
     count, row_bytes = rows.shape
     if bits > 8 * row_bytes:
         raise ValueError(f"a row of {row_bytes} bytes has no {bits} bits")
-    planes, out = _output(BYTE, (bits, (count + 7) // 8))
-    lib.hr_slice_rows(out, _input(rows, BYTE, rows.shape), row_bytes, bits, count)
+    planes, out = new_output(BYTE, (bits, (count + 7) // 8))
+    lib.hr_slice_rows(out, checked_input(rows, BYTE, rows.shape), row_bytes, bits, count)
     return BitPlanes(planes, count)
 
 

@@ -7,10 +7,18 @@ u_i is set. The two add up to u_i v, which is needed in its low width - i bits o
 Each u multiplies a whole vector v, so pads are bytes of shape (bit and element, vector).
 """
 
-from engine.ring import kernels
 from engine.ring._native import lib
 from engine.ring.array import RingArray
-from engine.ring.kernels import BYTE, WIDE, WORD, Array, _input, _output, carrier
+from engine.ring.kernels import (
+    BYTE,
+    WIDE,
+    WORD,
+    Array,
+    carrier,
+    checked_input,
+    current_path,
+    new_output,
+)
 
 
 def word_bytes(width: int) -> int:
@@ -26,11 +34,13 @@ def offer(m0: Array, m1: Array, values: RingArray) -> tuple[Array, RingArray]:
     """The message and the sender's shares, for values of shape (element, vector)."""
     width, (elements, length) = values.width, values.shape
     kernel, word = (lib.hr_offer128, WIDE) if width > 64 else (lib.hr_offer64, WORD)
-    pads = [_input(m, BYTE, (width * elements, length * word.itemsize)) for m in (m0, m1)]
-    source = _input(values.data if width > 8 else values.data.astype(WORD), word, values.shape)
-    message, message_out = _output(BYTE, (message_bytes(width, values.size),))
-    shares, shares_out = _output(word, values.shape)
-    kernel(kernels._path, message_out, shares_out, *pads, source, width, values.size)
+    pads = [checked_input(m, BYTE, (width * elements, length * word.itemsize)) for m in (m0, m1)]
+    source = checked_input(
+        values.data if width > 8 else values.data.astype(WORD), word, values.shape
+    )
+    message, message_out = new_output(BYTE, (message_bytes(width, values.size),))
+    shares, shares_out = new_output(word, values.shape)
+    kernel(current_path(), message_out, shares_out, *pads, source, width, values.size)
     return message, _narrow(shares, width)
 
 
@@ -39,13 +49,13 @@ def accept(cots: Array, pads: Array, message: Array, width: int) -> tuple[RingAr
     elements, length = len(cots) // width, pads.shape[-1] // word_bytes(width)
     kernel, word = (lib.hr_accept128, WIDE) if width > 64 else (lib.hr_accept64, WORD)
     sources = (
-        _input(message, BYTE, (message_bytes(width, elements * length),)),
-        _input(pads, BYTE, (width * elements, length * word.itemsize)),
-        _input(cots, WORD, (width * elements, 2)),
+        checked_input(message, BYTE, (message_bytes(width, elements * length),)),
+        checked_input(pads, BYTE, (width * elements, length * word.itemsize)),
+        checked_input(cots, WORD, (width * elements, 2)),
     )
-    factors, factors_out = _output(word, (elements,))
-    shares, shares_out = _output(word, (elements, length))
-    kernel(kernels._path, factors_out, shares_out, *sources, width, elements, length)
+    factors, factors_out = new_output(word, (elements,))
+    shares, shares_out = new_output(word, (elements, length))
+    kernel(current_path(), factors_out, shares_out, *sources, width, elements, length)
     return _narrow(factors, width), _narrow(shares, width)
 
 

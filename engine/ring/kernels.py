@@ -42,6 +42,11 @@ def available_paths() -> tuple[str, ...]:
     return _PATHS[: lib.hr_best_path() + 1]
 
 
+def current_path() -> int:
+    """As the kernels number it."""
+    return _path
+
+
 @contextmanager
 def use_path(name: str) -> Iterator[None]:
     """Run the whole process's kernels on one path, to test or measure it."""
@@ -63,15 +68,21 @@ def carrier(width: int) -> np.dtype[Any]:
         raise ValueError(f"a ring's width is 1 to 128 bits, not {width}") from None
 
 
-def _input(array: Array, dtype: np.dtype[Any], shape: Shape) -> Any:
+def checked_input(array: Array, dtype: np.dtype[Any], shape: Shape) -> Any:
     if array.dtype != dtype or array.shape != shape:
         raise ValueError(f"expected {dtype} of shape {shape}, not {array.dtype} of {array.shape}")
     return _from_buffer(_BYTES, np.ascontiguousarray(array))
 
 
-def _output(dtype: np.dtype[Any], shape: Shape) -> tuple[Array, Any]:
+def new_output(dtype: np.dtype[Any], shape: Shape) -> tuple[Array, Any]:
     array = np.empty(shape, dtype)
     return array, _from_buffer(_BYTES, array)
+
+
+def in_place(array: Array) -> Any:
+    if not array.flags.carray:
+        raise ValueError("only contiguous, writable arrays can change in place")
+    return _from_buffer(_BYTES, array)
 
 
 def _is_wide(dtype: np.dtype[Any]) -> bool:
@@ -84,12 +95,12 @@ def _is_wide(dtype: np.dtype[Any]) -> bool:
 
 def _broadcast_input(array: Array, shape: Shape) -> tuple[Any, int]:
     if array.shape == shape:
-        return _input(array, WIDE, shape), 1
+        return checked_input(array, WIDE, shape), 1
     if array.size == 1:
-        return _input(array, WIDE, array.shape), 0
+        return checked_input(array, WIDE, array.shape), 0
     spread = np.empty(shape, array.dtype)
     spread[...] = array
-    return _input(spread, WIDE, shape), 1
+    return checked_input(spread, WIDE, shape), 1
 
 
 def _wide_operator(kernel: Any) -> Callable[[Array, Array], Array]:
@@ -97,7 +108,7 @@ def _wide_operator(kernel: Any) -> Callable[[Array, Array], Array]:
         shape = a.shape if a.shape == b.shape else np.broadcast(a, b).shape
         left, left_step = _broadcast_input(a, shape)
         right, right_step = _broadcast_input(b, shape)
-        result, out = _output(WIDE, shape)
+        result, out = new_output(WIDE, shape)
         kernel(out, left, left_step, right, right_step, result.size)
         return result
 
@@ -113,24 +124,24 @@ def shift_wide(x: Array, left: int, right: int, signed: bool = False) -> Array:
     """(x << left) >> right on 128-bit words."""
     if not (0 <= left < 128 and 0 <= right < 128):
         raise ValueError(f"cannot shift a 128-bit word by {left} and {right}")
-    result, out = _output(WIDE, x.shape)
-    lib.hr_shift128(out, _input(x, WIDE, x.shape), left, right, signed, x.size)
+    result, out = new_output(WIDE, x.shape)
+    lib.hr_shift128(out, checked_input(x, WIDE, x.shape), left, right, signed, x.size)
     return result
 
 
 def cross_terms(x0: Array, x1: Array, y0: Array, y1: Array) -> Array:
     dtype, shape = x0.dtype, x0.shape
     kernel = lib.hr_cross_terms128 if _is_wide(dtype) else lib.hr_cross_terms64
-    result, out = _output(dtype, shape)
-    kernel(_path, out, *[_input(x, dtype, shape) for x in (x0, x1, y0, y1)], x0.size)
+    result, out = new_output(dtype, shape)
+    kernel(_path, out, *[checked_input(x, dtype, shape) for x in (x0, x1, y0, y1)], x0.size)
     return result
 
 
 def multiply_add(a: Array, b: Array, c: Array) -> Array:
     dtype, shape = a.dtype, a.shape
     kernel = lib.hr_multiply_add128 if _is_wide(dtype) else lib.hr_multiply_add64
-    result, out = _output(dtype, shape)
-    kernel(_path, out, *[_input(x, dtype, shape) for x in (a, b, c)], a.size)
+    result, out = new_output(dtype, shape)
+    kernel(_path, out, *[checked_input(x, dtype, shape) for x in (a, b, c)], a.size)
     return result
 
 
@@ -138,8 +149,10 @@ def signed_sum(terms: Sequence[Array], added: int) -> Array:
     """The first `added` terms minus the rest."""
     dtype, shape = terms[0].dtype, terms[0].shape
     kernel = lib.hr_signed_sum128 if _is_wide(dtype) else lib.hr_signed_sum64
-    result, out = _output(dtype, shape)
-    kernel(_path, out, [_input(x, dtype, shape) for x in terms], added, len(terms), result.size)
+    result, out = new_output(dtype, shape)
+    kernel(
+        _path, out, [checked_input(x, dtype, shape) for x in terms], added, len(terms), result.size
+    )
     return result
 
 
@@ -147,8 +160,8 @@ def sum_axis(x: Array, axis: int) -> Array:
     kernel = lib.hr_sum_axis128 if _is_wide(x.dtype) else lib.hr_sum_axis64
     axis = np.lib.array_utils.normalize_axis_index(axis, x.ndim)
     outer, inner = x.shape[:axis], x.shape[axis + 1 :]
-    result, out = _output(x.dtype, outer + inner)
-    kernel(_path, out, _input(x, x.dtype, x.shape), prod(outer), x.shape[axis], prod(inner))
+    result, out = new_output(x.dtype, outer + inner)
+    kernel(_path, out, checked_input(x, x.dtype, x.shape), prod(outer), x.shape[axis], prod(inner))
     return result
 
 
@@ -156,7 +169,7 @@ def _matrix_input(x: Array, dtype: np.dtype[Any]) -> tuple[Any, bool]:
     """The kernel reads a transposed view in place, which spares X.T @ X a copy."""
     by_columns = not x.flags.c_contiguous and x.mT.flags.c_contiguous
     stored = x.mT if by_columns else x
-    return _input(stored, dtype, stored.shape), by_columns
+    return checked_input(stored, dtype, stored.shape), by_columns
 
 
 def matmul(a: Array, b: Array) -> Array:
@@ -164,7 +177,7 @@ def matmul(a: Array, b: Array) -> Array:
         raise ValueError(f"cannot multiply matrices of shapes {a.shape} and {b.shape}")
     batch, (m, n), p = a.shape[:-2], a.shape[-2:], b.shape[-1]
     dtype = WIDE if _is_wide(a.dtype) else WORD
-    result, out = _output(dtype, (*batch, m, p))
+    result, out = new_output(dtype, (*batch, m, p))
     left, right = _matrix_input(a, dtype), _matrix_input(b, dtype)
     if not lib.hr_matmul(_path, dtype.itemsize, out, *left, *right, prod(batch), m, n, p):
         raise MemoryError("no memory for the panels of a matrix product")
@@ -183,8 +196,8 @@ def pack_rows(data: Array, row_bytes: int, bits: int) -> Array:
         return flat
     _check_row(row_bytes, bits)
     count = flat.size // row_bytes
-    result, out = _output(BYTE, ((count * bits + 7) // 8,))
-    lib.hr_pack_rows(out, _input(flat, BYTE, (count * row_bytes,)), count, row_bytes, bits)
+    result, out = new_output(BYTE, ((count * bits + 7) // 8,))
+    lib.hr_pack_rows(out, checked_input(flat, BYTE, (count * row_bytes,)), count, row_bytes, bits)
     return result
 
 
@@ -202,22 +215,24 @@ def unpack_rows(buffer: Any, count: int, row_bytes: int, bits: int) -> Array:
     if bits == 8 * row_bytes:
         return packed
     _check_row(row_bytes, bits)
-    result, out = _output(BYTE, (count * row_bytes,))
-    lib.hr_unpack_rows(out, _input(packed, BYTE, packed.shape), count, row_bytes, bits)
+    result, out = new_output(BYTE, (count * row_bytes,))
+    lib.hr_unpack_rows(out, checked_input(packed, BYTE, packed.shape), count, row_bytes, bits)
     return result
 
 
 def words_to_planes(words: Array, width: int) -> Array:
     dtype, count = carrier(width), words.size
-    result, out = _output(BYTE, (width, (count + 7) // 8))
-    lib.hr_words_to_planes(_path, out, _input(words, dtype, (count,)), dtype.itemsize, width, count)
+    result, out = new_output(BYTE, (width, (count + 7) // 8))
+    lib.hr_words_to_planes(
+        _path, out, checked_input(words, dtype, (count,)), dtype.itemsize, width, count
+    )
     return result
 
 
 def planes_to_words(planes: Array, count: int) -> Array:
     width = len(planes)
-    source = _input(planes, BYTE, (width, (count + 7) // 8))
-    result, out = _output(carrier(width), (count,))
+    source = checked_input(planes, BYTE, (width, (count + 7) // 8))
+    result, out = new_output(carrier(width), (count,))
     lib.hr_planes_to_words(_path, out, source, result.itemsize, width, count)
     return result
 
@@ -228,14 +243,14 @@ def _fixed_point_word(width: int) -> np.dtype[Any]:
 
 def encode(reals: Array, scale: float, width: int) -> Array | None:
     """Words of at least 64 bits, or None if some value does not fit in `width`."""
-    result, out = _output(_fixed_point_word(width), reals.shape)
-    source = _input(reals, REAL, reals.shape)
+    result, out = new_output(_fixed_point_word(width), reals.shape)
+    source = checked_input(reals, REAL, reals.shape)
     return result if lib.hr_encode(out, source, result.itemsize, width, scale, reals.size) else None
 
 
 def decode(words: Array, scale: float, width: int) -> Array:
-    source = _input(words, _fixed_point_word(width), words.shape)
-    result, out = _output(REAL, words.shape)
+    source = checked_input(words, _fixed_point_word(width), words.shape)
+    result, out = new_output(REAL, words.shape)
     lib.hr_decode(out, source, words.itemsize, width, scale, words.size)
     return result
 
@@ -246,6 +261,6 @@ def aes_ctr(key: bytes, nbytes: int, counter: int) -> Array | None:
         raise ValueError(f"a seed has 16 bytes, not {len(key)}")
     if not 0 <= counter < 1 << 128:
         raise ValueError("a block's number is from 0 to 2^128 - 1")
-    result, out = _output(BYTE, (nbytes,))
+    result, out = new_output(BYTE, (nbytes,))
     high, low = divmod(counter, 1 << 64)
     return result if lib.hr_aes_ctr(_path, out, nbytes, key, high, low) else None

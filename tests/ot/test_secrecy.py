@@ -6,11 +6,12 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from engine.protocols.material import AND, CHOICE, OT, TRIPLE, Kind
-from engine.protocols.ot import correlations, triples
+from engine.protocols.material import AND, CHOICE, OT, PERMUTATION, TRIPLE, Kind
+from engine.protocols.ot import correlations, switching, triples
 from engine.protocols.ot.pool import Pool
-from engine.protocols.primitive import together
-from engine.ring import blocks
+from engine.protocols.primitive import Exchange, resume, together
+from engine.ring import blocks, waksman
+from engine.ring.array import RingArray
 from engine.ring.planes import BitPlanes, slice_bits
 from tests.ot.parties import assert_uniform, base_keys, check, make, run
 
@@ -25,6 +26,8 @@ CASES = [
     (triples.triples, Kind(TRIPLE, 64, (0,))),
     (triples.triples, Kind(TRIPLE, 4, (0, 1), (2, 2, 3))),
     (triples.triples, Kind(TRIPLE, 4, (1,), (3, 2, 2))),
+    (switching.permutations, Kind(PERMUTATION, 6, (0,), (3, 2))),
+    (switching.permutations, Kind(PERMUTATION, 70, (1,), (2, 1))),
 ]
 
 
@@ -98,6 +101,27 @@ def test_choices_and_masks_are_private(held, maker, kind):
     if kind.name != TRIPLE:
         chooser = kind.completed_by
         assert_uniform(*(bits(first[chooser][:1]) ^ bits(second[chooser][:1])))
+
+
+@pytest.mark.parametrize("holder", [0, 1])
+def test_no_message_of_a_network_is_related_to_the_other_partys_secret(held, monkeypatch, holder):
+    """The holder's settings are hidden, and so is the table, whatever the holder's pads."""
+    kind, seen, routed = Kind(PERMUTATION, 4, (holder,), (3, 1)), ([], []), []
+    route = waksman.route
+    monkeypatch.setattr(waksman, "route", lambda order: routed.append(route(order)) or routed[-1])
+
+    def watched(me, pools, kind, count):
+        rounds, reply = switching.permutations(me, pools, kind, count), None
+        while isinstance(step := resume(rounds, reply), Exchange):
+            reply = yield step
+            seen[me].extend(x.reshape((COUNT, -1)) for x in reply)
+        return step
+
+    made = generate(held, watched, kind)
+    settings = RingArray(routed[0].reshape(COUNT, -1), 1)
+    assert affinely_independent(bits([settings, *seen[1 - holder], *made[1 - holder]]))
+    table, share = made[1 - holder][0], made[holder][1]
+    assert affinely_independent(bits([table, share, *seen[holder][:-1]]))
 
 
 async def test_keys_and_tweaks_never_repeat_within_or_across_jobs(connection, monkeypatch):

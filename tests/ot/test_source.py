@@ -5,8 +5,8 @@ import asyncio
 import pytest
 
 from engine.preprocessing.generator import estimate
-from engine.protocols.material import AND, CHOICE, OT, TRIPLE, Kind, count_of
-from engine.protocols.ot import triples
+from engine.protocols.material import AND, CHOICE, OT, PERMUTATION, TRIPLE, Kind, count_of
+from engine.protocols.ot import switching, triples
 from tests.ot.parties import check, make
 
 SIDES = [(0,), (1,), (0, 1)]
@@ -58,6 +58,39 @@ async def test_matrices_cut_along_each_axis(connection, monkeypatch):
 
 async def test_one_large_matrix_goes_in_small_messages(connection):
     bill = {Kind(TRIPLE, 64, (0,), (1, 2, 30_000)): 1}
+    conversations = connection.conversations()
+    sizes, send = [], conversations[1].channel.send
+    conversations[1].channel.send = lambda buffers: (sizes.extend(map(len, buffers)), send(buffers))
+    check(bill, await make(connection.sources(bill, conversations), bill))
+    assert sum(sizes) > 15e6 and max(sizes) < 3e6
+
+
+def tables(width, *shapes, count=3):
+    return {Kind(PERMUTATION, width, (side,), dims): count for dims in shapes for side in (0, 1)}
+
+
+@pytest.mark.parametrize("width", [1, 7, 33, 64, 65, 128])
+async def test_permutations(connection, width):
+    shapes = (0, 2), (3, 0), (1, 2), (2, 1), (3, 3), (8, 2), (101, 5)
+    await made_and_checked(connection, tables(width, *shapes))
+
+
+async def test_permutations_that_need_no_transfer(connection):
+    await made_and_checked(connection, tables(64, (1, 2)))
+
+
+async def test_permutations_cut_anywhere(connection, monkeypatch):
+    monkeypatch.setattr(switching, "BATCH", 52)
+    await made_and_checked(connection, tables(37, (2, 1), (3, 2), (21, 3), (5, 20), count=9))
+
+
+async def test_many_small_tables_share_their_flights(connection):
+    sources = await made_and_checked(connection, tables(64, (5, 1), count=10_000))
+    assert sources[0].rounds < 16
+
+
+async def test_one_long_table_goes_in_small_messages(connection):
+    bill = {Kind(PERMUTATION, 128, (0,), (40_001, 2)): 1}
     conversations = connection.conversations()
     sizes, send = [], conversations[1].channel.send
     conversations[1].channel.send = lambda buffers: (sizes.extend(map(len, buffers)), send(buffers))

@@ -7,7 +7,7 @@ Each layer turns a few transfers into many, or into something more useful:
 - `ferret`: from some of those, any number more at under 3 bits each;
 - `pads`: from a COT, a random OT of any length;
 - `pool`: one job's COTs in one direction, by the cheaper of the two extensions;
-- `correlations` and `triples`: each kind of material.
+- `correlations`, `triples` and `switching`: each kind of material.
 
 In a COT the sender has a block q and its secret delta, which is the same for all. The receiver has
 t = q XOR r delta, for a random choice bit r. The low bit of delta is 1 and that of q is 0, so r is
