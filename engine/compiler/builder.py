@@ -29,6 +29,9 @@ from engine.ring.array import RingArray, concatenate
 
 INPUTS, OUTPUTS = "inputs", "outputs"
 
+_KEPT_BY_HOLDER = local(lambda ctx, x, holder: x if ctx.me == holder else None)
+"""The others must forget a value: primitives know its holder by who has it."""
+
 
 class Builder:
     def __init__(self, protocol: Protocol, parties: int) -> None:
@@ -125,9 +128,8 @@ class Builder:
             return self.share(x)
         if holder == x.holder:
             return x
-        step = Local(
-            name="confine", key=holder, operands=(), results=(), scopes={}, function=lambda v: v
-        )
+        step = self._step("confine", _KEPT_BY_HOLDER, {"holder": holder})
+        step.width, step.shapes, step.work = x.width, (x.shape,), x.size
         return self._emit(step, [x], x.shape, x.width, holder)
 
     def open(self, x: Wire, receivers: tuple[int, ...]) -> int:

@@ -43,13 +43,16 @@ def quotient(guards: Guards, a: Number, b: Number) -> Number:
     if guards.must_check(proved=0 not in b.range):
         by_zero = is_short.along(len(b.shape), 0) & ~negative
         guards.new_faults.append(by_zero)
-        if 0 in a.range:
+        if 0 in a.range and not guards.trusting:  # Without checks, 0 / 0 breaks the promise.
             guards.new_nan = by_zero & builder.is_zero(a.wire, a.range.width)
     derived = _quotient_range(a.range, b.range, pivot)
     bits = guards.format.whole_bits + scale + 2
     if guards.must_check(proved=derived.bound <= 1 << bits):
         room = guards.from_digits(length) + (bits - 1 - pivot)
-        guards.new_faults.append(builder.sign(room - guards.length(a), LENGTH_WIDTH))
+        too_long = builder.sign(room - guards.length(a), LENGTH_WIDTH)
+        if pivot >= bits:  # Then there may be no room even for the length of 0.
+            too_long &= ~builder.is_zero(a.wire, a.range.width)
+        guards.new_faults.append(too_long)
     limit = Interval.within((1 << bits) + (1 << bits - 20))
     return a.holding(approximate_quotient(guards, a, b, scale), derived.clip(limit), scale)
 

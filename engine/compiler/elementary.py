@@ -84,7 +84,10 @@ def _normalise(guards: Guards, x: Number, *tables: list[int]) -> tuple[Wire, Wir
         guards, x, [[n == 0 for n in lengths], [longest - n for n in lengths], *tables]
     )
     if x.range.low < 0 and guards.must_check(proved=False):
-        guards.new_nan = negative
+        if guards.trusting:  # No protocol would give NaN, so this breaks the promise.
+            guards.new_faults.append(negative)
+        else:
+            guards.new_nan = negative
     normal = x.holding(x.wire * power_of_two(guards, digits[0]), Interval(0, (1 << longest) - 1))
     excess = longest - g - 2
     quadruple = shift_right(guards, normal, excess) if excess > 0 else normal.wire << -excess

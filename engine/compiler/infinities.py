@@ -58,6 +58,8 @@ def finite(guards: Guards, x: Number) -> Number:
 def follow(guards: Guards, node: Node, operands: Sequence[Operand], result: Number) -> Number:
     """Give the result its marks for infinity."""
     huge = [x.huge for x in operands if isinstance(x, Number) and x.huge]
+    if node.op in _ORDERING - _EXTREMES and any(np.isfinite(x.least) for x in huge):
+        _refuse_ties(guards, node, [as_number(guards, x) for x in operands])
     if not huge or node.op in (_ORDERING - _EXTREMES) | _VANISHING | {"isnan"}:
         return result
     flags, joined = guards.nans, reduce(Huge.join, huge)
@@ -82,6 +84,19 @@ def follow(guards: Guards, node: Node, operands: Sequence[Operand], result: Numb
         joined = joined._replace(certain=False)
     marks = result.marks._replace(below=below, above=above)
     return replace(result, marks=marks, huge=joined if below or above else None)
+
+
+def _refuse_ties(guards: Guards, node: Node, operands: list[Number]) -> None:
+    """Infinities tie, but finite values beyond the ring have an order that their marks lack."""
+    flags, x, y = guards.nans, operands[0], operands[-1]
+    if node.op in ("argmax", "argmin"):
+        losing, winning = x.marks[2:] if node.op == "argmax" else x.marks[:1:-1]
+        some_number = flags.any(losing and ~losing, x.shape, node.attrs["axis"])
+        ties = [some_number and ~some_number, flags.any(winning, x.shape, node.attrs["axis"])]
+    else:
+        ties = [a and b and a & b for a, b in zip(x.marks[2:], y.marks[2:], strict=True)]
+    if (tie := flags.either(*ties)) and guards.must_check(proved=False):
+        guards.new_faults.append(tie)
 
 
 def times_huge(guards: Guards, node: Node, operands: Sequence[Operand]) -> Number | None:

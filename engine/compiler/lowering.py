@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from fractions import Fraction
+from math import inf
 
 import numpy as np
 
@@ -118,6 +119,8 @@ def _lower_node(guards: Guards, node: Node, operands: list[Operand]) -> Sequence
     if node.op in _REORDERING:
         numbers = [as_number(guards, x) for x in operands]
         keys = [_with_room(guards, node, x) for x in numbers[: node.attrs.get("keys", 0)]]
+        # Finite values beyond the ring have an order that their marks lack.
+        keys = [infinities.finite(guards, x) if x.huge and x.huge.least < inf else x for x in keys]
         return _REORDERING[node.op](guards, node, keys + numbers[len(keys) :])
     if node.op in marks.MOVES and isinstance(operands[0], Constant):
         return [replace(operands[0], value=rearrangement(node)(operands[0].value))]

@@ -69,6 +69,8 @@ class Flags:
         shapes = [operand.shape for operand in operands]
         if node.op in MOVES:
             return mover(node)(self.full(marks[0], shapes[0]))
+        if node.op == "conceal":
+            return marks[0] and self.builder.share(marks[0])
         if node.op in REDUCTIONS:
             return self.any(marks[0], shapes[0], node.attrs["axis"])
         if node.op == "softmax":
@@ -98,6 +100,8 @@ class Flags:
             otherwise = None
         if not (if_set or otherwise):
             return None
+        if not otherwise and if_set is self.builder.integer(1, 1):
+            return condition  # So np.nanmax is known to drop every mask that it makes.
         zero = self.full(None, ())
         return self.builder.where(condition, if_set or zero, otherwise or zero)
 
