@@ -19,13 +19,14 @@ from engine.errors import (
 from engine.release import RELEASE as __version__
 
 if TYPE_CHECKING:
-    from engine import testing
+    from engine import nn, testing
     from engine.api.compare import compare
     from engine.api.connect import connect
     from engine.api.plan import Plan, trace
     from engine.api.simulate import simulate
     from engine.graph.inputs import PUBLIC, SHARED, Input
     from engine.graph.loops import scan
+    from engine.graph.pairwise import reduce
     from engine.graph.scopes import scope
     from engine.runtime.party import Party
     from engine.runtime.profile import Profile
@@ -50,6 +51,8 @@ __all__ = [
     "__version__",
     "compare",
     "connect",
+    "nn",
+    "reduce",
     "scan",
     "scope",
     "simulate",
@@ -64,12 +67,13 @@ _HOMES = {
     "api.simulate": ("simulate",),
     "graph.inputs": ("PUBLIC", "SHARED", "Input"),
     "graph.loops": ("scan",),
+    "graph.pairwise": ("reduce",),
     "graph.scopes": ("scope",),
     "runtime.party": ("Party",),
     "runtime.profile": ("Profile",),
     "runtime.secret": ("Secret",),
 }
-_MODULES = ("testing",)
+_MODULES = ("nn", "testing")
 
 
 def __getattr__(name: str) -> Any:

@@ -35,18 +35,31 @@ class ArrayMethods(NDArrayOperatorsMixin):
     any = _method(np.any)
     argmax = _method(np.argmax)
     argmin = _method(np.argmin)
+    argsort = _method(np.argsort)
     astype = _method(np.astype)
     clip = _method(np.clip)
+    conj = conjugate = _method(np.conjugate)
+    cumprod = _method(np.cumprod)
+    cumsum = _method(np.cumsum)
+    diagonal = _method(np.diagonal)
     dot = _method(np.dot)
     max = _method(np.max)
     mean = _method(np.mean)
     min = _method(np.min)
+    prod = _method(np.prod)
     ravel = _method(np.ravel)
+    repeat = _method(np.repeat)
+    round = _method(np.round)
+    searchsorted = _method(np.searchsorted)
     squeeze = _method(np.squeeze)
+    std = _method(np.std)
     sum = _method(np.sum)
     swapaxes = _method(np.swapaxes)
     take = _method(np.take)
+    trace = _method(np.trace)
     var = _method(np.var)
+    real = property(_method(np.real))
+    imag = property(_method(np.imag))
     T = property(_method(np.transpose))
     mT = property(_method(np.matrix_transpose))
 
@@ -64,6 +77,9 @@ class ArrayMethods(NDArrayOperatorsMixin):
             if order != "C":
                 raise ValueError("secrets are in C order, so leave order= out")
         return self.astype(self.dtype)
+
+    def __round__(self, ndigits: int | None = None) -> Any:
+        return self.round().astype(int) if ndigits is None else self.round(ndigits)
 
     def __copy__(self) -> Any:
         return self.copy()
@@ -84,7 +100,7 @@ class ArrayMethods(NDArrayOperatorsMixin):
         "a secret cannot be an index, a length or a count. To read at a secret position, write "
         "np.sum(np.where(np.arange(len(x)) == position, x, 0))."
     )
-    __float__ = __int__ = __complex__ = __round__ = __trunc__ = item = tolist = _refusal(
+    __float__ = __int__ = __complex__ = __trunc__ = item = tolist = _refusal(
         "a secret cannot become a Python number, or an element of a plain array. Keep it as it is: "
         "use numpy's functions and not math's, convert with .astype(), collect with np.stack, and "
         "return it to see it."

@@ -13,7 +13,7 @@ import math
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,6 +33,13 @@ class _Memory:
     writes: int = 0
 
 
+class Form(NamedTuple):
+    """How a value was made, kept where that may be the start of an idiom, as "exp" is."""
+
+    name: str
+    argument: Value
+
+
 def _in_place(ufunc: np.ufunc) -> Callable[..., Any]:
     def method(self: "Tracer", other: Any) -> Any:
         result = ufunc(self, other)
@@ -41,6 +48,7 @@ def _in_place(ufunc: np.ufunc) -> Callable[..., Any]:
         if result.type.dtype != self.type.dtype or result.shape != self.shape:
             raise mistake(f"in place, {self!r} cannot hold {result!r}. Write x = x + y for x += y.")
         self.write(result)
+        self.form = None if self._slice_of else result.form
         return self
 
     return method
@@ -52,6 +60,7 @@ class Tracer(ArrayMethods):
         # Like numpy, most operations give an immutable scalar where there are no axes.
         self.is_scalar = not (is_array or value.type.shape)
         self.is_read_only = False
+        self.form: Form | None = None
         self._value = value
         self._memory = _Memory(current_recording())
         self._writes_seen = 0
@@ -98,9 +107,13 @@ class Tracer(ArrayMethods):
             base, key = self._slice_of
             base[key] = new
         else:
-            self._value = new.read()
+            self._value, self.form = new.read(), None
             self._memory.writes += 1
             self._writes_seen = self._memory.writes
+
+    def sort(self, axis: int = -1, *args: Any, **kwargs: Any) -> None:
+        with dispatch.blaming("sort"):
+            self.write(dispatch.call(np.sort, (self, operator.index(axis), *args), kwargs))
 
     def view(self, result: "Tracer", key: Any = None) -> "Tracer":
         """`result` as a view of this array: with a key, the slice `self[key]`."""
@@ -122,7 +135,8 @@ class Tracer(ArrayMethods):
                 "a plain array cannot take in a secret, by += or out=. Write total = total + x, "
                 "or start from total = 0 or np.zeros_like(x)."
             )
-        return Tracer(dispatch.call(ufunc, args, kwargs).read())
+        result = dispatch.call(ufunc, args, kwargs)
+        return _detached(result) if ufunc.nout == 1 else tuple(map(_detached, result))
 
     def __array_function__(
         self, function: Any, types: object, args: Sequence[Any], kwargs: Mapping[str, Any]
@@ -153,11 +167,22 @@ class Tracer(ArrayMethods):
     __isub__ = _in_place(np.subtract)
     __imul__ = _in_place(np.multiply)
     __itruediv__ = _in_place(np.divide)
+    __ifloordiv__ = _in_place(np.floor_divide)
+    __imod__ = _in_place(np.remainder)
+    __ilshift__ = _in_place(np.left_shift)
+    __irshift__ = _in_place(np.right_shift)
     __imatmul__ = _in_place(np.matmul)
     __ipow__ = _in_place(np.power)
     __iand__ = _in_place(np.bitwise_and)
     __ior__ = _in_place(np.bitwise_or)
     __ixor__ = _in_place(np.bitwise_xor)
+
+
+def _detached(x: Tracer) -> Tracer:
+    """The same value, sharing no memory."""
+    copy = Tracer(x.read())
+    copy.form = x.form
+    return copy
 
 
 def emit(op: str, *operands: Tracer, to: TensorType | None = None, **attrs: Any) -> Tracer:
@@ -185,7 +210,7 @@ def lift(x: Any, dtype: DType | None = None) -> Tracer:
     if dtype == DType.BOOLEAN:
         return emit("not", emit("equal", x, _constant(0, x.type.dtype)))
     if x.type.dtype == DType.REAL:
-        raise ValueError("a secret real cannot become an integer. Keep it real, or compare it")
+        return emit("to_integer", x)
     return emit("cast", x, to=TensorType(x.shape, dtype))
 
 

@@ -5,17 +5,27 @@ from typing import Any
 import numpy as np
 
 from engine.graph.dispatch import implements
-from engine.graph.dtypes import widest
 from engine.graph.ir import DType
-from engine.graph.tracer import Tracer, emit, holds_secret, lift, operand_dtype, promote
+from engine.graph.recording import Value
+from engine.graph.tracer import Form, Tracer, emit, holds_secret, lift, promote
 
-MAX_EXPONENT = 64
+
+def _is_one(x: Any) -> bool:
+    return isinstance(x, int | float | np.number) and bool(x == 1)
+
+
+def _argument(x: Any, form: str) -> Value | None:
+    """z, if x is known to be this form of z."""
+    return x.form.argument if isinstance(x, Tracer) and x.form and x.form.name == form else None
 
 
 @implements(np.add)
 def add(x: Any, y: Any) -> Tracer:
+    exponent = _argument(y if _is_one(x) else x if _is_one(y) else None, "exp")
     x, y = promote(x, y)
-    return emit("or" if x.dtype == bool else "add", x, y)
+    total = emit("or" if x.dtype == bool else "add", x, y)
+    total.form = Form("1 + exp", exponent) if exponent else None
+    return total
 
 
 @implements(np.multiply)
@@ -34,7 +44,14 @@ def subtract(x: Any, y: Any) -> Tracer:
 
 @implements(np.divide)
 def divide(x: Any, y: Any) -> Tracer:
-    return emit("divide", *promote(x, y, at_least=DType.REAL))
+    """A division by 1 + exp(z) becomes a sigmoid, which cannot overflow as exp(z) can."""
+    z = _argument(y, "1 + exp")
+    if z is None:
+        return emit("divide", *promote(x, y, at_least=DType.REAL))
+    if _argument(x, "exp") is z:
+        return emit("sigmoid", Tracer(z))
+    sigmoid = emit("sigmoid", negative(Tracer(z)))
+    return sigmoid if _is_one(x) else multiply(x, sigmoid)
 
 
 @implements(np.negative)
@@ -56,24 +73,45 @@ def absolute(x: Tracer) -> Tracer:
     return x if x.dtype == bool else emit("maximum", x, negative(x))
 
 
+@implements(np.fabs)
+def fabs(x: Tracer) -> Tracer:
+    return absolute(lift(x, DType.REAL))
+
+
 @implements(np.square)
 def square(x: Tracer) -> Tracer:
-    return power(x, 2)
+    (x,) = promote(x, at_least=DType.INTEGER)
+    return multiply(x, x)
 
 
-@implements(np.power)
-def power(x: Any, exponent: Any) -> Tracer:
-    if holds_secret(exponent) or np.ndim(exponent) or exponent not in range(MAX_EXPONENT + 1):
-        raise ValueError(
-            f"the exponent must be one public whole number from 0 to {MAX_EXPONENT}. "
-            "Write 1 / x**2 for x**-2, and take roots of the opened result"
-        )
-    base = lift(x, widest(DType.INTEGER, operand_dtype(x), operand_dtype(exponent)))
-    if exponent == 0:
-        return lift(np.ones_like(base))
-    result = base
-    for bit in f"{int(exponent):b}"[1:]:
-        result = multiply(result, result)
-        if bit == "1":
-            result = multiply(result, base)
-    return result
+@implements(np.sign)
+def sign(x: Tracer) -> Any:
+    x = positive(x)
+    return np.where(x > 0, 1, np.where(x < 0, -1, x * 0))  # The product keeps a NaN.
+
+
+@implements(np.signbit)
+def signbit(x: Tracer) -> Any:
+    """Fixed point has no negative zero."""
+    return x < 0
+
+
+@implements(np.copysign)
+def copysign(x: Any, y: Any) -> Any:
+    size = fabs(lift(x))
+    return np.where(np.signbit(lift(y) if holds_secret(y) else y), -size, size)
+
+
+@implements(np.conjugate)
+def conjugate(x: Tracer) -> Tracer:
+    return Tracer(promote(x, at_least=DType.INTEGER)[0].read())
+
+
+@implements(np.real, gives_view=True)
+def real(val: Tracer) -> Tracer:
+    return val
+
+
+@implements(np.imag)
+def imag(val: Tracer) -> Any:
+    return np.zeros_like(val)

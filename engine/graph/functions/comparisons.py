@@ -6,7 +6,7 @@ import numpy as np
 
 from engine.graph.dispatch import implements
 from engine.graph.ir import DType
-from engine.graph.tracer import Tracer, emit, lift, operand_dtype, promote
+from engine.graph.tracer import Tracer, emit, lift, promote
 
 
 @implements(np.less)
@@ -49,13 +49,18 @@ def _register_logic(op: str, logical: np.ufunc, bitwise: np.ufunc) -> None:
         return emit(op, *(lift(operand, DType.BOOLEAN) for operand in operands))
 
     @implements(bitwise)
-    def on_booleans(*operands: Any) -> Tracer:
-        if any(operand_dtype(operand) != DType.BOOLEAN for operand in operands):
+    def on_bits(*operands: Any) -> Tracer:
+        alike = promote(*operands)
+        if alike[0].type.dtype == DType.REAL:
             raise TypeError(
-                "& | ^ and ~ take only booleans. Put comparisons in brackets, as in "
+                "& | ^ and ~ take no reals. Put comparisons in brackets, as in "
                 f"(x > 0) & (y > 0), or write np.{logical.__name__}"
             )
-        return on_truth_values(*operands)
+        if alike[0].type.dtype == DType.BOOLEAN:
+            return emit(op, *alike)
+        if op == "not":
+            return emit("subtract", lift(-1), *alike)
+        return emit("bitwise", *alike, gate=op)
 
 
 _register_logic("and", np.logical_and, np.bitwise_and)
@@ -84,6 +89,33 @@ def maximum(x: Any, y: Any) -> Tracer:
 def minimum(x: Any, y: Any) -> Tracer:
     x, y = promote(x, y)
     return emit("and" if x.dtype == bool else "minimum", x, y)
+
+
+@implements(np.fmax)
+def fmax(x: Any, y: Any) -> Tracer:
+    return maximum(*_for_each_other(x, y))
+
+
+@implements(np.fmin)
+def fmin(x: Any, y: Any) -> Tracer:
+    return minimum(*_for_each_other(x, y))
+
+
+def _for_each_other(x: Any, y: Any) -> tuple[Tracer, Tracer]:
+    """Each operand, with the other in place of its NaN."""
+    x, y = promote(x, y)
+    return where(np.isnan(x), y, x), where(np.isnan(y), x, y)
+
+
+@implements(np.isinf)
+def isinf(x: Tracer) -> Any:
+    """Only a mask is infinite: an overflow is a fault."""
+    return (x == np.inf) | (x == -np.inf) if x.dtype == float else x != x
+
+
+@implements(np.isfinite)
+def isfinite(x: Tracer) -> Any:
+    return (x < np.inf) & (x > -np.inf) if x.dtype == float else x == x
 
 
 @implements(np.clip)

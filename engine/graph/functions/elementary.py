@@ -1,0 +1,170 @@
+"""Exponentials, logarithms and trigonometry, written on the graph's six such operations.
+
+Fixed point has an absolute error, so these formulas are not floating point's. Cancellation costs
+nothing, and exp(x) - 1 is as good as expm1 can be. But a small value has few digits, and a square
+soon leaves the range, so no formula squares a raw argument.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from engine.graph.dispatch import implements
+from engine.graph.ir import DType
+from engine.graph.tracer import Form, Tracer, emit, lift, promote
+
+# Written out, since a maths library's last place must not reach a digest.
+_LN_2 = 0.6931471805599453
+_LN_10 = 2.302585092994046
+
+
+def _real(x: Any) -> Tracer:
+    return lift(x, DType.REAL)
+
+
+def _register_operation(ufunc: np.ufunc) -> None:
+    @implements(ufunc)
+    def operation(x: Tracer) -> Tracer:
+        return emit(ufunc.__name__, _real(x))
+
+
+for _ufunc in (np.log, np.sqrt, np.sin, np.cos, np.tanh):
+    _register_operation(_ufunc)
+
+
+@implements(np.exp)
+def exp(x: Any) -> Tracer:
+    x = _real(x)
+    result = emit("exp", x)
+    result.form = Form("exp", x.read())
+    return result
+
+
+@implements(np.expm1)
+def expm1(x: Tracer) -> Any:
+    return exp(x) - 1
+
+
+@implements(np.exp2)
+def exp2(x: Tracer) -> Any:
+    return exp(x * _LN_2)
+
+
+@implements(np.log1p)
+def log1p(x: Any) -> Any:
+    return np.log(_real(x) + 1)
+
+
+@implements(np.log2)
+def log2(x: Tracer) -> Any:
+    return np.log(x) / _LN_2
+
+
+@implements(np.log10)
+def log10(x: Tracer) -> Any:
+    return np.log(x) / _LN_10
+
+
+def _ordered(x: Any, y: Any) -> tuple[Any, Any]:
+    return np.minimum(x, y), np.maximum(x, y)
+
+
+@implements(np.logaddexp)
+def logaddexp(x: Any, y: Any) -> Any:
+    low, high = _ordered(*promote(x, y, at_least=DType.REAL))
+    return high + log1p(exp(low - high))
+
+
+@implements(np.sinh)
+def sinh(x: Tracer) -> Any:
+    return (exp(x) - exp(-_real(x))) / 2
+
+
+@implements(np.cosh)
+def cosh(x: Tracer) -> Any:
+    return (exp(x) + exp(-_real(x))) / 2
+
+
+@implements(np.arcsinh)
+def arcsinh(x: Tracer) -> Any:
+    """log(|x| + hypot(x, 1)), with the larger of |x| and 1 taken out of the sum."""
+    size = np.fabs(x)
+    low, high = _ordered(size, 1)
+    ratio = low / high
+    result = np.log(high) + np.log(low + np.sqrt(1 + ratio * ratio))
+    return np.where(x < 0, -result, result)
+
+
+@implements(np.arccosh)
+def arccosh(x: Tracer) -> Any:
+    return 2 * np.log(np.sqrt(_real(x) + 1) + np.sqrt(_real(x) - 1)) - _LN_2
+
+
+@implements(np.arctanh)
+def arctanh(x: Tracer) -> Any:
+    return (log1p(x) - log1p(-_real(x))) / 2
+
+
+@implements(np.tan)
+def tan(x: Tracer) -> Any:
+    return np.sin(x) / np.cos(x)
+
+
+def _slope(low: Any, high: Any) -> Any:
+    """low / high for 0 <= low <= high, and 0 for 0 / 0. Clipping tells the compiler its range."""
+    return np.clip(low / np.where(high == 0, 1, high), 0, 1)
+
+
+@implements(np.hypot)
+def hypot(x: Any, y: Any) -> Any:
+    low, high = _ordered(abs(_real(x)), abs(_real(y)))
+    slope = _slope(low, high)
+    return high + low * (slope / (1 + np.sqrt(1 + slope * slope)))
+
+
+@implements(np.arctan2)
+def arctan2(y: Any, x: Any) -> Any:
+    """Guess the angle in the first octant to 0.004, and add the tangent of what is missing.
+
+    Each such step cubes the error, so two reach any format's last place.
+    """
+    y, x = _real(y), _real(x)
+    slope = _slope(*_ordered(abs(x), abs(y)))
+    angle = slope * (math.pi / 4 + 0.273 * (1 - slope))
+    for _ in range(2):
+        sine, cosine = np.sin(angle), np.cos(angle)
+        along = np.maximum(cosine + slope * sine, 0.5)  # It is about 1 or more: this proves it.
+        angle = angle + (slope * cosine - sine) / along
+    angle = np.where(abs(y) > abs(x), math.pi / 2 - angle, angle)
+    angle = np.where(x < 0, math.pi - angle, angle)
+    return np.where(y < 0, -angle, angle)
+
+
+@implements(np.arctan)
+def arctan(x: Tracer) -> Any:
+    return arctan2(x, 1)
+
+
+def _other_leg(x: Tracer) -> Any:
+    return np.sqrt(1 - _real(x)) * np.sqrt(1 + _real(x))
+
+
+@implements(np.arcsin)
+def arcsin(x: Tracer) -> Any:
+    return arctan2(x, _other_leg(x))
+
+
+@implements(np.arccos)
+def arccos(x: Tracer) -> Any:
+    return arctan2(_other_leg(x), x)
+
+
+@implements(np.deg2rad, np.radians)
+def deg2rad(x: Tracer) -> Any:
+    return x * (math.pi / 180)
+
+
+@implements(np.rad2deg, np.degrees)
+def rad2deg(x: Tracer) -> Any:
+    return x * (180 / math.pi)
