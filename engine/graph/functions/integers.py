@@ -25,7 +25,7 @@ def faulty_where(failed: Any, x: Any) -> Any:
 
 def count_bits(count: Tracer) -> Iterator[tuple[int, Any]]:
     """Each bit's weight and value, lowest first, for a count held to 0..LONGEST_COUNT."""
-    narrow = np.clip(count, 0, LONGEST_COUNT)
+    narrow: Any = np.clip(count, 0, LONGEST_COUNT)
     for position in range(COUNT_BITS):
         yield 1 << position, (narrow & (1 << position)) != 0
 
