@@ -4,7 +4,9 @@ After Hamada, Kikuchi, Ikarashi, Chida and Takahashi (ICISC 2012). The keys must
 truly within their widths; the compiler sees to both. Their ranks after a secret shuffle are then a
 uniform permutation, whatever the data, and those ranks are all that the opened bits show.
 
-The cost is random, and is declared as a bound that holds but for a chance below 2^-40.
+The cost is random, and is declared as a bound on the levels and one on the comparisons. A sort that
+would pass either stops with an error. The chance of that does not depend on the data, and each
+bound says how far it is shown to be below 2^-41.
 """
 
 from fractions import Fraction
@@ -27,7 +29,12 @@ _SPARE_COMPARISONS = 12
 
 
 def most_levels(rows: int, length: int) -> int:
-    """A search tree reaches depth h with probability at most 2^h P(Poisson(ln n) >= h)."""
+    """Passed with a chance below 2^-41, at any size.
+
+    The levels are the height of a random search tree. It has 2^h places at depth h, and each is
+    filled with a chance of at most P(Poisson(ln n) >= h) (Devroye, JACM 1986). Past 2 ln n, that
+    tail is under twice its first term.
+    """
     mean = _LN_2 * length.bit_length()
     depth = int(2 * mean) + 1
     while depth < length - 1 and rows * (2 * mean) ** depth * 2**42 > factorial(depth) * length:
@@ -36,6 +43,12 @@ def most_levels(rows: int, length: int) -> int:
 
 
 def most_comparisons(rows: int, length: int) -> int:
+    """Passed with a chance below 2^-41 for any number of rows, at the lengths where it is computed.
+
+    If one row's count C has E exp(2.4 (C / n - 2 ln n)) <= 1, then so has a sum of rows, and
+    Markov's inequality leaves exp(-2.4 * 12). The exact recurrence gives under 0.12 for every n up
+    to 512, and levels off at 0.0115 on the powers of two up to 2^17. The rest is extrapolation.
+    """
     logarithm = _LN_2 * Fraction((length**8).bit_length(), 8)
     likely = int(length * (2 * logarithm * rows + _SPARE_COMPARISONS))
     return min(likely, rows * length * (length - 1) // 2)

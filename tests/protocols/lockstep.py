@@ -1,7 +1,8 @@
 """Run a primitive for all its parties in lock step, without sockets, and keep what each one saw.
 
 Every message goes through `pack` and `unpack`, and every run is held to its declared `Cost`:
-its bytes, its rounds and its material. Each array of material is a mask of the party that gets it.
+its bytes, its rounds and its material. For a primitive that asks for material as it goes, those are
+bounds. Each array of material is a mask of the party that gets it.
 """
 
 from collections import Counter, defaultdict, deque
@@ -17,6 +18,8 @@ from engine.protocols.share import Share
 from engine.ring.array import RingArray
 from engine.ring.planes import BitPlanes, PlaneLayout, from_bits
 from tests.protocols.table import COMMON
+
+_STEP_DEPTH = 3
 
 
 class Mask(NamedTuple):
@@ -57,6 +60,8 @@ class _WatchedStream:
         self._primitive, self._holders = primitive, holders
 
     def draw(self, address, name, layout):
+        if path := address[_STEP_DEPTH:]:  # Each child's mask can then be spoiled on its own.
+            address, name = address[:_STEP_DEPTH], f"{name} in {path}"
         mask = Mask(self._primitive, self._holders, name)
         value = self._randomness.draw(mask, address, layout)
         self._view.masks.append(value)
@@ -69,6 +74,13 @@ class _CountingContext(Context):
         super().__init__(*arguments)
         self.taken = Counter()
 
+    def child(self, tag, count, width, material=None):
+        child = _CountingContext(
+            self.me, count, width, self._streams, (*self._address, tag), material
+        )
+        child.taken = self.taken
+        return child
+
     def take(self, kind, count):
         self.taken[kind] += count
         return super().take(kind, count)
@@ -78,6 +90,8 @@ def _by_element(layout, count):
     """Plane material is one long row. This has a row for each plane of `count` elements."""
     if not isinstance(layout, PlaneLayout):
         return layout
+    if layout.count % padded(count):  # A level of a sort has a count of its own.
+        count = layout.count
     return PlaneLayout((*layout.shape, layout.count // padded(count)), count)
 
 
@@ -141,15 +155,26 @@ class Parties:
             cost, options = primitive.cost(count, planes, fan), {"name": "and"}
         else:
             cost = primitive.cost(count, width, **options)
-        contexts = self._contexts(name, count, width, cost.material)
+        contexts = self._contexts(name, count, width, None if name == "sort" else cost.material)
         running = [
             primitive.run(ctx, *[operand[ctx.me] for operand in operands], **options)
             for ctx in contexts
         ]
-        results, size, rounds = self._drive(running)
-        assert (size, rounds) == (cost.bytes, cost.rounds), f"{name} declares another cost"
+        requests = []
+
+        def supply(bill):
+            requests.append(Counter(bill))
+            return self._stocks(name, self._address(), bill, count)
+
+        results, size, rounds = self._drive(running, supply)
+        material = sum(requests, Counter()) if requests else Counter(cost.material)
+        if requests:
+            assert size <= cost.bytes and rounds <= cost.rounds, f"{name} runs past its cost"
+            assert material <= Counter(cost.material), f"{name} runs past its bill"
+        else:
+            assert (size, rounds) == (cost.bytes, cost.rounds), f"{name} declares another cost"
         for ctx in contexts:
-            assert ctx.taken == Counter(cost.material), f"{name} declares other material"
+            assert ctx.taken == material, f"{name} declares other material"
         return results
 
     def _address(self):
@@ -158,6 +183,12 @@ class Parties:
 
     def _contexts(self, primitive, count, width, bill=None):
         address = self._address()
+        return [
+            _CountingContext(me, count, width, self._streams(primitive, me), address, stock)
+            for me, stock in enumerate(self._stocks(primitive, address, bill, count))
+        ]
+
+    def _stocks(self, primitive, address, bill, count):
         stocks = [{} for _ in self.views]
         for kind, items in (+Counter(bill)).items():
             dealt = self._deal(primitive, address, kind, items, count)
@@ -165,10 +196,7 @@ class Parties:
                 self.views[me].given += arrays
                 stocks[me][kind] = tuple(map(_by_item, arrays))
                 assert tuple(x.layout for x in stocks[me][kind]) == kind.layouts(me, items)
-        return [
-            _CountingContext(me, count, width, self._streams(primitive, me), address, stock)
-            for me, stock in enumerate(stocks)
-        ]
+        return stocks
 
     def _deal(self, primitive, address, kind, items, count):
         """Each party's arrays: all uniform, but for the one that follows from the others."""
@@ -196,7 +224,7 @@ class Parties:
         pairs = {peer: stream(tuple(sorted((me, peer)))) for peer in peers}
         return SimpleNamespace(private=stream((me,)), common=stream(COMMON), pairs=pairs)
 
-    def _drive(self, running):
+    def _drive(self, running, supply):
         replies, size, rounds = [None] * len(running), 0, 0
         while True:
             exchanges, results = [], []
@@ -208,6 +236,10 @@ class Parties:
             if results:
                 assert not exchanges, "the parties yield different numbers of times"
                 return results, size, rounds
+            assert all(exchange.needs == exchanges[0].needs for exchange in exchanges)
+            if exchanges[0].needs is not None:
+                replies = [[stock] for stock in supply(exchanges[0].needs)]
+                continue
             links = defaultdict(deque)
             for me, exchange in enumerate(exchanges):
                 for peer, value in exchange.send:

@@ -7,6 +7,7 @@ import pytest
 
 from engine.protocols.circuits import Circuits
 from engine.protocols.registry import PROTOCOLS
+from engine.protocols.sorting import Sorter
 
 COMMON = "common"
 """The holders of the common stream. Those of any other stream are a tuple of parties."""
@@ -39,6 +40,8 @@ class Entry:
         return [(i, j) for i in choices for j in choices if i is None or i != j]
 
     def primitive(self, name):
+        if name == "sort":
+            return Sorter(self.protocol, self.parties).sort
         return getattr(self.protocol, name, None) or getattr(Circuits(self.protocol), name)
 
 
@@ -50,6 +53,10 @@ _DITHER = {
 _ADDITIVE_IDLE = {
     **_DITHER,
     ("input", COMMON, "input filler"): "Both know it. Nothing is sent, so nothing needs hiding.",
+    **dict.fromkeys(
+        [("bits", (0,), "AND triple, array 1"), ("bits", (1,), "AND triple, array 0")],
+        "It covers this party's share of the other's addend, which is 0.",
+    ),
 }
 
 TABLE = [
@@ -67,8 +74,9 @@ TABLE = [
             ("truncate_product", (0, 1), "product"): (
                 "Only the evaluators receive anything, and both know it. It cancels in their sum."
             ),
-            ("measure", (0, 2), "generate"): (
-                "It covers the helper's terms of u AND c, which are 0: it holds no part of c."
+            **dict.fromkeys(
+                [("measure", (0, 2), "generate"), ("bits", (0, 2), "generate")],
+                "It covers the helper's terms of u AND c, which are 0: it holds no part of c.",
             ),
         },
     ),

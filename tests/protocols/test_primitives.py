@@ -236,6 +236,8 @@ def check_circuits(parties, x, width):
     count, shares = len(x), parties.share(ring(x, width))
     assert_equal(parties.reconstruct(parties.call("sign", count, width, shares)), x < 0, 1)
     assert_equal(parties.reconstruct(parties.call("is_zero", count, width, shares)), x == 0, 1)
+    digits = x[:, None] >> np.arange(width).astype(object) & 1
+    assert_equal(parties.reconstruct(parties.call("bits", count, width, shares)), digits, 1)
 
     table = (*((length,) for length in range(width)), tuple(range(1, width, 2)), ())
     lengths = [max(value, ~value).bit_length() for value in x]
@@ -245,7 +247,7 @@ def check_circuits(parties, x, width):
 
 
 @every_width
-def test_sign_is_zero_and_measure(entry, width):
+def test_sign_is_zero_bits_and_measure(entry, width):
     for parties, count in runs(entry):
         check_circuits(parties, numbers(count, width), width)
 
@@ -262,3 +264,31 @@ def test_circuits_beside_every_power_of_two(entry, width):
 def test_circuits_on_every_value_of_a_small_ring(entry, width):
     x = np.arange(-1 << width - 1, 1 << width - 1).repeat(16).astype(object)
     check_circuits(Parties(entry, Randomness(width)), x, width)
+
+
+@pytest.mark.parametrize("width", [1, 13, 64, 101, 128])
+def test_shuffle_keeps_each_tables_rows(entry, width):
+    for (parties, count), length in product(runs(entry, (0, 1, 5)), (0, 1, 2, 9)):
+        x = ring(numbers(count * length * 3, width), width).reshape((count, length, 3))
+        shares = parties.call("shuffle", count, width, parties.share(x), length=length, columns=3)
+        found = parties.reconstruct(shares)
+        assert found.layout == x.layout
+        for before, after in zip(x.to_ints().tolist(), found.to_ints().tolist(), strict=True):
+            assert sorted(before) == sorted(after)
+
+
+@pytest.mark.parametrize(("width", "limbs"), [(9, (8,)), (64, (6, 1, 63)), (128, (6, 127))])
+@pytest.mark.parametrize(("count", "length"), [(1, 1), (1, 2), (11, 3), (1, 37), (3, 20)])
+def test_sort_orders_rows_within_its_bound(entry, width, limbs, count, length):
+    """The lowest limb makes the keys distinct. The others tie often, and reach both ends."""
+    rng = np.random.default_rng(length)
+    columns = [np.argsort(rng.random((count, length))).astype(object)]
+    for size in (*limbs[1:], width):
+        choices = np.array([0, 1, 1 << size - 1, (1 << size) - 1], object)
+        columns.append(rng.choice(choices, (count, length)))
+    x = np.stack(columns, axis=2)
+    expected = [sorted(table, key=lambda row: row[-2::-1]) for table in x.tolist()]
+    parties = Parties(entry, Randomness(length), turn=count)
+    options = {"length": length, "columns": len(columns), "limbs": limbs}
+    shares = parties.call("sort", count, width, parties.share(ring(x, width)), **options)
+    assert parties.reconstruct(shares).to_ints().tolist() == expected

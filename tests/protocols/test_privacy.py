@@ -24,7 +24,7 @@ import pytest
 from engine.protocols.bilinear import ELEMENTWISE, Bilinear
 from engine.protocols.circuits import Circuits
 from engine.protocols.primitive import Primitive
-from engine.ring.array import RingArray, RingLayout
+from engine.ring.array import RingArray, RingLayout, concatenate
 from engine.ring.planes import BitPlanes, PlaneLayout
 from tests.protocols.distinguishers import (
     THRESHOLD,
@@ -49,7 +49,7 @@ class Trial:
     def __init__(self, parties, observer, count, width, seed, loose=False):
         self.parties, self.count, self.width = parties, count, width
         self.called = set()
-        self._observer = observer
+        self.observer = observer
         self._rng = random.Random(seed)
         self._loose = loose
 
@@ -62,10 +62,10 @@ class Trial:
         return both.rearrange(lambda data: data.repeat(self.count // 2, axis=0))
 
     def words(self, *item):
-        return self.parties.share(self.secret(self.width, item), self._observer)
+        return self.parties.share(self.secret(self.width, item), self.observer)
 
     def bits(self, *item):
-        return self.parties.share(self.secret(1, item), self._observer)
+        return self.parties.share(self.secret(1, item), self.observer)
 
     def call(self, name, *operands, **options):
         self.called.add(name)
@@ -75,7 +75,7 @@ class Trial:
         if holder is None:
             return self.words(*item)
         value = self.secret(self.width, item)
-        if holder == self._observer:  # Its own factor is no secret, so both halves have the same.
+        if holder == self.observer:  # Its own factor is no secret, so both halves have the same.
             value = value.rearrange(lambda data: data[:1].repeat(self.count, axis=0))
         return self.parties.own(value, holder)
 
@@ -87,6 +87,14 @@ class Trial:
     def input(self, owner):
         own = self.parties.own(self.secret(self.width), owner)
         return self.call("input", own, owner=owner, parties=self.parties.entry.parties)
+
+    def shuffle(self):
+        """Two rows, each with a secret and a tag. Which has which tag is secret, and one opens."""
+        tag = self.secret(1, (1, 1)).resize(self.width)
+        table = concatenate([concatenate([tag, 1 - tag], 1), self.secret(self.width, (2, 1))], 2)
+        shares = self.parties.share(table, self.observer)
+        shuffled = self.call("shuffle", shares, length=2, columns=2)
+        self.call("open", [x[:, 0, 0] for x in shuffled], receivers=[self.observer])
 
 
 class Case(NamedTuple):
@@ -116,6 +124,8 @@ CASES = [
     Case("sign", 5, lambda t: t.call("sign", t.words())),
     Case("is_zero", 3, lambda t: t.call("is_zero", t.words())),
     Case("measure", 4, lambda t: t.call("measure", t.words(), table=((1, 3),))),
+    Case("bits", 3, lambda t: t.call("bits", t.words())),
+    Case("shuffle", 1, lambda t: t.shuffle()),
 ]
 
 

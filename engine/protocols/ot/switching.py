@@ -20,7 +20,7 @@ import numpy as np
 
 from engine.protocols.material import Kind, Material
 from engine.protocols.ot.pool import BATCH, Pool, Pools, take
-from engine.protocols.permutation import order_of
+from engine.protocols.permutation import KEY_WIDTH, order_of
 from engine.protocols.primitive import Exchange, Rounds
 from engine.ring import waksman
 from engine.ring.array import RingArray, RingLayout
@@ -48,12 +48,13 @@ def traffic(kind: Kind, count: int) -> int:
 
 def permutations(me: int, pools: Pools, kind: Kind, count: int) -> Rounds[Material]:
     (holder,) = kind.sides
-    drawn = kind.layouts(me, count)[0].expand(os.urandom(16))
     width = max(kind.width, 64)  # The kernel has no narrower word.
     if me == holder:
+        drawn = RingLayout(KEY_WIDTH, (count, kind.dims[0])).expand(os.urandom(16))
         settings = waksman.route(order_of(drawn))
         share = RingLayout(width, (count, *kind.dims)).zeros()
     else:
+        drawn = RingLayout(kind.width, (count, *kind.dims)).expand(os.urandom(16))
         share = drawn.resize(width).rearrange(np.copy)
 
     for stretch in _cut(range(count * cots(kind)), BATCH):

@@ -1,0 +1,201 @@
+"""Shuffles are uniform, a sort opens nothing but their order, and its bounds are rarely passed."""
+
+import asyncio
+from contextlib import nullcontext
+from math import exp, factorial, log
+
+import numpy as np
+import pytest
+
+import engine
+from engine.graph.recording import current_recording
+from engine.graph.tracer import Tracer
+from engine.protocols import sorting
+from engine.protocols.permutation import KEY_WIDTH, order_of
+from engine.protocols.sorting import most_comparisons, most_levels
+from engine.ring.array import RingArray
+from engine.testing import loopback
+from tests.protocols.distinguishers import THRESHOLD, relation_score, varying_bits
+from tests.protocols.lockstep import Parties
+from tests.protocols.running import plan_for, run
+from tests.protocols.table import every_hiding_phase, every_hiding_protocol
+from tests.protocols.test_privacy import Case, Experiment, Rigged, dry_run, zeroed
+
+ROWS, LENGTH = 1200, 4
+PATTERNS = {"sorted": [0, 1, 2, 3], "reversed": [3, 2, 1, 0], "equal": [2, 2, 2, 2]}
+
+
+def bias(orders):
+    """The z-score of chi-square against the uniform distribution on all orders."""
+    cells = factorial(orders.shape[1])
+    assert (np.sort(orders) == np.arange(orders.shape[1])).all()
+    hits = np.unique(orders, axis=0, return_counts=True)[1]
+    chi_square = (hits**2).sum() * cells / len(orders) - len(orders)
+    variance = 2 / (9 * (cells - 1))
+    return (np.cbrt(chi_square / (cells - 1)) - 1 + variance) / variance**0.5
+
+
+def sort(x):
+    return Tracer(current_recording().add("sort", [x.read()] * 2, {"keys": 1}, None)[0])
+
+
+@pytest.fixture
+def opened(monkeypatch):
+    """The order of the last sort's shuffled rows, which is all that its opened bits say."""
+    partitions = []
+
+    class Watched(sorting._Partition):
+        def __init__(self, rows, length):
+            super().__init__(rows, length)
+            partitions.append(self)
+
+    monkeypatch.setattr(sorting, "_Partition", Watched)
+    return lambda length=LENGTH: partitions.pop().order.reshape(-1, length) % length
+
+
+def test_keys_that_tie_in_their_high_word_are_ordered_by_the_low():
+    keys = RingArray.from_ints([[(5 << 64) + 2, 9 << 64, (5 << 64) + 1, 3]], 128)
+    assert order_of(keys).tolist() == [[3, 2, 0, 1]]
+
+
+@every_hiding_phase
+def test_a_shuffle_is_uniform_given_all_that_one_party_drew(entry):
+    rows = RingArray.from_ints(np.tile(np.arange(LENGTH)[:, None], (10 * ROWS, 1, 1)), 8)
+    for observer in range(entry.parties):
+        parties = Parties(entry, Rigged(observer, observer, None))
+        shares = parties.share(rows, observer)
+        shuffled = parties.call("shuffle", 10 * ROWS, 8, shares, length=LENGTH, columns=1)
+        assert bias(parties.reconstruct(shuffled).to_ints()[..., 0].astype(int)) < THRESHOLD
+
+
+def sort_two_rows(trial):
+    """One level with a comparison for each table, so that the tables are independent samples."""
+    reversed_keys, equal_keys = [[0, 1], [1, 0]], [[0, 1], [1, 1]]  # each after its position
+    tables = np.repeat([reversed_keys, equal_keys], trial.count // 2, axis=0)
+    shares = trial.parties.share(RingArray.from_ints(tables, trial.width), trial.observer)
+    trial.call("sort", shares, length=2, columns=2, limbs=(1, 1))
+
+
+@every_hiding_phase
+def test_a_whole_view_of_a_sort_is_alike_only_with_every_order(entry, opened):
+    case = Case("sort", 2, sort_two_rows)
+
+    def leaks(observer, mutation=None):
+        experiment = Experiment(entry, case, observer, mutation=mutation)
+        scores = []
+        for seed in range(4):
+            (view,) = experiment.views(seed, 4 * ROWS, 2, pinned=True)
+            # The opened bit follows from the rest, but not by an affine relation.
+            seen = [*view.given, *view.masks, *view.received, RingArray.from_ints(opened(2), 1)]
+            scores.append(relation_score(varying_bits(seen + view.sent, 4 * ROWS)))
+        return max(scores) > THRESHOLD
+
+    assert not any(map(leaks, range(entry.parties)))
+    masks = dry_run(entry, case, 2)[1]
+    orders = [mask for mask, layout in masks.items() if getattr(layout, "width", 1) == KEY_WIDTH]
+    assert len(orders) == entry.parties
+    for mask in orders:
+        (outsider,) = set(range(entry.parties)) - set(mask.holders)
+        assert leaks(outsider, zeroed(mask)), mask
+
+
+@every_hiding_protocol
+async def test_what_a_sort_opens_is_uniform_for_any_keys(entry, opened):
+    async with loopback(entry.names, protocol=entry.name, ring=64) as parties:
+        for name, pattern in PATTERNS.items():
+            x = np.tile(pattern, (ROWS, 1))
+            arguments = x, np.zeros_like(x)
+            plan = plan_for(lambda x, y: sort(x + y), entry.names, arguments, (0, 3))
+            results, profiles = await run(parties, plan, arguments)
+            assert np.array_equal(results[-1], np.sort(x)), name
+            assert bias(opened()) < THRESHOLD, name
+            cost = plan.cost(protocol=entry.name, parties=entry.names, ring=64)
+            assert profiles[0].online.bytes <= cost.online.bytes
+            assert profiles[0].online.rounds <= cost.online.rounds
+
+
+@every_hiding_phase
+@pytest.mark.parametrize("ring", [64, 128])
+async def test_keys_that_break_their_range_open_no_more(entry, ring, opened):
+    """Differences of such keys wrap, which would make their order a cycle."""
+    rows = [[0, 3, 6, 9], [0, 8, 16, 1 << 40], [-5, 2**61, -(2**61), 11]]
+    x, (first, *others) = np.repeat(rows, ROWS, axis=0), entry.names
+    keep = engine.trace(lambda x: x, {"x": engine.Input(first, x.shape, int)}, engine.SHARED)
+    promised = engine.trace(sort, {"x": engine.Input(engine.SHARED, x.shape, int, (0, 3))}, first)
+    async with loopback(entry.names, protocol=entry.name, ring=ring, checks=False) as parties:
+
+        async def work(name, given):
+            return await parties[name].run(promised, {"x": await parties[name].run(keep, given)})
+
+        found, *_ = await asyncio.gather(work(first, {"x": x}), *[work(n, {}) for n in others])
+    assert np.array_equal(np.sort(found), np.sort(x))
+    assert not np.array_equal(found, np.sort(x)), "the promise was not relied on"
+    assert max(map(bias, np.split(opened(), len(rows)))) < THRESHOLD
+
+
+@every_hiding_phase
+@pytest.mark.parametrize("checks", [True, False])
+def test_faulty_keys_open_no_more(entry, checks, opened):
+    rows = [[2**31, 2**32, 3 << 30, 5**14], [2**32, 2**33, 0, 1]]
+    x = np.repeat(rows, ROWS, axis=0)
+    with pytest.raises(engine.RangeError) if checks else nullcontext():
+        engine.simulate(lambda x: sort(x * x), x, protocol=entry.name, ring=64, checks=checks)
+    assert max(map(bias, np.split(opened(), len(rows)))) < THRESHOLD
+
+
+@pytest.mark.parametrize("protocol", ["2pc", "2pc-dealer"])
+async def test_a_store_serves_as_many_sorts_as_it_was_filled_for(protocol, tmp_path):
+    names, arguments = ["alice", "bob"], np.random.default_rng(0).integers(-9, 9, (2, 3, 21))
+    plan = plan_for(lambda x, y: sort(x + y), names, arguments)
+    async with loopback(names, protocol=protocol, store=tmp_path) as parties:
+        await asyncio.gather(*[party.preprocess(plan, 2) for party in parties.values()])
+        for _ in range(2):
+            results, profiles = await run(parties, plan, arguments)
+            assert np.array_equal(results[-1], np.sort(arguments.sum(axis=0)))
+            assert profiles[0].offline.bytes == 0
+
+
+def test_a_sort_without_its_shuffle_would_be_caught(opened, monkeypatch):
+    monkeypatch.setattr("engine.protocols.replicated.shuffling.permute", lambda table, _: table)
+    engine.simulate(sort, np.tile(PATTERNS["equal"], (ROWS, 1)), protocol="3pc")
+    assert bias(opened()) > THRESHOLD
+
+
+@pytest.mark.parametrize("bound", ["most_levels", "most_comparisons"])
+def test_a_sort_past_its_bound_stops_cleanly(bound, monkeypatch):
+    monkeypatch.setattr(sorting, bound, lambda rows, length: 2)
+    with pytest.raises(engine.Error, match="past its bound"):
+        engine.simulate(sort, np.arange(20), protocol="3pc")
+
+
+def test_the_levels_are_passed_with_a_chance_below_2_to_the_minus_41():
+    """By the exact recurrence for the chance that each length needs more than so many levels."""
+    longest = 2048
+    more = [(np.arange(longest + 1) > 1).astype(float)]
+    for _ in range(most_levels(10**9, longest)):
+        last = more[-1][:-1]
+        either = 2 * last.cumsum() - np.convolve(last, last)[:longest]
+        more.append(np.append(0, either / np.arange(1, longest + 1)))
+    for length in [*range(1, 130), 255, 256, 1023, 2047, longest]:
+        for rows in (1, 1000, 10**9):
+            assert rows * more[most_levels(rows, length)][length] < 2**-41
+
+
+def moment(length, exponent):
+    """E exp(exponent (C / n - 2 ln n)) for quicksort's comparisons C, by the exact recurrence."""
+    moments = np.ones(length + 1)
+    for n in range(2, length + 1):
+        moments[n] = exp(exponent * (n - 1) / length) * (moments[:n] @ moments[n - 1 :: -1]) / n
+    return moments[length] / length ** (2 * exponent)
+
+
+@pytest.mark.parametrize("lengths", [range(2, 130), [256, 512, 1024, 4096]], ids=["short", "long"])
+def test_the_comparisons_are_passed_with_a_chance_below_2_to_the_minus_41(lengths):
+    for length in lengths:
+        growth = log(moment(length, 2.4))
+        assert growth < 0
+        for rows in (1, 2, 1000, 10**9):
+            first_too_many = most_comparisons(rows, length) + 1
+            if first_too_many <= rows * length * (length - 1) // 2:
+                excess = first_too_many / length - 2 * rows * log(length)
+                assert rows * growth - 2.4 * excess < -41 * log(2)
