@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 
 from engine.graph.dispatch import implements
+from engine.graph.functions import reductions, statistics
+from engine.graph.functions.integers import faulty_where
 from engine.graph.ir import DType
 from engine.graph.tracer import Tracer, emit, lift
 
@@ -29,46 +31,95 @@ def nan_to_num(
     return np.copy(_filled(x, nan))
 
 
-@implements(np.nansum)
-def nansum(a: Tracer, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
-    return np.sum(_filled(a, 0), axis, dtype, keepdims=keepdims)
+def _present(a: Tracer, where: Any) -> Any:
+    return ~isnan(a) if where is True else ~isnan(a) & reductions.mask_for(a, where)
 
 
-def _average(total: Any, count: Any) -> Any:
-    """NaN where there is nothing to average, with or without checks."""
-    return np.where(count <= 0, np.nan, total / np.maximum(count, 1))
+def _register_total(function: Any, plain: Any, neutral: int) -> None:
+    @implements(function)
+    def total(
+        a: Tracer,
+        axis: Any = None,
+        dtype: Any = None,
+        *,
+        keepdims: bool = False,
+        initial: Any = None,
+        where: Any = True,
+    ) -> Any:
+        return plain(
+            _filled(a, neutral), axis, dtype, keepdims=keepdims, initial=initial, where=where
+        )
 
 
-def _present(a: Tracer, axis: Any, keepdims: bool) -> Any:
-    return np.sum(np.logical_not(isnan(a)), axis, keepdims=keepdims)
+_register_total(np.nansum, reductions.sum_, 0)
+_register_total(np.nanprod, reductions.prod, 1)
+
+
+@implements(np.nancumsum)
+def nancumsum(a: Tracer, axis: int | None = None, dtype: Any = None) -> Any:
+    return np.cumsum(_filled(a, 0), axis, dtype)
+
+
+@implements(np.nancumprod)
+def nancumprod(a: Tracer, axis: int | None = None, dtype: Any = None) -> Any:
+    return np.cumprod(_filled(a, 1), axis, dtype)
 
 
 @implements(np.nanmean)
-def nanmean(a: Tracer, axis: Any = None, *, keepdims: bool = False) -> Any:
-    return _average(nansum(a, axis, keepdims=keepdims), _present(a, axis, keepdims))
+def nanmean(
+    a: Tracer, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, where: Any = True
+) -> Any:
+    return reductions.mean(a, axis, dtype, keepdims=keepdims, where=_present(a, where))
 
 
-@implements(np.nanvar)
-def nanvar(a: Tracer, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Any:
-    if ddof != int(ddof):
-        raise ValueError("ddof must be a whole number")
-    mean = nansum(a, axis, keepdims=True) / np.maximum(_present(a, axis, True), 1)
-    squares = np.sum(np.square(_filled(a, mean) - mean), axis, keepdims=keepdims)
-    return _average(squares, _present(a, axis, keepdims) - int(ddof))
+def _register_spread(function: Any, plain: Any) -> None:
+    @implements(function)
+    def spread(
+        a: Tracer,
+        axis: Any = None,
+        dtype: Any = None,
+        *,
+        ddof: float = 0,
+        keepdims: bool = False,
+        where: Any = True,
+    ) -> Any:
+        return plain(a, axis, dtype, ddof=ddof, keepdims=keepdims, where=_present(a, where))
 
 
-def _extreme(reduce: Any, filler: float, a: Tracer, axis: Any, keepdims: bool) -> Any:
-    found = reduce(_filled(a, filler), axis, keepdims=keepdims)
-    if a.type.dtype != DType.REAL:
-        return found
-    return np.where(np.all(isnan(a), axis, keepdims=keepdims), np.nan, found)
+_register_spread(np.nanvar, statistics.var)
+_register_spread(np.nanstd, statistics.std)
 
 
-@implements(np.nanmax)
-def nanmax(a: Tracer, axis: Any = None, *, keepdims: bool = False) -> Any:
-    return _extreme(np.max, -np.inf, a, axis, keepdims)
+def _register_extreme(function: Any, plain: Any, filler: float) -> None:
+    @implements(function)
+    def extreme(
+        a: Tracer,
+        axis: Any = None,
+        *,
+        keepdims: bool = False,
+        initial: Any = None,
+        where: Any = True,
+    ) -> Any:
+        if initial is not None:
+            return plain(a, axis, keepdims=keepdims, initial=initial, where=_present(a, where))
+        found = plain(_filled(a, filler), axis, keepdims=keepdims, where=where)
+        if a.type.dtype != DType.REAL:
+            return found
+        return np.where(np.all(isnan(a), axis, keepdims=keepdims), np.nan, found)
 
 
-@implements(np.nanmin)
-def nanmin(a: Tracer, axis: Any = None, *, keepdims: bool = False) -> Any:
-    return _extreme(np.min, np.inf, a, axis, keepdims)
+_register_extreme(np.nanmax, reductions.max_, -np.inf)
+_register_extreme(np.nanmin, reductions.min_, np.inf)
+
+
+def _register_position(function: Any, plain: Any, filler: float) -> None:
+    @implements(function)
+    def position(a: Tracer, axis: int | None = None, *, keepdims: bool = False) -> Any:
+        """Where all elements are NaN it is a fault."""
+        found = plain(_filled(a, filler), axis, keepdims=keepdims)
+        all_missing = np.all(isnan(a), axis, keepdims=keepdims)
+        return faulty_where(all_missing, found)
+
+
+_register_position(np.nanargmax, reductions.argmax, -np.inf)
+_register_position(np.nanargmin, reductions.argmin, np.inf)

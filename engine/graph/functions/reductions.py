@@ -1,4 +1,8 @@
-"""Reductions. The graph reduces one axis, so several are first merged into one."""
+"""Reductions. The graph reduces one axis, so several are first merged into one.
+
+`where=` may be secret. What it leaves out is replaced by a value that changes nothing, so it drops
+faults and NaN as well.
+"""
 
 import math
 import operator
@@ -9,10 +13,9 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from engine.graph.dispatch import implements
 from engine.graph.dtypes import dtype_of, widest
-from engine.graph.functions.arithmetic import divide, square, subtract
-from engine.graph.functions.shapes import moveaxis, reshape
+from engine.graph.functions.shapes import along, broadcast_to, concatenate, fresh, moveaxis, reshape
 from engine.graph.ir import DType
-from engine.graph.tracer import Tracer, emit, lift
+from engine.graph.tracer import Tracer, emit, lift, operand_dtype
 
 
 def _axes(x: Tracer, axis: Any) -> list[int]:
@@ -21,40 +24,105 @@ def _axes(x: Tracer, axis: Any) -> list[int]:
     return sorted(normalize_axis_tuple(axis, x.ndim))
 
 
-def _count(x: Tracer, axis: Any) -> int:
+def merged(x: Tracer, axis: Any) -> tuple[Tracer, int]:
+    """x with these axes made one, and where that one lies."""
+    axes = _axes(x, axis)
+    at = axes[0] if axes else 0
+    moved = moveaxis(x, axes, range(at, at + len(axes)))
+    return reshape(moved, (*moved.shape[:at], count(x, axis), *moved.shape[at + len(axes) :])), at
+
+
+def count(x: Tracer, axis: Any) -> int:
     return math.prod(x.shape[at] for at in _axes(x, axis))
 
 
+def reduced_shape(x: Tracer, axis: Any, keepdims: bool) -> list[int]:
+    axes = _axes(x, axis)
+    return [1 if at in axes else n for at, n in enumerate(x.shape) if keepdims or at not in axes]
+
+
 def _reduce(op: str, x: Tracer, axis: Any, keepdims: bool) -> Tracer:
-    axes, count = _axes(x, axis), _count(x, axis)
-    if not count and op != "sum":
+    if not count(x, axis) and op != "sum":
         raise ValueError(f"shape {x.shape} is empty along the axis, so there is no {op}")
-    at = axes[0] if axes else 0
-    merged = moveaxis(x, axes, range(at, at + len(axes)))
-    merged = reshape(merged, (*merged.shape[:at], count, *merged.shape[at + len(axes) :]))
-    result = emit(op, merged, axis=at)
-    if keepdims:
-        return reshape(result, [1 if at in axes else n for at, n in enumerate(x.shape)])
-    return result
+    rows, at = merged(x, axis)
+    return reshape(emit(op, rows, axis=at), reduced_shape(x, axis, keepdims))
 
 
 def _numbers(x: Tracer) -> Tracer:
     return lift(x, widest(x.type.dtype, DType.INTEGER))
 
 
-def _reals(x: Tracer, dtype: Any) -> Tracer:
+def accumulated(x: Any, dtype: Any) -> Tracer:
+    """x in the dtype in which numpy would add or multiply it up."""
+    return _numbers(lift(x)) if dtype is None else lift(lift(x).astype(dtype))
+
+
+def reals(x: Any, dtype: Any = None) -> Tracer:
     if dtype is not None and dtype_of(dtype) != DType.REAL:
         raise ValueError("the result is real, so leave dtype= out")
     return lift(x, DType.REAL)
 
 
+def mask_for(x: Tracer, where: Any) -> Tracer:
+    if operand_dtype(where) != DType.BOOLEAN:
+        raise TypeError("where= takes booleans")
+    return broadcast_to(lift(where), x.shape)
+
+
+def masked(x: Tracer, where: Any, otherwise: Any) -> Tracer:
+    if where is True:
+        return x
+    return emit("where", mask_for(x, where), x, lift(otherwise, x.type.dtype))
+
+
+def per(total: Any, number: Any) -> Any:
+    """total / number, and NaN where there is nothing to average, with or without checks."""
+    if not isinstance(number, Tracer):
+        return total / number if number > 0 else lift(np.full(total.shape, np.nan))
+    return fresh(lift(np.where(number > 0, total / np.where(number > 0, number, 1), np.nan)))
+
+
+def counted(x: Tracer, axis: Any, keepdims: bool, where: Any) -> Any:
+    return count(x, axis) if where is True else sum_(mask_for(x, where), axis, keepdims=keepdims)
+
+
 @implements(np.sum)
-def sum_(a: Tracer, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Tracer:
-    if dtype is None:
-        return _reduce("sum", _numbers(a), axis, keepdims)
-    if dtype_of(dtype) == DType.BOOLEAN:
-        return any_(a, axis, keepdims=keepdims)
-    return _reduce("sum", lift(a, dtype_of(dtype)), axis, keepdims)
+def sum_(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    *,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
+) -> Tracer:
+    a = masked(accumulated(a, dtype), where, 0)
+    if a.type.dtype == DType.BOOLEAN:
+        total = any_(a, axis, keepdims=keepdims)
+    else:
+        total = _reduce("sum", a, axis, keepdims)
+    return total if initial is None else total + lift(initial, a.type.dtype)
+
+
+@implements(np.prod)
+def prod(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    *,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
+) -> Tracer:
+    """Neighbours are multiplied in a tree. Each partial product must be in range, and rounds."""
+    a = masked(accumulated(a, dtype), where, 1)
+    shape = reduced_shape(a, axis, keepdims)
+    rows, at = merged(a, axis)
+    while (length := rows.shape[at]) > 1:
+        pairs = along(rows, at, slice(0, length - 1, 2)) * along(rows, at, slice(1, length, 2))
+        rows = concatenate([pairs, along(rows, at, [-1])], at) if length % 2 else pairs
+    total = fresh(reshape(rows, shape)) if length else lift(np.ones(shape, a.dtype))
+    return total if initial is None else total * lift(initial, a.type.dtype)
 
 
 @implements(np.count_nonzero)
@@ -63,31 +131,45 @@ def count_nonzero(a: Tracer, axis: Any = None, *, keepdims: bool = False) -> Tra
 
 
 @implements(np.mean)
-def mean(a: Tracer, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Tracer:
-    return _reduce("mean", _reals(a, dtype), axis, keepdims)
+def mean(
+    a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, where: Any = True
+) -> Any:
+    """The mean of no elements is NaN."""
+    a = reals(a, dtype)
+    if where is True and count(a, axis):
+        return _reduce("mean", a, axis, keepdims)
+    return per(sum_(a, axis, keepdims=keepdims, where=where), counted(a, axis, keepdims, where))
 
 
-@implements(np.var)
-def var(
-    a: Tracer, axis: Any = None, dtype: Any = None, *, ddof: float = 0, keepdims: bool = False
-) -> Tracer:
-    a = _reals(a, dtype)
-    squares = square(subtract(a, mean(a, axis, keepdims=True)))
-    if ddof == 0:
-        return mean(squares, axis, keepdims=keepdims)
-    if _count(a, axis) <= ddof:
-        raise ValueError(f"ddof={ddof} needs more than {_count(a, axis)} elements")
-    return divide(sum_(squares, axis, keepdims=keepdims), _count(a, axis) - ddof)
+def _extreme(op: str, a: Tracer, axis: Any, keepdims: bool, initial: Any, where: Any) -> Any:
+    if initial is None:
+        if where is not True:
+            raise ValueError("where= needs initial=, the result if nothing is selected")
+        return _reduce(op, a, axis, keepdims)
+    initial = lift(initial, a.type.dtype)
+    if not count(a, axis):
+        return fresh(broadcast_to(initial, reduced_shape(a, axis, keepdims)))
+    found = _reduce(op, masked(a, where, initial), axis, keepdims)
+    return np.maximum(found, initial) if op == "max" else np.minimum(found, initial)
 
 
 @implements(np.max, np.amax)
-def max_(a: Tracer, axis: Any = None, *, keepdims: bool = False) -> Tracer:
-    return _reduce("max", a, axis, keepdims)
+def max_(
+    a: Tracer, axis: Any = None, *, keepdims: bool = False, initial: Any = None, where: Any = True
+) -> Any:
+    return _extreme("max", a, axis, keepdims, initial, where)
 
 
 @implements(np.min, np.amin)
-def min_(a: Tracer, axis: Any = None, *, keepdims: bool = False) -> Tracer:
-    return _reduce("min", a, axis, keepdims)
+def min_(
+    a: Tracer, axis: Any = None, *, keepdims: bool = False, initial: Any = None, where: Any = True
+) -> Any:
+    return _extreme("min", a, axis, keepdims, initial, where)
+
+
+@implements(np.ptp)
+def ptp(a: Tracer, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return max_(a, axis, keepdims=keepdims) - min_(a, axis, keepdims=keepdims)
 
 
 @implements(np.argmax)
@@ -101,14 +183,16 @@ def argmin(a: Tracer, axis: int | None = None, *, keepdims: bool = False) -> Tra
 
 
 @implements(np.any)
-def any_(a: Tracer, axis: Any = None, *, keepdims: bool = False) -> Tracer:
+def any_(a: Any, axis: Any = None, *, keepdims: bool = False, where: Any = True) -> Tracer:
+    a = masked(lift(a, DType.BOOLEAN), where, False)
     if not a.size:
-        return lift(np.any(np.empty(a.shape), axis, keepdims=keepdims))
-    return _reduce("max", lift(a, DType.BOOLEAN), axis, keepdims)
+        return lift(np.zeros(reduced_shape(a, axis, keepdims), bool))
+    return _reduce("max", a, axis, keepdims)
 
 
 @implements(np.all)
-def all_(a: Tracer, axis: Any = None, *, keepdims: bool = False) -> Tracer:
+def all_(a: Any, axis: Any = None, *, keepdims: bool = False, where: Any = True) -> Tracer:
+    a = masked(lift(a, DType.BOOLEAN), where, True)
     if not a.size:
-        return lift(np.all(np.empty(a.shape), axis, keepdims=keepdims))
-    return _reduce("min", lift(a, DType.BOOLEAN), axis, keepdims)
+        return lift(np.ones(reduced_shape(a, axis, keepdims), bool))
+    return _reduce("min", a, axis, keepdims)

@@ -13,6 +13,15 @@ from engine.graph.ir import TensorType
 from engine.graph.tracer import Tracer, emit, lift, promote
 
 
+def fresh(x: Tracer) -> Tracer:
+    """The same value in an array of its own, for where numpy gives a copy."""
+    return Tracer(x.read())
+
+
+def along(x: Tracer, axis: int, key: Any) -> Tracer:
+    return x[(*(slice(None),) * axis, key)]
+
+
 @implements(np.reshape, gives_view=True)
 def reshape(a: Tracer, shape: Any) -> Tracer:
     shape = stand_in(a.shape).reshape(shape).shape
@@ -59,7 +68,7 @@ def swapaxes(a: Tracer, axis1: int, axis2: int) -> Tracer:
     return transpose(a, axes)
 
 
-@implements(np.matrix_transpose, gives_view=True)
+@implements(np.matrix_transpose, np.linalg.matrix_transpose, gives_view=True)
 def matrix_transpose(x: Tracer) -> Tracer:
     return swapaxes(x, -1, -2)
 
@@ -79,6 +88,45 @@ def moveaxis(a: Tracer, source: Any, destination: Any) -> Tracer:
 def flip(m: Tracer, axis: Any = None) -> Tracer:
     axes = range(m.ndim) if axis is None else normalize_axis_tuple(axis, m.ndim)
     return m[tuple(slice(None, None, -1 if at in axes else 1) for at in range(m.ndim))]
+
+
+@implements(np.fliplr)
+def fliplr(m: Tracer) -> Tracer:
+    return flip(m, 1)
+
+
+@implements(np.flipud)
+def flipud(m: Tracer) -> Tracer:
+    return flip(m, 0)
+
+
+@implements(np.rot90, gives_view=True)
+def rot90(m: Tracer, k: int = 1, axes: Any = (0, 1)) -> Tracer:
+    first, second = normalize_axis_tuple(axes, m.ndim)
+    for _ in range(k % 4):
+        m = swapaxes(flip(m, second), first, second)
+    return m
+
+
+def _register_at_least(function: Any) -> None:
+    @implements(function)
+    def at_least(*arys: Any) -> Any:
+        views = [x.view(reshape(x, function(stand_in(x.shape)).shape)) for x in map(lift, arys)]
+        for view in views:
+            view.is_scalar = False
+        return views[0] if len(views) == 1 else tuple(views)
+
+
+_register_at_least(np.atleast_1d)
+_register_at_least(np.atleast_2d)
+_register_at_least(np.atleast_3d)
+
+
+@implements(np.broadcast_arrays)
+def broadcast_arrays(*args: Any) -> tuple[Tracer, ...]:
+    arrays = [lift(x) for x in args]
+    shape = np.broadcast_shapes(*(x.shape for x in arrays))
+    return tuple(x.view(broadcast_to(x, shape)) for x in arrays)
 
 
 @implements(np.concatenate)
@@ -116,16 +164,47 @@ def column_stack(tup: Iterable[Any]) -> Tracer:
     return concatenate([x if x.ndim > 1 else reshape(x, (x.size, 1)) for x in promote(*tup)], 1)
 
 
-@implements(np.split)
-def split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Tracer]:
+@implements(np.dstack)
+def dstack(tup: Iterable[Any]) -> Tracer:
+    return concatenate([np.atleast_3d(x) for x in promote(*tup)], 2)
+
+
+@implements(np.append)
+def append(arr: Any, values: Any, axis: int | None = None) -> Tracer:
+    return concatenate([arr, values], axis)
+
+
+@implements(np.array_split)
+def array_split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Tracer]:
     whole = lift(ary)
     axis = normalize_axis_index(axis, whole.ndim)
-    length = whole.shape[axis]
     cuts: Sequence[int] = indices_or_sections
     if not np.ndim(indices_or_sections):
-        sections = operator.index(indices_or_sections)
+        parts = np.array_split(stand_in([whole.shape[axis]]), operator.index(indices_or_sections))
+        cuts = list(itertools.accumulate(map(len, parts[:-1])))
+    return [along(whole, axis, slice(*ends)) for ends in itertools.pairwise([0, *cuts, None])]
+
+
+@implements(np.split)
+def split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Tracer]:
+    if not np.ndim(indices_or_sections):
+        length, sections = np.size(lift(ary), axis), operator.index(indices_or_sections)
         if sections < 1 or length % sections:
             raise ValueError(f"{length} elements do not make {sections} equal parts")
-        cuts = [part * length // sections for part in range(1, sections)]
-    before = (slice(None),) * axis
-    return [whole[(*before, slice(*ends))] for ends in itertools.pairwise([0, *cuts, length])]
+    return array_split(ary, indices_or_sections, axis)
+
+
+@implements(np.hsplit)
+def hsplit(ary: Any, indices_or_sections: Any) -> list[Tracer]:
+    return split(ary, indices_or_sections, int(np.ndim(ary) > 1))
+
+
+@implements(np.vsplit)
+def vsplit(ary: Any, indices_or_sections: Any) -> list[Tracer]:
+    return split(ary, indices_or_sections)
+
+
+@implements(np.unstack)
+def unstack(x: Tracer, *, axis: int = 0) -> tuple[Tracer, ...]:
+    axis = normalize_axis_index(axis, x.ndim)
+    return tuple(along(x, axis, at) for at in range(x.shape[axis]))
