@@ -49,9 +49,16 @@ def write_two_banks(directory: Path) -> None:
         part.to_csv(directory / f"{bank}.csv", index=False, float_format="%.10g")
 
 
+def write_least_squares(directory: Path) -> None:
+    table = grunfeld.load_pandas().data
+    for party, column in {"lender": "invest", "exchange": "value", "auditor": "capital"}.items():
+        part = table[["firm", "year", column]]
+        part.to_csv(directory / f"{party}.csv", index=False, float_format="%.10g")
+
+
 if __name__ == "__main__":
     root = Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parent
-    for write in (write_health, write_breast_cancer, write_two_banks):
+    for write in (write_health, write_breast_cancer, write_two_banks, write_least_squares):
         name = write.__name__.removeprefix("write_")
         (root / name).mkdir(parents=True, exist_ok=True)
         write(root / name)

@@ -58,7 +58,7 @@ def test_breast_cancer_equals_scikit_learn():
 def test_the_script_writes_the_committed_data(tmp_path):
     subprocess.run([sys.executable, ROOT / "scenarios/make_data.py", tmp_path], check=True)
     files = sorted((ROOT / "scenarios").glob("*/*.csv"))
-    assert len(files) == 7
+    assert len(files) == 10
     for file in files:
         written = pd.read_csv(tmp_path / file.parent.name / file.name)
         pd.testing.assert_frame_equal(written, pd.read_csv(file))
