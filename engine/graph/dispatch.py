@@ -35,18 +35,10 @@ _INSTEAD_OF_ARGUMENT = {
     "dtype": "Convert with .astype() instead.",
     "order": "Secrets are in C order: transpose instead.",
 }
-_INSTEAD_OF_FUNCTION = {
-    "std": "Return np.var(x), and take the square root of the opened result.",
-    "average": "Write np.mean(x), or np.sum(x * weights) / np.sum(weights).",
-    "einsum": "Write it with @, * and np.sum.",
-    "tensordot": "Write it with reshape and @.",
-    "cumsum": "Write it with engine.scan.",
-    "diff": "Write x[1:] - x[:-1].",
-    "sign": "Write np.where(x > 0, 1, np.where(x < 0, -1, 0)).",
-    "nonzero": "Its shape would give the secret away: use np.where(condition, x, y).",
-    "append": "Use np.concatenate.",
-    "array_equal": "Write np.all(x == y).",
-}
+_INSTEAD_OF_FUNCTION = dict.fromkeys(
+    ("nonzero", "flatnonzero", "argwhere", "extract", "unique"),
+    "Its shape would give the secret away: use np.where(condition, x, y), or a reduction's where=.",
+)
 
 
 class Rule(NamedTuple):

@@ -97,8 +97,8 @@ class ArrayMethods(NDArrayOperatorsMixin):
         "np.zeros_like(x, shape=...), and select with np.where."
     )
     __index__ = _refusal(
-        "a secret cannot be an index, a length or a count. To read at a secret position, write "
-        "np.sum(np.where(np.arange(len(x)) == position, x, 0))."
+        "a secret cannot be a length, a count or a list's index. To read at a secret position, "
+        "index a secret array, as in np.stack(items)[position]."
     )
     __float__ = __int__ = __complex__ = __trunc__ = item = tolist = _refusal(
         "a secret cannot become a Python number, or an element of a plain array. Keep it as it is: "

@@ -11,7 +11,7 @@ from engine import nn
 from engine.graph.dispatch import rules
 from tests.graph.oracle import check, plan_for, sample
 
-UFUNCS = [f for f in rules() if isinstance(f, np.ufunc) and f is not np.matmul]
+UFUNCS = [f for f in rules() if isinstance(f, np.ufunc) and not f.signature]
 
 
 def values(ufunc, dtype, shape, seed):

@@ -7,6 +7,7 @@ import msgpack
 import numpy as np
 import pytest
 
+from engine import nn
 from engine.api.plan import Plan, trace
 from engine.errors import InputError
 from engine.graph import file_format
@@ -37,6 +38,10 @@ def everything(x, counts, flags, hide=conceal):
         "logic": ((y < 1) & (y <= x) | ~(x == 0)) ^ flags ^ np.isnan(x),
         "extremes": Extremes((y.min(), y.argmin()), [y.max(0), y.argmax(1)]),
         "moves": np.concatenate([np.broadcast_to(y.mean(0), (2, 3)), y[::-1, [2, 0, 0]]]),
+        "elementary": [np.log(np.exp(x)), np.sqrt(abs(x)), np.sin(x), np.cos(x), np.tanh(x)],
+        "layers": [nn.sigmoid(x), nn.gelu(x), nn.softmax(x)],
+        "whole": [np.floor(x).astype(int) // 2 % 3 & counts[0], np.cumsum(x, 1)],
+        "order": [np.sort(x), x[:, x.argmax() % 3]],
         "loop": scan(lambda c, row: (c + row.sum(), np.where(flags, row, -np.inf)), 0, y),
     }
 
@@ -48,6 +53,7 @@ def traced():
         "flags": Input(PUBLIC, (3,), bool),
     }
     outputs = {"logic": "bob", "extremes": ["alice", "bob"], "moves": SHARED, "loop": "carol"}
+    outputs |= dict.fromkeys(["elementary", "layers", "whole", "order"], "bob")
     return trace(everything, inputs, outputs)
 
 
@@ -64,7 +70,7 @@ def assert_computes_everything(plan):
 def test_the_version_1_sample_still_opens():
     plan = Plan.load(SAMPLE)
     assert_computes_everything(plan)
-    assert len(operations_in(plan._program.graph)) == 32
+    assert len(operations_in(plan._program.graph)) == 50
     assert plan._program.inputs == traced()._program.inputs
     assert plan._program.outputs == traced()._program.outputs
 
@@ -76,7 +82,7 @@ def test_every_operation_survives_a_round_trip(tmp_path):
     loaded = Plan.load(tmp_path / "a.plan")
     assert_computes_everything(loaded)
     assert loaded.digest == plan.digest
-    first = loaded._program.graph.nodes[0]
+    first = next(node for node in loaded._program.graph.nodes if node.op == "conceal")
     assert (first.scope, first.line.file) == ("numbers", "test_file_format.py")
     assert str(Path(__file__).parent).encode() not in (tmp_path / "a.plan").read_bytes()
 

@@ -2,7 +2,6 @@
 
 import itertools
 import operator
-import warnings
 
 import numpy as np
 import pytest
@@ -12,16 +11,18 @@ from engine.graph.operations import rearrangement
 from engine.graph.tracer import conceal
 from tests.graph.oracle import check, operations, plan_for, sample
 
+pytestmark = pytest.mark.filterwarnings("ignore:Mean of empty", "ignore:Degrees of freedom")
+
 DTYPES = (float, int, bool)
 SHAPES = [(), (3,), (2, 3), (2, 1, 3), (0, 3)]
 
 
 def agree(fn, *arrays):
-    """Whether numpy gave an answer. Its warnings about empty axes count as refusals."""
+    """Whether numpy gave an answer."""
     try:
-        with np.errstate(all="ignore"), warnings.catch_warnings(action="error"):
+        with np.errstate(all="ignore"):
             fn(*(x.copy() for x in arrays))
-    except (TypeError, ValueError, IndexError, AttributeError, RuntimeWarning):
+    except (TypeError, ValueError, IndexError, AttributeError):
         with pytest.raises(TraceError):
             plan_for(fn, *arrays)
         return False

@@ -57,7 +57,7 @@ def test_follows_numpy(statements):
         ("a = x[0]; a += x", "cannot hold"),
         ("a = np.broadcast_to(x, (2, 3, 3))[0]; a += 1", "cannot be changed"),
         ("a = x.sum(); a[...] = 1", "cannot be changed"),
-        ("x[x > 0] = 0", r"np.where\(mask"),
+        ("x[x > 0] = x[0]", r"np.where\(mask"),
         ("x[0] = [1, 2]", "broadcast"),
     ],
 )

@@ -11,7 +11,7 @@ import pytest
 
 import engine
 from engine.config.settings import NAMES
-from engine.graph.dispatch import rules
+from tests.functions.page import FUNCTIONS, missing_from_array_api
 
 ROOT = Path(__file__).parents[2]
 REFERENCE = (ROOT / "docs/reference.md").read_text()
@@ -71,9 +71,11 @@ def test_the_reference_has_exactly_the_settings():
     assert tuple(entries(section("Settings"))) == NAMES
 
 
-def test_the_reference_has_exactly_the_supported_numpy():
-    listed = re.findall(r"`(\w+)`", section("numpy").strip().split("\n\n")[-1])
-    assert set(listed) == {function.__name__ for function in rules()} - {"getitem", "setitem"}
+def test_the_function_page_has_exactly_the_supported_functions():
+    """If not, run `python -m tests.functions.page`."""
+    supported, missing = (ROOT / "docs/functions.md").read_text().split("## What is missing")
+    assert sorted(entries(supported)) == sorted(FUNCTIONS)
+    assert set(entries(missing)) == missing_from_array_api()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
