@@ -101,7 +101,7 @@ def _scaled(guards: Guards, factor: Constant, value: Array, shift: int) -> Array
 
 def _limbs(guards: Guards, x: Number, scaled: Array, limb_bits: int) -> tuple[list[Array], int]:
     """The limbs, and a bound on the error of their products' sum."""
-    precision = 2.0 ** -min(guards.format.fraction_bits + 14, 52)
+    precision = 2.0 ** -min(max(guards.format.fraction_bits + 14, 30), 52)
     limbs = [np.rint(scaled)]
     rest, error = scaled - limbs[0], 0
     while True:

@@ -171,4 +171,5 @@ def _rebuilt(guards: Guards, x: Number, wires: Iterator[Wire], fault: Wire | Non
     wire = next(wires)
     marks = Marks(*(mark and next(wires) for mark in x.marks))
     marks = marks._replace(fault=guards.faults.either(marks.fault, fault))
-    return Number(wire, x.dtype, x.scale, x.range, marks, x.huge)
+    huge = x.huge and x.huge._replace(certain=False)  # What is taken from the result may hold none.
+    return Number(wire, x.dtype, x.scale, x.range, marks, huge)
