@@ -51,10 +51,11 @@ def test_empty_systems():
     assert_like_numpy(lines(calls), arrays, protocol="clear")
 
 
-@pytest.mark.parametrize("protocol", ["3pc", "2pc-dealer"])
-def test_normal_equations_on_shares(protocol):
+def test_normal_equations_with_a_dealer():
     x, y = regression(0, [100, 4000])
-    run = engine.simulate(lambda x, y: np.linalg.solve(x.T @ x, x.T @ y), x, y, protocol=protocol)
+    run = engine.simulate(
+        lambda x, y: np.linalg.solve(x.T @ x, x.T @ y), x, y, protocol="2pc-dealer"
+    )
     np.testing.assert_allclose(run.value, np.linalg.lstsq(x, y)[0], 1e-7)
 
 

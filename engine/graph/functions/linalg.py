@@ -85,7 +85,7 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[Any, Any, Any, Any]:
     """Scaled and refined inside. NaN unless the rank is full, and no singular values.
 
     It solves the normal equations, so columns count as dependent once the condition number, after
-    scaling, is past about 1e5 under the default settings, or 100 in ring 64. Then the solution and
+    scaling, is past about 3e5 under the default settings, or 3000 in ring 64. Then the solution and
     the residuals are NaN, and the rank is an estimate that is less than full.
     """
     a, b = reals(a), reals(b)
