@@ -94,7 +94,8 @@ class ArrayMethods(NDArrayOperatorsMixin):
     __array__ = _refusal(
         "a secret cannot become, enter or index a plain array. Leave np.asarray out. Write "
         "np.stack([x, y]) for np.array([x, y]), and array @ x for array.dot(x). Assign into "
-        "np.zeros_like(x, shape=...), and select with np.where."
+        "np.zeros_like(x, shape=...), and select with np.where. To read a plain table at a "
+        "secret index, use np.take_along_axis or np.choose."
     )
     __index__ = _refusal(
         "a secret cannot be a length, a count or a list's index. To read at a secret position, "

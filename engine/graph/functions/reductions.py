@@ -79,7 +79,10 @@ def per(total: Any, number: Any) -> Any:
     """total / number, and NaN where there is nothing to average, with or without checks."""
     if not isinstance(number, Tracer):
         return total / number if number > 0 else lift(np.full(total.shape, np.nan))
-    return fresh(lift(np.where(number > 0, total / np.where(number > 0, number, 1), np.nan)))
+    # A maximum, unlike a selection, proves to the compiler that the divisor is not 0.
+    is_count = number.type.dtype == DType.INTEGER
+    divisor = np.maximum(number, 1) if is_count else np.where(number > 0, number, 1)
+    return fresh(lift(np.where(number > 0, total / divisor, np.nan)))
 
 
 def counted(x: Tracer, axis: Any, keepdims: bool, where: Any) -> Any:
