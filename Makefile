@@ -39,6 +39,7 @@ clean:
 .venv/installed-dev: $(BUILD_INPUTS) | .venv/bin/pip
 	@echo "Installing Hushring and the development tools into .venv"
 	@.venv/bin/python $(PIP_INSTALL) --editable '.[dev]'
+	@.venv/bin/python -m compileall -q engine
 	@touch .venv/installed $@
 
 .venv-spu/installed: | .venv-spu/bin/pip

@@ -11,7 +11,6 @@ from contextlib import contextmanager
 from hashlib import sha256
 from itertools import count
 from math import prod
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -113,14 +112,15 @@ class Builder:
 
     def share(self, x: Wire) -> Wire:
         if x.raw:
-            return self._call("reshare", self.protocol.reshare, [x])
+            return self._shared("reshare", self.protocol.reshare, x)
         if x.holder == NOBODY:
             return x
         if x.holder == EVERYONE:
-            return self._call("publish", self._publish, [x])
+            return self._shared("publish", self._publish, x)
         with self.charging(INPUTS):
-            options = {"owner": x.holder, "parties": self._parties}
-            return self._call("input", self.protocol.input, [x], options)
+            return self._shared(
+                "input", self.protocol.input, x, owner=x.holder, parties=self._parties
+            )
 
     def confine(self, x: Wire, holder: int) -> Wire:
         """x with another holder: a party that already knows it, or nobody."""
@@ -128,16 +128,14 @@ class Builder:
             return self.share(x)
         if holder == x.holder:
             return x
-        step = self._step("confine", _KEPT_BY_HOLDER, {"holder": holder})
-        step.width, step.shapes, step.work = x.width, (x.shape,), x.size
+        step = _call("confine", _KEPT_BY_HOLDER, {"holder": holder}, x.width, x.shape)
         return self._emit(step, [x], x.shape, x.width, holder)
 
     def open(self, x: Wire, receivers: tuple[int, ...]) -> int:
         """The register in which the receivers find x."""
         if x.holder == EVERYONE or receivers == (x.holder,):
             return x.register
-        options = {"receivers": receivers}
-        return self._call("open", self.protocol.open, [self.share(x)], options).register
+        return self._shared("open", self.protocol.open, self.share(x), receivers=receivers).register
 
     # Products.
 
@@ -161,9 +159,7 @@ class Builder:
         if shift == 0:
             return self.share(x) if x.raw else x
         if x.raw:
-            return self._call(
-                "truncate product", self.protocol.truncate_product, [x], {"shift": shift}
-            )
+            return self._shared("truncate product", self.protocol.truncate_product, x, shift=shift)
         return self._elementwise("truncate", [x], shift=shift)
 
     def _is_linear(self, x: Wire, y: Wire) -> bool:
@@ -174,10 +170,10 @@ class Builder:
 
     def _product(self, factors: list[Wire], form: Bilinear, shape: Shape) -> Wire:
         holders = tuple(wire.holder if wire.holder >= 0 else None for wire in factors)
-        step = self._step("multiply", self.protocol.multiply, {"form": form, "holders": holders})
-        step.width, step.shapes = factors[0].width, (shape,)
+        options = {"form": form, "holders": holders}
+        step = _call("multiply", self.protocol.multiply, options, factors[0].width, shape)
         step.item, step.elementwise = form.dims[::2], not form.dims
-        step.work = prod(shape) * prod(form.dims)
+        step.work *= prod(form.dims)
         return self._emit(step, factors, shape + step.item, step.width, NOBODY, self.protocol.hides)
 
     # Bits.
@@ -225,12 +221,15 @@ class Builder:
         rows, length, columns = table.shape
         plain = table.holder != NOBODY
         sorter = Sorter(CLEAR if plain else self.protocol, self._parties)
-        step = self._step(
-            "sort", sorter.sort, {"length": length, "columns": columns, "limbs": limbs}
+        options = {"length": length, "columns": columns, "limbs": limbs}
+        step = _call("sort", sorter.sort, options, table.width, (rows,))
+        step.item, step.plain, step.elementwise, step.bounded = (
+            (length, columns),
+            plain,
+            False,
+            True,
         )
-        step.width, step.shapes, step.item = table.width, ((rows,),), (length, columns)
-        step.plain, step.elementwise, step.bounded = plain, False, True
-        step.work = rows * length * table.width
+        step.work *= length * table.width
         return self._emit(step, [table], table.shape, table.width, table.holder)
 
     # Emission.
@@ -247,35 +246,18 @@ class Builder:
         holder = joint_holder(*(wire.holder for wire in operands))
         plain = holder != NOBODY
         circuits, protocol = self._circuits[plain], CLEAR if plain else self.protocol
-        primitive = attrgetter(name)(circuits if hasattr(circuits, name) else protocol)
+        primitive = getattr(circuits if hasattr(circuits, name) else protocol, name)
         shape = np.broadcast_shapes(*(wire.shape for wire in operands))
         operands = [(x if plain else self.share(x)).broadcast(shape) for x in operands]
-        step = self._step(name, primitive, options)
-        step.width = max(result_width or 1, *(wire.width for wire in operands))
-        step.shapes, step.item, step.plain, step.work = (shape,), item, plain, prod(shape)
+        width = max(result_width or 1, *(wire.width for wire in operands))
+        step = _call(name, primitive, options, width, shape)
+        step.item, step.plain = item, plain
         return self._emit(step, operands, shape + item, result_width or step.width, holder)
 
-    def _call(
-        self, name: str, primitive: Primitive[Any], operands: Sequence[Wire], options: Any = None
-    ) -> Wire:
+    def _shared(self, name: str, primitive: Primitive[Any], x: Wire, **options: Any) -> Wire:
         """A primitive of the protocol whose result is shaped like its operand."""
-        (x,) = operands
-        step = self._step(name, primitive, options or {})
-        step.width, step.shapes, step.work = x.width, (x.shape,), x.size
-        return self._emit(step, operands, x.shape, x.width, NOBODY)
-
-    def _step(self, name: str, primitive: Primitive[Any], options: dict[str, Any]) -> Call:
-        return Call(
-            name=name,
-            key=tuple(options.items()),
-            operands=(),
-            results=(),
-            scopes={},
-            primitive=primitive,
-            options=options,
-            width=0,
-            shapes=(),
-        )
+        step = _call(name, primitive, options, x.width, x.shape)
+        return self._emit(step, [x], x.shape, x.width, NOBODY)
 
     def _emit(
         self,
@@ -296,3 +278,21 @@ class Builder:
             self.blocks[depth].append(step)
             self._emitted[identity] = wire
         return self._emitted[identity]
+
+
+def _call(
+    name: str, primitive: Primitive[Any], options: dict[str, Any], width: int, shape: Shape
+) -> Call:
+    key = tuple(options.items())
+    return Call(
+        name=name,
+        key=key,
+        operands=(),
+        results=(),
+        scopes={},
+        work=prod(shape),
+        primitive=primitive,
+        options=options,
+        width=width,
+        shapes=(shape,),
+    )

@@ -52,6 +52,8 @@ def where(guards: Guards, node: Node, condition: Number, x: Number, y: Number) -
 
 def maximum(guards: Guards, node: Node, x: Number, y: Number) -> Number:
     range = Interval(max(x.range.low, y.range.low), max(x.range.high, y.range.high))
+    if y.wire is -x.wire:  # abs(x)
+        range = Interval(max(range.low, 0), range.high)
     return x.holding(guards.builder.where(is_less(guards, x, y), y.wire, x.wire), range)
 
 

@@ -129,9 +129,8 @@ class Guards:
         return self.from_digits(found.along(len(x.shape), slice(1, None)))
 
     def from_digits(self, digits: Wire) -> Wire:
-        powers = RingArray.from_ints(1 << np.arange(digits.shape[-1]), LENGTH_WIDTH)
-        weighted = self.builder.lift(digits, LENGTH_WIDTH) * self.builder.constant(powers)
-        return weighted.sum(len(digits.shape) - 1)
+        powers = [1 << digit for digit in range(digits.shape[-1])]
+        return self.builder.weigh(digits, powers, LENGTH_WIDTH)
 
     def _longest(self, lengths: Wire, axis: int) -> Wire:
         def longer(left: list[Wire], right: list[Wire]) -> list[Wire]:

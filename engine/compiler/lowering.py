@@ -21,7 +21,6 @@ from engine.compiler import (
     moves,
     ordering,
     reductions,
-    running_sums,
 )
 from engine.compiler.fixed_point import align, as_number, rescale, settle
 from engine.compiler.guards import Guards
@@ -55,7 +54,7 @@ RULES: dict[str, Callable[..., Number]] = {
     "min": reductions.extreme,
     "argmax": reductions.position,
     "argmin": reductions.position,
-    "cumsum": running_sums.cumsum,
+    "cumsum": reductions.cumsum,
     "exp": elementary.exp,
     "log": elementary.log,
     "sqrt": elementary.sqrt,

@@ -1,6 +1,7 @@
 """Reductions along one axis. Sums use the ring's spare bits, and extremes are tournaments."""
 
 from fractions import Fraction
+from operator import or_
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from engine.compiler.fixed_point import settle, shift_right
 from engine.compiler.guards import Guards
 from engine.compiler.interval import Interval
 from engine.compiler.number import Constant, Number, boolean
-from engine.compiler.wire import Wire, fold
+from engine.compiler.wire import Wire, fold, prefixes
 from engine.graph.ir import DType, Node
 from engine.ring.array import RingArray, RingLayout
 
@@ -37,6 +38,15 @@ def mean(guards: Guards, node: Node, x: Number) -> Number:
         factor *= 1 << group_bits
     summed = settle(guards, total(guards, node, x))
     return times_constant(guards, summed, Constant(np.array(factor), DType.REAL, node.line))
+
+
+def cumsum(guards: Guards, node: Node, x: Number) -> Number:
+    """The first running sum to leave the ring's capacity is caught, and marks all after it."""
+    axis = node.attrs["axis"]
+    sums = x.holding(x.wire.cumsum(axis), x.range | x.range.times(x.shape[axis]))
+    sums = guards.contain(sums, guards.format.capacity(x.scale))
+    guards.new_faults = [prefixes(failed, axis, or_) for failed in guards.new_faults]
+    return sums
 
 
 def _group_sums(x: Number, axis: int, size: int) -> Number:
