@@ -71,6 +71,10 @@ class Input:
 
     def accept(self, value: Any, name: str) -> Array:
         """A private float64, int64 or bool copy of `value`, or an InputError that says why not."""
+        return self.checked(value, name).copy()
+
+    def checked(self, value: Any, name: str) -> Array:
+        """Like `accept`, but the result may be the caller's own array."""
         array = numeric_array(value, name, exact=self.dtype != DType.REAL)
         if array.shape != self.shape:
             raise InputError(
@@ -81,13 +85,14 @@ class Input:
                 if not self.missing:
                     advice = " Fill it in, or declare the input real with missing=True"
                     _refuse(array != array, name, f"is NaN.{advice}")
-                _refuse(abs(array) > np.finfo(np.float64).max.item(), name, "is infinite")
+                largest = np.finfo(np.float64).max.item()
+                _refuse((array > largest) | (array < -largest), name, "is infinite")
             if self.dtype == DType.BOOLEAN and array.dtype != bool:
                 _refuse((array != 0) & (array != 1), name, "is neither 0 nor 1, as booleans are")
             if self.dtype == DType.INTEGER and array.dtype.kind in "ufO":
                 _refuse(array % 1 != 0, name, "is not whole, and the input is declared integer")
                 _refuse((array < -(2**63)) | (array >= 2**63), name, "does not fit 64 bits")
-        accepted = np.array(array, NUMPY[self.dtype], order="C")
+        accepted = np.asarray(array, NUMPY[self.dtype], order="C")
         self._check_range(accepted, name)
         return accepted
 

@@ -30,6 +30,8 @@ Register = Words | None
 _SEND_AT_ONCE = 1 << 16
 _HEAVY = 1 << 21
 """Work beyond this goes to a thread. Below it, the hop would cost more than it is worth."""
+_LONG = 1 << 22
+"""Bytes of one message, beyond which it is packed and unpacked in a thread."""
 _BREATH_SECONDS = 0.004
 
 
@@ -76,6 +78,7 @@ class Execution:
 
     async def run(self, arguments: Sequence[Register]) -> list[Register]:
         main = _BlockRun(self, self._main, arguments, ())
+        del arguments  # Or the inputs would outlive their last use.
         channels = list(self.host.channels.values())
         overdue = before = [0] * len(channels)
         while (results := await main.advance()) is None:
@@ -92,10 +95,11 @@ class Execution:
             self._progress(1.0)
         return results
 
-    def post(self, step: Step, exchange: Exchange) -> None:
+    async def post(self, step: Step, exchange: Exchange) -> None:
         size, self._is_busy = 0, True
         for peer, value in exchange.send:
-            packed = value.pack()
+            is_long = step.work > _HEAVY and value.layout.nbytes > _LONG
+            packed = await self.host.in_thread(value.pack) if is_long else value.pack()
             self._outboxes[peer].append(packed)
             size += packed.nbytes
         self.sent[step.number] += size
@@ -201,7 +205,8 @@ class _CallRun:
         self._address = address
         self._operands = operands
         self._waiting: list[tuple[Rounds[Register], Exchange, int]] = []
-        self._finished: list[Register] = []
+        self._whole: Register = None
+        self._slices_done = 0
 
     async def advance(self) -> list[Register] | None:
         execution, step, began = self._execution, self._step, perf_counter()
@@ -213,15 +218,18 @@ class _CallRun:
         channels = execution.host.channels
         waiting, self._waiting = self._waiting, []
         for generator, exchange, count in waiting:
-            received = [
-                layout.unpack(await channels[peer].read(layout.nbytes))
-                for peer, layout in exchange.expect
-            ]
+            received = []
+            for peer, layout in exchange.expect:
+                data = await channels[peer].read(layout.nbytes)
+                if len(data) > _LONG:
+                    received.append(await execution.host.in_thread(partial(layout.unpack, data)))
+                else:
+                    received.append(layout.unpack(data))
             await self._resume(generator, received, count)
-        while not self._waiting and (done := len(self._finished)) < len(step.slices):
+        while not self._waiting and (done := self._slices_done) < len(step.slices):
             for number, part in enumerate(step.slices[done : done + WAVE], done):
                 await self._resume(await self._begin(number, part), None, len(part))
-        results = None if self._waiting else await self._maybe_in_thread(self._results)
+        results = None if self._waiting else self._results()
         execution.seconds[step.number] += perf_counter() - began
         return results
 
@@ -246,13 +254,25 @@ class _CallRun:
                 break
             received = [await execution.material(step, outcome.needs)]
         if isinstance(outcome, Exchange):
-            execution.post(step, outcome)
+            await execution.post(step, outcome)
             self._waiting.append((generator, outcome, count))
         else:
-            self._finished.append(outcome)
+            self._keep(outcome)
         execution.elements_stepped += count
         if perf_counter() > execution.breathe_at:
             await execution.breathe()
+
+    def _keep(self, piece: Register) -> None:
+        """Slices finish in order. Each is copied to its place while it is still in the cache."""
+        slices = self._step.slices
+        part = slices[self._slices_done]
+        self._slices_done += 1
+        if piece is None or len(slices) == 1:
+            self._whole = piece
+            return
+        self._whole = self._whole or piece.map(lambda x: _room(self._step.count, x[0]))
+        for whole, x in zip(self._whole.parts, piece.parts, strict=True):
+            whole.data[part.start : part.stop] = x.data
 
     async def _maybe_in_thread(self, work: Callable[[], T]) -> T:
         return await self._execution.host.in_thread(work) if self._step.count > _HEAVY else work()
@@ -267,7 +287,7 @@ class _CallRun:
         return members if len(shapes) == 1 else [_join(members[i::arity]) for i in range(arity)]
 
     def _results(self) -> list[Register]:
-        whole, step = _join(self._finished), self._step
+        whole, step = self._whole, self._step
         if len(step.shapes) == 1:
             return [whole and _reshape(whole, step.shapes[0] + step.item)]
         ends = pairwise(accumulate(map(prod, step.shapes), initial=0))
@@ -284,6 +304,10 @@ def _flatten(x: Words, axes: int) -> Words:
 
 def _reshape(x: Words, shape: tuple[int, ...]) -> Words:
     return x if x.parts[0].shape == shape else x.map(lambda part: part.reshape(shape))
+
+
+def _room(rows: int, row: RingArray) -> RingArray:
+    return RingArray(np.empty((rows, *row.shape), row.data.dtype), row.width)
 
 
 def _join(pieces: list[Register]) -> Register:
@@ -322,11 +346,8 @@ class _LoopRun:
         return _BlockRun(self._execution, self._step.body, arguments, (*self._address, self._turn))
 
     def _keep(self, ys: list[Register]) -> None:
-        def room(row: RingArray) -> RingArray:
-            return RingArray(np.empty((self._step.length, *row.shape), row.data.dtype), row.width)
-
         for at, y in enumerate(ys):
             if y is not None:
-                stacked = self._ys[at] = self._ys[at] or y.map(room)
+                stacked = self._ys[at] = self._ys[at] or y.map(partial(_room, self._step.length))
                 for whole, row in zip(stacked.parts, y.parts, strict=True):
                     whole.data[self._turn] = row.data

@@ -114,7 +114,9 @@ def decode_output(dtype: DType, scale: int, shares: Shares) -> Array:
     if dtype is DType.INTEGER:
         return np.array(to_int64(ring), order="C")
     reals = decode(ring, scale)
-    return np.where(_bits(shares["nan"].only), np.nan, reals) if "nan" in shares else reals
+    if "nan" in shares:
+        np.copyto(reals, np.nan, where=_bits(shares["nan"].only))
+    return reals
 
 
 def _names(port: Port) -> list[str]:
@@ -133,7 +135,7 @@ def _encode(slot: InputSlot, value: Any, format: Format) -> Shares:
     name, spec = slot
     if isinstance(value, Secret):
         raise InputError(f"Input {name} is given a Secret. Declare its owner as engine.SHARED.")
-    array, shares = spec.accept(value, name), {}
+    array, shares = spec.checked(value, name), {}
     if spec.dtype is DType.BOOLEAN:
         return {"value": Share(RingArray.from_ints(array, 1))}
     if spec.missing:
