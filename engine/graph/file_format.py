@@ -4,14 +4,16 @@ A plan may come from another organisation. Loading imports nothing and runs none
 every type is derived again by the rules that tracing uses. The checksum finds damage. It is the
 plan's digest that says whether this is the plan that was agreed.
 
-Limits: 1 GiB a file, 32 axes and 2^40 elements an array, 2^40 steps a loop, loops 16 deep and
-containers 32 deep. Of the source, a file holds only base names and line numbers.
+A few bytes can describe work without end, so a file is also held to limits on what the compiler
+would have to do (docs/limits.md). Of the source, a file holds only base names and line numbers.
 """
 
 import hashlib
+import math
 import os
 import secrets
 import struct
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -19,19 +21,34 @@ import msgpack
 
 from engine.errors import InputError
 from engine.graph import encoding
+from engine.graph.ir import Graph, Node, TensorType
 from engine.graph.operations import require
 from engine.graph.program import Program, receivers_of
 from engine.graph.structure import Kind
+from engine.net.frames import unpack_bounded
 
 MAGIC = b"\x89hushring plan\n"
 VERSION = 1
 MAX_BYTES = 2**30
+MAX_ITEMS = 2**24
+MAX_OPERATIONS = 2**18
+MAX_TOTAL_ELEMENTS = 2**34
+MAX_LISTED = 2**26
+"""Elements of an array that the compiler itself builds: a constant, or an axis's positions."""
+MAX_SCOPE = 1024
+
+_PASSES = 4  # How often a loop's body is compiled until its ranges settle, as a rule.
+_MOVES = ("reshape", "broadcast", "transpose", "slice", "take")
 
 _HEADER = struct.Struct(f">{len(MAGIC)}sH32s")
 
 
 def save_program(program: Program, path: str | os.PathLike[str]) -> None:
     """Write the whole file, or leave what was there."""
+    try:
+        _check_work(program)
+    except ValueError as error:
+        raise InputError(f"Cannot save {path}: {error}.") from None
     body = msgpack.packb(
         {
             "graph": encoding.encode_graph(program.graph, notes=True),
@@ -64,7 +81,7 @@ def load_program(path: str | os.PathLike[str]) -> Program:
     except OSError as error:
         raise InputError(f"Cannot read the plan {path}: {error.strerror}.") from None
     try:
-        return _decode(msgpack.unpackb(body, use_list=False))
+        return _decode(unpack_bounded(body, MAX_ITEMS, use_list=False))
     except (ValueError, InputError) as error:
         cause = str(error).rstrip(".") or "its body is malformed"
     except (TypeError, LookupError, OverflowError, RecursionError, SyntaxError):
@@ -85,11 +102,13 @@ def _read_body(path: Path) -> bytes:
                 f"The plan {path} has format version {version}, and this release reads up to "
                 f"{VERSION}. Upgrade Hushring."
             )
+        size = os.fstat(file.fileno()).st_size - _HEADER.size  # A pipe has none.
         body = bytearray()
-        while chunk := file.read(2**20):
+        while size <= MAX_BYTES and (chunk := file.read(2**20)):
             body += chunk
-            if len(body) > MAX_BYTES:
-                raise InputError(f"The plan {path} is larger than the limit of 1 GiB.")
+            size = len(body)
+        if size > MAX_BYTES:
+            raise InputError(f"The plan {path} is larger than the limit of 1 GiB.")
     if version < 1 or hashlib.sha256(body).digest() != checksum:
         raise InputError(f"The plan {path} is damaged or cut short.")
     return bytes(body)
@@ -112,4 +131,46 @@ def _decode(data: Any) -> Program:
     for path in result.paths():
         holders = sum(path[:n] in deliveries for n in range(len(path) + 1))
         require(holders == 1, "an output lacks one clear set of receivers")
-    return Program(graph, specs, arguments, result, deliveries)
+    program = Program(graph, specs, arguments, result, deliveries)
+    _check_work(program)
+    return program
+
+
+def _check_work(program: Program) -> None:
+    operations, elements = 0, sum(map(_size, program.graph.parameters))
+    for node, passes in _nodes(program.graph, set(), 1):
+        require(len(node.scope) <= MAX_SCOPE, f"a scope's name has over {MAX_SCOPE:,} characters")
+        operations += passes
+        elements += sum(map(_size, node.results))
+    require(
+        operations <= MAX_OPERATIONS,
+        f"it has over {MAX_OPERATIONS:,} operations, each counted {_PASSES} times for each loop "
+        "around it",
+    )
+    require(elements <= MAX_TOTAL_ELEMENTS, "its arrays have over 2^34 elements in all")
+
+
+def _nodes(graph: Graph, constants: set[int], passes: int) -> Iterator[tuple[Node, int]]:
+    """Each node, with how often it is compiled, if what the compiler lists for it fits."""
+    types = list(graph.parameters)
+    for node in graph.nodes:
+        listed = 0
+        if node.op == "constant":
+            constants.add(len(types))
+        elif node.op in _MOVES and node.operands[0] in constants:
+            constants.add(len(types))
+            listed = _size(node.results[0])
+        elif node.op in ("argmax", "argmin", "sort", "gather"):
+            axis = node.attrs.get("axis", 1 if node.op == "gather" else -1)
+            listed = types[node.operands[0]].shape[axis]
+        elif node.op == "scan":
+            given = {at for at, operand in enumerate(node.operands) if operand in constants}
+            captured = given - set(range(node.attrs["carries"] + node.attrs["sliced"]))
+            yield from _nodes(node.attrs["body"], captured, passes * _PASSES)
+        require(listed <= MAX_LISTED, f"its {node.op} would list over 2^26 constants or positions")
+        types += node.results
+        yield node, passes
+
+
+def _size(kind: TensorType) -> int:
+    return math.prod(length or 1 for length in kind.shape)

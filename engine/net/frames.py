@@ -24,6 +24,7 @@ OFFSET = struct.Struct("<Q")
 MAX_DATA = 256 << 10
 MAX_MESSAGE = 16 << 20
 MAX_ITEMS = 1 << 20  # In all of a message's lists and maps: a byte can unpack to a whole object.
+_SMALL_MESSAGE = 1024
 MAX_PAYLOAD = {
     HELLO: 1 << 20,
     MESSAGE: MAX_MESSAGE,
@@ -39,6 +40,10 @@ Frame = tuple[int, int, memoryview]  # Kind, channel number, payload.
 
 class Malformed(Exception):
     """The peer broke the format. The text completes "The peer sent ..." and quotes no data."""
+
+
+class TooManyItems(ValueError):
+    pass
 
 
 def allocate(size: int) -> memoryview:
@@ -59,25 +64,51 @@ def pack_message(message: Mapping[str, Any]) -> bytes:
     return packed
 
 
-def unpack_message(payload: bytes | memoryview) -> Message:
+def unpack_bounded(packed: bytes | memoryview, max_items: int, *, use_list: bool = True) -> Any:
+    """msgpack from someone else, in memory that its size bounds. Raises ValueError."""
     items = 0
 
     def count(container: Sized) -> Sized:
         nonlocal items
         items += len(container) + 1
-        if items > MAX_ITEMS:
-            raise Malformed(f"a malformed message, with over {MAX_ITEMS} items")
+        if items > max_items:
+            raise TooManyItems(f"it holds over {max_items:,} items")
         return container
 
     try:
-        message = msgpack.unpackb(
-            payload,
+        if len(packed) > _SMALL_MESSAGE:
+            # msgpack makes room for a list as soon as it reads the length, at each of 1,024 levels.
+            # Skipping allocates nothing, and shows that the items are really there.
+            dry_run = msgpack.Unpacker(max_buffer_size=len(packed))
+            dry_run.feed(packed)
+            dry_run.skip()
+            del dry_run
+        return msgpack.unpackb(
+            packed,
+            use_list=use_list,
             list_hook=count,
             object_hook=count,
-            max_array_len=min(len(payload), MAX_ITEMS),
-            max_map_len=min(len(payload), MAX_ITEMS),
+            max_array_len=min(len(packed), max_items),
+            max_map_len=min(len(packed), max_items),
+            max_ext_len=0,
+            ext_hook=_refuse_extension,
         )
-    except (ValueError, msgpack.UnpackException):
+    except TooManyItems:
+        raise
+    except Exception:  # msgpack promises no narrower class, and its texts may quote the data.
+        raise ValueError("its encoding is malformed, or a list is too long") from None
+
+
+def _refuse_extension(code: int, data: bytes) -> None:
+    raise ValueError
+
+
+def unpack_message(payload: bytes | memoryview) -> Message:
+    try:
+        message = unpack_bounded(payload, MAX_ITEMS)
+    except TooManyItems:
+        raise Malformed(f"a malformed message, with over {MAX_ITEMS} items") from None
+    except ValueError:
         raise Malformed("a malformed message") from None
     if not isinstance(message, dict):
         raise Malformed("a malformed message, which is not a map")

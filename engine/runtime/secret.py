@@ -16,7 +16,8 @@ from typing import Any, NoReturn, Self
 import numpy as np
 
 from engine.compiler.interval import Format, Interval
-from engine.errors import InputError
+from engine.config.settings import Settings
+from engine.errors import ConfigError, InputError
 from engine.graph.dtypes import NUMPY
 from engine.graph.ir import DType, Shape, TensorType
 from engine.graph.operations import check_shape
@@ -27,6 +28,7 @@ from engine.ring.array import RingLayout
 FORMAT_VERSION = 1
 _METADATA = "hushring secret"
 _MARKS = ("fault", "nan")
+_MALFORMED = (ConfigError, ValueError, KeyError, TypeError, AttributeError, RecursionError)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -152,7 +154,7 @@ class Secret:
             return cls._from_file(facts, tensors)
         except OSError as error:
             raise InputError(f"Cannot read the Secret {path}: {error.strerror or error}.") from None
-        except (SafetensorError, ValueError, KeyError, TypeError, AttributeError, RecursionError):
+        except (SafetensorError, *_MALFORMED):
             raise InputError(f"{path} is no saved Secret, or it is damaged.") from None
 
     @classmethod
@@ -162,6 +164,16 @@ class Secret:
         settings = {
             n: facts["settings"][n] for n in ("protocol", "ring", "fraction_bits", "checks")
         }
+        id, party, roster = facts["id"], facts["party"], tuple(facts["roster"])
+        resolved, (low, high) = Settings.resolve(settings, len(roster)), facts["range"]
+        if not (
+            all(isinstance(text, str) and text.isprintable() for text in (id, *roster))
+            and party in roster
+            and all(value == getattr(resolved, name) for name, value in settings.items())
+            and type(low) is type(high) is int
+            and -(1 << resolved.ring) <= low <= high <= 1 << resolved.ring
+        ):
+            raise ValueError
         widths = {"value": 1 if kind.dtype is DType.BOOLEAN else settings["ring"]}
         widths |= {mark: 1 for mark in _MARKS if mark in facts["marks"]}
         shares = {}
@@ -170,9 +182,7 @@ class Secret:
             if any(8 * part.nbytes < prod(kind.shape) * width for part in parts):
                 raise ValueError
             shares[name] = Share(*map(RingLayout(width, kind.shape).unpack, parts))
-        id, party, roster = str(facts["id"]), str(facts["party"]), tuple(map(str, facts["roster"]))
-        proven = Interval(*map(int, facts["range"]))
-        return cls(Part(id, party, roster, settings, kind, proven, shares))
+        return cls(Part(id, party, roster, settings, kind, Interval(low, high), shares))
 
 
 def _checksum(facts: dict[str, Any], tensors: dict[str, Any]) -> str:

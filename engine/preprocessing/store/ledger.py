@@ -1,8 +1,9 @@
 """The record of whose store this is, which lots it holds, and how far each is spent.
 
-It is an SQLite database, and holds nothing secret. With a write-ahead log and `synchronous=FULL`,
-a commit syncs the log before it returns, so it survives a power cut at the price of one fsync;
-`NORMAL` would not promise that. The log also lets `summary` read while a service writes.
+It is an SQLite database, and holds nothing secret. With a write-ahead log and `synchronous=EXTRA`,
+a commit syncs the log before it returns, so it survives a power cut at the price of one fsync.
+`FULL` promises that only with the log, which a restored copy of a ledger may have switched off.
+The log also lets `summary` read while a service writes.
 """
 
 import json
@@ -97,7 +98,7 @@ class Ledger:
 
     def load(self) -> Contents:
         with _reporting_damage(self._directory):
-            self._database.execute("PRAGMA synchronous = FULL")
+            self._database.execute("PRAGMA synchronous = EXTRA")
             self._database.execute("PRAGMA fullfsync = ON")  # On macOS, fsync stops at the cache.
             return _read(self._database, self._directory)
 
@@ -151,6 +152,8 @@ def _read(database: sqlite3.Connection, directory: Path) -> Contents:
             raise ValueError("not an intact ledger")
         [(party, roster, *rest)] = database.execute("SELECT * FROM owner")
         owner = Owner(party, tuple(json.loads(roster)), *rest)
+        if len(owner.roster) != 2:
+            raise ValueError("an impossible roster")
         lots = database.execute("SELECT * FROM lots ORDER BY rowid")
         labels: dict[str, Bill] = {
             label: {_kind(kind): count for kind, count in json.loads(bill)}
@@ -159,7 +162,22 @@ def _read(database: sqlite3.Connection, directory: Path) -> Contents:
         cursors = dict(_lot(owner.roster.index(party), *row) for row in lots)
         if not all(bill and min(bill.values()) > 0 for bill in labels.values()):
             raise ValueError("an impossible bill")
-        return Contents(owner, cursors, labels, _orders(database))
+        orders = _orders(database)
+        _check_values(
+            texts=[*owner.roster, *rest, *labels, *(x for order in orders for x in order[:2])],
+            counts=[
+                *(count for bill in labels.values() for count in bill.values()),
+                *(n for lot, cursor in cursors.items() for n in (lot.count, lot.per_block, cursor)),
+                *(n for order in orders for n in order[2:]),
+            ],
+        )
+        return Contents(owner, cursors, labels, orders)
+
+
+def _check_values(texts: list[Any], counts: list[Any]) -> None:
+    """SQLite lets any column hold a value of any type, and calls that intact."""
+    if not all(type(x) is str for x in texts) or not all(type(n) is int and n >= 0 for n in counts):
+        raise ValueError("a value of the wrong type")
 
 
 def _orders(database: sqlite3.Connection) -> list[Order]:
@@ -168,7 +186,9 @@ def _orders(database: sqlite3.Connection) -> list[Order]:
 
 def _kind(fields: list[Any]) -> Kind:
     name, width, sides, dims = fields
-    return Kind(name, width, tuple(sides), tuple(dims))
+    kind = Kind(name, width, tuple(sides), tuple(dims))
+    kind.check()
+    return kind
 
 
 def _lot(
@@ -185,7 +205,7 @@ def _lot(
 def _reporting_damage(directory: Path) -> Iterator[None]:
     try:
         yield
-    except (sqlite3.DatabaseError, ValueError, TypeError, LookupError) as error:
+    except (sqlite3.DatabaseError, ValueError, TypeError, LookupError, ArithmeticError) as error:
         passing = ("IOERR", "FULL", "CANTOPEN", "BUSY", "READONLY")
         if any(cause in getattr(error, "sqlite_errorname", "") for cause in passing):
             raise

@@ -115,7 +115,7 @@ class Lot:
         """A block's first item and its packed arrays, if it is intact from `start` on."""
         raw = memoryview(os.pread(descriptor, self._block_bytes, self._offset(block)))
         body = raw[_DIGEST_BYTES:]
-        if raw[:_DIGEST_BYTES] != self._digest(body):
+        if len(raw) != self._block_bytes or raw[:_DIGEST_BYTES] != self._digest(body):
             raise Damaged
         (first,) = _FIRST.unpack_from(body)
         front = block * self.per_block
