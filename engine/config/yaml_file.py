@@ -63,13 +63,15 @@ def _parse(text: str, source: str) -> tuple[Any, dict[Location, int]]:
         raise ConfigError(_explain(error, text, source)) from None
     except YAMLError:
         raise ConfigError(f"{source} holds a control character, which YAML forbids.") from None
+    except (ValueError, OverflowError, AssertionError):  # ruamel.yaml lets these through.
+        raise ConfigError(f"{source} has an unknown \\U escape or %YAML version.") from None
     except RecursionError:
         raise ConfigError(f"{source} is nested more than {MAX_DEPTH} deep.") from None
 
 
 def _explain(error: MarkedYAMLError, text: str, source: str) -> str:
     number = error.problem_mark.line
-    line = text.split("\n")[number]
+    line = "".join(text.split("\n")[number : number + 1])
     message = f"{source}:{number + 1}: Not valid YAML: {error.problem}"
     if error.context_mark is not None and error.context_mark.line != number:
         message += f" ({error.context} that starts on line {error.context_mark.line + 1})"

@@ -65,7 +65,7 @@ async def test_job_messages(monkeypatch):
                 message = mutate_tree(rng, dict(message), [*ODD, b"", bytes(32)])
             post(link, message)
 
-        async with engine.testing.loopback(["alice", "bob"], wait=0.2) as parties:
+        async with engine.testing.loopback(["alice", "bob"]) as parties:
             with monkeypatch.context() as patch:
                 patch.setattr(Link, "post", mutating_post)
                 runs = [
@@ -73,7 +73,7 @@ async def test_job_messages(monkeypatch):
                     for name, spec in inputs.items()
                 ]
                 # A message for a job or a channel that does not exist is dropped, like a late one.
-                done, waiting = await asyncio.wait(runs, timeout=0.3)
+                done, waiting = await asyncio.wait(runs, timeout=1)
             for run in waiting:
                 run.cancel()
             await asyncio.gather(*runs, return_exceptions=True)
@@ -192,6 +192,13 @@ inputs:
   y: {<<: *x, missing: true}
 outputs: *all
 """
+
+
+@pytest.mark.parametrize("text", ['a: "\\UFFFFFFFF"', 'a: "\\U00110000"', "%YAML 1.9\n---\na: 1"])
+def test_yaml_that_the_parser_itself_stumbles_on(text, tmp_path):
+    (tmp_path / "a.yaml").write_text(text)
+    with pytest.raises(engine.ConfigError):
+        read_yaml(tmp_path / "a.yaml")
 
 
 @pytest.mark.filterwarnings("error")
