@@ -4,7 +4,7 @@ import asyncio
 import os
 import socket
 import tempfile
-from collections.abc import AsyncIterator, Iterable, Sequence
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager
 from pathlib import Path
 from typing import Any
@@ -14,19 +14,16 @@ from engine.config.settings import Settings
 from engine.errors import ConfigError
 from engine.net.address import Address, Member
 from engine.net.identity import read_certificate, write_identity
-from engine.preprocessing.dealer.server import open_dealer
+from engine.preprocessing.dealer.server import Dealer, open_dealer
 from engine.runtime.party import Party
 from engine.runtime.session import open_party
 
 
 @asynccontextmanager
-async def loopback(
-    names: Iterable[str], *, store: str | os.PathLike[str] | None = None, **settings: Any
-) -> AsyncIterator[dict[str, Party]]:
-    """Connect a party for each name over mutual TLS, with a dealer if the protocol has one.
-
-    With `store`, each party keeps its material in `store/NAME`. Other keywords are settings.
-    """
+async def open_loopback(
+    names: Iterable[str], store: str | os.PathLike[str] | None, settings: Mapping[str, Any]
+) -> AsyncIterator[tuple[dict[str, Party], Dealer | None]]:
+    """Connect a party for each name over mutual TLS, with a dealer if the protocol has one."""
     names = _checked(names)
     resolved = Settings.resolve(settings, len(names))
     everyone = names + [DEALER] * (resolved.protocol == "2pc-dealer")
@@ -56,8 +53,17 @@ async def loopback(
         ]
         if cluster.dealer:
             opening.append(open_dealer(cluster, identities[DEALER], listen=sockets[DEALER]))
-        async with _all_at_once(opening) as parties:
-            yield dict(zip(names, parties, strict=False))
+        async with _all_at_once(opening) as opened:
+            yield dict(zip(names, opened, strict=False)), opened[-1] if cluster.dealer else None
+
+
+@asynccontextmanager
+async def loopback(
+    names: Iterable[str], *, store: str | os.PathLike[str] | None = None, **settings: Any
+) -> AsyncIterator[dict[str, Party]]:
+    """Just the parties, for those who leave the dealer alone."""
+    async with open_loopback(names, store, settings) as (parties, _):
+        yield parties
 
 
 def _checked(names: Iterable[str]) -> list[str]:

@@ -8,7 +8,7 @@ this module does not import pytest.
 
 from typing import Any
 
-from engine.runtime.loopback import loopback
+from engine.testing.harness import loopback
 
 __all__ = ["loopback"]
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import pytest
 
-from engine.runtime.loopback import loopback
+from engine.testing.harness import loopback
 
 
 @pytest.fixture(name="loopback")

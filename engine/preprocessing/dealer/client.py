@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections import Counter
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Protocol, TypeVar
 
@@ -43,6 +43,7 @@ class DealerClient:
         self._earlier_bytes = 0
         self._dialling = asyncio.Lock()
         self.sources: dict[bytes, DealerSource] = {}
+        self.on_link: Callable[[Link], None] = lambda _: None
 
     @property
     def wire_bytes(self) -> int:
@@ -55,6 +56,7 @@ class DealerClient:
                 link = await self._dial(deadline)
                 self._earlier_bytes, self._link = self.wire_bytes, link
                 link.start(self._receive, self._lose)
+                self.on_link(link)
             return self._link
 
     def close(self) -> None:

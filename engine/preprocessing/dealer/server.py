@@ -4,7 +4,7 @@ import asyncio
 import logging
 import os
 import socket
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -56,10 +56,12 @@ class Dealer:
         self._links: set[Link] = set()
         self._waiting: dict[tuple[bytes, str], _Order] = {}
         self._streams: dict[tuple[bytes, Link], asyncio.Task[None]] = {}
+        self.on_link: Callable[[Link], None] = lambda _: None
 
     def admit(self, link: Link) -> None:
         self._links.add(link)
         link.start(partial(self._receive, link), partial(self._lose, link))
+        self.on_link(link)
 
     async def close(self) -> None:
         """Leave. A party that has all its corrections can finish without us."""
