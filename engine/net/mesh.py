@@ -7,7 +7,8 @@ one open direction is enough for a pair. A new link then goes through three step
 2. Join. Two calls may cross, so the party whose name sorts first picks the link that counts.
 3. Ready. A party that has joined all its peers tells them so.
 
-The mesh stands when every peer is ready. Until then a lost link is just made again.
+The mesh stands when every peer is ready. Until then a lost link is made again, if its
+peer is back within a moment.
 """
 
 import asyncio
@@ -31,6 +32,7 @@ from engine.net.shaping import Shaping
 log = logging.getLogger("engine.net")
 
 LINGER_SECONDS = 3.0  # After a mismatch, so that the parties we have not met yet see it too.
+RETURN_SECONDS = 1.0  # For a peer that vanishes while the mesh forms.
 _JOIN = {"mesh": "join"}
 _READY = {"mesh": "ready"}
 
@@ -195,6 +197,16 @@ class _Formation:
             del self._joined[link.peer]
             self._obstacles[link.peer] = f"{link.peer} was here, but left."
             self._changed.set()
+            if link.error is not None and link.error.peer == link.peer:
+                self._spawn(self._expect_back(link.error))
+
+    async def _expect_back(self, loss: PeerError) -> None:
+        try:
+            async with asyncio.timeout(RETURN_SECONDS):
+                while loss.peer not in self._joined:
+                    await self._change()
+        except TimeoutError:
+            self._fail(loss)
 
     def _compare(self, link: Link) -> bool:
         self._met.add(link.peer)

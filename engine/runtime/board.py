@@ -9,10 +9,13 @@ from collections import Counter, deque
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
+from typing import TypeVar
 
 from engine.errors import InputError, PeerError
 from engine.net.link import Link
 from engine.runtime.job import Job, Message, Offer, check_message
+
+T = TypeVar("T")
 
 MAX_OPEN_JOBS = 10_000
 MAX_UNCLAIMED = 20_000
@@ -93,6 +96,19 @@ class Board:
         if self.ended_in_order:
             return None
         raise PeerError(self.failure.peer, str(self.failure))
+
+    async def unless_lost(self, work: asyncio.Future[T]) -> T:
+        """Wait for work that belongs to no job, unless a peer is lost first."""
+        work.add_done_callback(lambda _: self._news.set())
+        try:
+            while not work.done():
+                if self.failure is not None and not self.ended_in_order:
+                    raise PeerError(self.failure.peer, str(self.failure))
+                self._news.clear()
+                await self._news.wait()
+            return work.result()
+        finally:
+            work.cancel()
 
     def shut(self) -> None:
         error = PeerError(self._me, f"{self._me} has closed its connection.")

@@ -26,6 +26,7 @@ T = TypeVar("T")
 Message = Mapping[str, Any]
 
 _KEY_BYTES = 32
+_OWN_FAULT_SECONDS = 0.75
 _REASONS = {
     "input": "withdrew from job {} because of a problem with its own input",
     "declined": "declined job {}",
@@ -121,6 +122,16 @@ class Job:
     async def in_thread(self, work: Callable[[], T]) -> T:
         """Run long work off the loop. A failure of the job does not wait for it."""
         return await self.race(asyncio.get_running_loop().run_in_executor(None, work))
+
+    async def prepare(self, work: Callable[[], T]) -> T:
+        """As `in_thread`, but with a head start: a fault of our own says more than a peer's."""
+        future = asyncio.ensure_future(asyncio.to_thread(work))
+        try:
+            await asyncio.wait([future], timeout=_OWN_FAULT_SECONDS)
+            return future.result() if future.done() else await self.race(future)
+        finally:
+            if not future.cancel() and not future.cancelled():
+                future.exception()
 
     async def race(self, work: Awaitable[T]) -> T:
         """Wait for something, unless the job fails first."""

@@ -163,10 +163,9 @@ class Party:
             own = program.gather(given, lambda slot: slot.spec.owner in (self.name, PUBLIC, SHARED))
             large = sum(prod(program.inputs[at].spec.shape) for at in own) > _LARGE
             take = partial(take_inputs, program, own, self._target, self.name)
-            # Our own faults come first, so these do not give way to a peer's failure.
-            inputs = await asyncio.to_thread(take) if large else take()
+            inputs = await job.prepare(take) if large else take()
             target = replace(self._target, unproved=frozenset(inputs.unproved))
-            schedule = await _compiled(plan, target)
+            schedule = await _compiled(job, plan, target)
 
             receivers = sorted({name for slot in program.outputs for name in slot.receivers})
             _log.info("Job %r: plan %s, for %s", name, program.digest, ", ".join(receivers))
@@ -218,7 +217,7 @@ class Party:
             program, wire_bytes = _program_of(plan), self._wire_bytes()
             if not isinstance(runs, int | np.integer) or isinstance(runs, bool) or runs < 1:
                 raise InputError(f"runs must be a whole number from 1, not {runs!r}.")
-            schedule = await _compiled(plan, self._target)
+            schedule = await _compiled(job, plan, self._target)
             if schedule.bill and self._offline.store is None:
                 raise ConfigError("There is no store to fill. Connect with store=DIR.")
             terms = describe(program) | {"the schedule": schedule.digest.hex(), "runs": str(runs)}
@@ -281,8 +280,8 @@ def _checked_name(name: object) -> str:
     return name
 
 
-async def _compiled(plan: Compilable, target: Target) -> Schedule:
-    return plan._schedules.get(target) or await asyncio.to_thread(plan._schedule, target)
+async def _compiled(job: Job, plan: Compilable, target: Target) -> Schedule:
+    return plan._schedules.get(target) or await job.prepare(partial(plan._schedule, target))
 
 
 async def _finish(

@@ -10,7 +10,7 @@ import logging
 import os
 import threading
 from collections.abc import Callable, Mapping
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -57,6 +57,13 @@ class Part:
         return plan
 
 
+class _UnawaitedThreads(ThreadPoolExecutor):
+    """A failed or interrupted run ends now, and not when its abandoned kernels do."""
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        super().shutdown(wait=False, cancel_futures=True)
+
+
 def prepare(scenario: Scenario, me: str, work: Work) -> Part:
     scenario, program = with_program(scenario)
     mine = [name for name in scenario.inputs if me in scenario.holders(name)]
@@ -81,7 +88,7 @@ async def take_part(part: Part, party: Party, progress: Callable[[float], None])
     announced = await party._announce(f"hushring {command}", own, _SHAPES_JOB)
     try:
         shapes = _agreed_shapes(scenario, announced)
-        plan = part.plan or await _plan_in_thread(part, shapes)
+        plan = part.plan or await party._board.unless_lost(_plan_in_thread(part, shapes))
     except Error:
         party._withdraw(_RUN_JOB)
         raise
@@ -112,6 +119,7 @@ def run_deployed(
 
     async def connect_and_run(part: Part) -> Outcome:
         nonlocal connected
+        asyncio.get_running_loop().set_default_executor(_UnawaitedThreads())
         async with open_party(cluster, me, identity, listen=address, store=work.store) as party:
             connected = True
             return await take_part(part, party, progress)
@@ -142,7 +150,7 @@ def _planning_needs(scenario: Scenario, name: str, me: str) -> bool:
     return readable and (entry.shape is None or entry.owner == SHARED)
 
 
-async def _plan_in_thread(part: Part, shapes: Mapping[str, tuple[int, ...]]) -> Plan:
+def _plan_in_thread(part: Part, shapes: Mapping[str, tuple[int, ...]]) -> asyncio.Future[Plan]:
     """Tracing may be slow. Heartbeats must go on, and Ctrl-C must not wait as for `to_thread`."""
     future: Future[Plan] = Future()
     future.set_running_or_notify_cancel()
@@ -154,7 +162,7 @@ async def _plan_in_thread(part: Part, shapes: Mapping[str, tuple[int, ...]]) -> 
             future.set_exception(error)
 
     threading.Thread(target=work, daemon=True).start()
-    return await asyncio.wrap_future(future)
+    return asyncio.wrap_future(future)
 
 
 async def _withdraw(connection: AbstractAsyncContextManager[Party]) -> None:
