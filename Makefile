@@ -5,7 +5,7 @@ SPU_PYTHON ?= python3.11 python3
 BUILD_INPUTS := pyproject.toml setup.py $(wildcard native/*.c native/*.h native/*.py)
 PIP_INSTALL := -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test lint bench bench-spu install clean
+.PHONY: demo test lint soak bench bench-spu install clean
 
 demo: .venv/installed
 	.venv/bin/hushring run scenarios/health/scenario.yaml
@@ -19,6 +19,9 @@ lint: .venv/installed-dev
 	.venv/bin/mypy
 	.venv/bin/lint-imports
 	$(CC) -std=gnu11 -O3 -Wall -Wextra -Werror -fPIC -shared native/*.c -o /dev/null
+
+soak: .venv/installed
+	.venv/bin/python -m soak $(ARGS)
 
 bench: .venv/installed
 	.venv/bin/python -m benchmarks $(ARGS)
