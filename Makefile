@@ -5,13 +5,18 @@ SPU_PYTHON ?= python3.11 python3
 BUILD_INPUTS := pyproject.toml setup.py $(wildcard native/*.c native/*.h native/*.py)
 PIP_INSTALL := -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test lint soak bench bench-spu install clean
+.PHONY: demo test extras lint soak bench bench-spu install clean
 
 demo: .venv/installed
 	.venv/bin/hushring run scenarios/health/scenario.yaml
 
 test: .venv/installed-dev
 	.venv/bin/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal $(ARGS)
+
+# With these installed, `make test` also runs the tests of ONNX, PyTorch and charts.
+extras: .venv/installed-dev
+	.venv/bin/python $(PIP_INSTALL) torch==2.13.0
+	.venv/bin/python $(PIP_INSTALL) --editable '.[onnx,torch,plot,models]'
 
 lint: .venv/installed-dev
 	.venv/bin/ruff check .
