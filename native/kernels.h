@@ -41,6 +41,19 @@ void hr_sum_axis128(int path, void *out, const void *x, size_t outer, size_t n, 
 int hr_matmul(int path, size_t word_bytes, void *out, const void *a, int a_by_columns,
               const void *b, int b_by_columns, size_t batch, size_t m, size_t n, size_t p);
 
+/* windows.c. `count` windows of `kernel` taps slide along each of three axes. */
+typedef struct {
+    int64_t size, kernel, stride, dilation, before, count;
+} hr_axis;
+/* (channels, *sizes) to (channels, taps, *counts). Padding is 0, or repeats a tap of its window. */
+void hr_gather_windows(void *out, const void *x, size_t item_bytes, size_t channels,
+                       const hr_axis *axes, int repeat);
+/* Images (items, batch, groups, channels, *sizes) and weights (items, groups, filters, channels,
+ * *kernels) give (items, batch, groups, filters, *counts). Returns 0 if memory ran out. */
+int hr_convolve(int path, size_t word_bytes, void *out, const void *images, const void *weights,
+                size_t items, size_t batch, size_t groups, size_t channels, size_t filters,
+                const hr_axis *axes);
+
 /* packing.c. The low `bits` of each row, end to end, and back. Unpacking leaves garbage above. */
 void hr_pack_rows(void *packed, const void *rows, size_t count, size_t row_bytes, size_t bits);
 void hr_unpack_rows(void *rows, const void *packed, size_t count, size_t row_bytes, size_t bits);

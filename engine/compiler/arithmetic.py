@@ -2,13 +2,14 @@
 
 from dataclasses import replace
 
-from engine.compiler.factors import times_constant, times_constant_matrix
+from engine.compiler.factors import times_constant, with_constant_operand
 from engine.compiler.fixed_point import as_finite, as_number
+from engine.compiler.footprints import form_of
 from engine.compiler.guards import Guards
 from engine.compiler.interval import BIT, Interval
 from engine.compiler.number import Constant, Number, Operand
 from engine.graph.ir import DType, Node
-from engine.protocols.bilinear import ELEMENTWISE, Bilinear
+from engine.protocols.bilinear import ELEMENTWISE
 
 
 def cast(guards: Guards, node: Node, x: Number) -> Number:
@@ -53,10 +54,9 @@ def product(guards: Guards, x: Number, y: Number) -> Number:
     return x.holding(x.wire * y.wire, range, x.scale + y.scale)
 
 
-def matmul(guards: Guards, node: Node, left: Operand, right: Operand) -> Number:
+def bilinear(guards: Guards, node: Node, left: Operand, right: Operand) -> Number:
+    """A matrix product or a convolution."""
+    form = form_of(node, left.shape, right.shape)
     if left.dtype is DType.REAL and isinstance(left, Constant) != isinstance(right, Constant):
-        return times_constant_matrix(guards, left, right)
-    x, y = as_finite(guards, left), as_finite(guards, right)
-    form = Bilinear((*x.shape[-2:], y.shape[-1]))
-    range = guards.bound_product(x, y, form, (x.range * y.range).times(x.shape[-1]))
-    return x.holding(x.wire @ y.wire, range, x.scale + y.scale)
+        return with_constant_operand(guards, form, left, right)
+    return guards.sum_of_products(as_finite(guards, left), as_finite(guards, right), form)

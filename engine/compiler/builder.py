@@ -146,13 +146,14 @@ class Builder:
         factors = [self._factor(wire).broadcast(shape) for wire in (x, y)]
         return self._product(factors, ELEMENTWISE, shape)
 
-    def matmul(self, x: Wire, y: Wire) -> Wire:
-        *batch, m, n = x.shape
-        p = y.shape[-1]
+    def bilinear(self, x: Wire, y: Wire, form: Bilinear) -> Wire:
+        """A matrix product or a convolution."""
+        batch = form.batch_of(x.shape)
         if self._is_linear(x, y):
-            shape = (*batch, m, p)
-            return self.local("matmul", operator.matmul, [x, y], shape=shape, work=x.size * p)
-        return self._product([self._factor(x), self._factor(y)], Bilinear((m, n, p)), tuple(batch))
+            shape = batch + form.shapes[2]
+            work = prod(shape) * form.terms
+            return self.local("bilinear", form.apply, [x, y], form, shape, work=work)
+        return self._product([self._factor(x), self._factor(y)], form, batch)
 
     def truncate(self, x: Wire, shift: int) -> Wire:
         """x / 2^shift, rounded either way; see `Protocol.truncate` for its range."""
@@ -172,8 +173,8 @@ class Builder:
         holders = tuple(wire.holder if wire.holder >= 0 else None for wire in factors)
         options = {"form": form, "holders": holders}
         step = _call("multiply", self.protocol.multiply, options, factors[0].width, shape)
-        step.item, step.elementwise = form.dims[::2], not form.dims
-        step.work *= prod(form.dims)
+        step.item, step.elementwise = form.shapes[2], not form.dims
+        step.work *= prod(step.item) * form.terms
         return self._emit(step, factors, shape + step.item, step.width, NOBODY, self.protocol.hides)
 
     # Bits.

@@ -55,20 +55,18 @@ def times_constant(guards: Guards, x: Number, factor: Constant) -> Number:
     return x.holding(wire, derived.clip(limit), scale)
 
 
-def times_constant_matrix(guards: Guards, left: Operand, right: Operand) -> Number:
-    """One limb: the matrix is encoded at least as finely as an input would be."""
+def with_constant_operand(guards: Guards, form: Bilinear, left: Operand, right: Operand) -> Number:
+    """A matrix product or a convolution. One limb, encoded at least as finely as an input."""
     on_left = isinstance(left, Constant)
     factor, x = (left, as_number(guards, right)) if on_left else (right, as_number(guards, left))
     assert isinstance(factor, Constant)
-    value, terms = _finite(guards, factor), x.shape[-2 if on_left else -1]
-    scale = _scale(guards, x, factor, terms, least_bits=guards.format.fraction_bits)
+    value = _finite(guards, factor)
+    scale = _scale(guards, x, factor, form.terms, least_bits=guards.format.fraction_bits)
     whole = np.rint(_scaled(guards, factor, value, scale - x.scale))
     report_vanishing(guards, factor.line, value, whole, scale - x.scale)
-    matrix = Number(_constant(guards, whole), DType.REAL, scale - x.scale, span(whole))
-    a, b = (matrix, x) if on_left else (x, matrix)
-    form = Bilinear((*a.shape[-2:], b.shape[-1]))
-    range = guards.bound_product(a, b, form, (a.range * b.range).times(terms))
-    return x.holding(a.wire @ b.wire, range, scale)
+    encoded = Number(_constant(guards, whole), DType.REAL, scale - x.scale, span(whole))
+    a, b = (encoded, x) if on_left else (x, encoded)
+    return guards.sum_of_products(a, b, form)
 
 
 def _finite(guards: Guards, factor: Constant) -> Array:

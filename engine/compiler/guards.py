@@ -6,14 +6,18 @@ yields a bit for each element, which `lowering` turns into a fault mark on the r
 
 from collections.abc import Callable
 from dataclasses import replace
+from math import prod
 
 import numpy as np
 
+from engine.compiler import footprints
 from engine.compiler.builder import Builder
 from engine.compiler.interval import Format, Interval
 from engine.compiler.marks import Blame, Flags
 from engine.compiler.number import Number
-from engine.compiler.wire import EVERYONE, Wire, fold, joint_holder
+from engine.compiler.wire import EVERYONE, Wire, joint_holder
+from engine.graph import meanings
+from engine.graph.dtypes import Array
 from engine.graph.ir import Line, Node
 from engine.protocols.bilinear import Bilinear
 from engine.ring.array import RingArray
@@ -96,8 +100,16 @@ class Guards:
 
     # Products. One may wrap to any value, so its check looks at the operands.
 
+    def sum_of_products(self, x: Number, y: Number, form: Bilinear) -> Number:
+        """A matrix product or a convolution, at the sum of its operands' scales."""
+        derived = (x.range * y.range).times(form.terms)
+        if form.convolution:
+            derived |= Interval(0, 0)  # Any of the terms may be padding.
+        range = self.bound_product(x, y, form, derived)
+        return x.holding(self.builder.bilinear(x.wire, y.wire, form), range, x.scale + y.scale)
+
     def bound_product(self, x: Number, y: Number, form: Bilinear, derived: Interval) -> Interval:
-        """The range of x * y or x @ y, which would be `derived` in unbounded integers."""
+        """The range of a product, which would be `derived` in unbounded integers."""
         scale = x.scale + y.scale
         if derived <= self.format.capacity(scale):
             self.must_check(proved=True)
@@ -112,10 +124,9 @@ class Guards:
         left, right, bits = self.length(x), self.length(y), self.format.ring - 3
         room = bits
         if form.dims:
-            *batch, m, n = x.shape
-            left = self._longest(left, len(batch) + 1).reshape((*batch, m, 1))
-            right = self._longest(right, len(batch)).reshape((*batch, 1, y.shape[-1]))
-            room -= (n - 1).bit_length()
+            left = footprints.of_left(form, left, self._longer)
+            right = footprints.of_right(form, right, self._longer)
+            room -= (form.terms - 1).bit_length()
         self.new_faults.append(self.builder.sign(room - left - right, LENGTH_WIDTH))
         return derived.clip(Interval.within(1 << bits))
 
@@ -132,25 +143,25 @@ class Guards:
         powers = [1 << digit for digit in range(digits.shape[-1])]
         return self.builder.weigh(digits, powers, LENGTH_WIDTH)
 
-    def _longest(self, lengths: Wire, axis: int) -> Wire:
-        def longer(left: list[Wire], right: list[Wire]) -> list[Wire]:
-            (a,), (b,) = left, right
-            return [self.builder.where(self.builder.sign(a - b, LENGTH_WIDTH - 1), b, a)]
-
-        return fold([lengths], axis, longer)[0]
+    def _longer(self, a: Wire, b: Wire) -> Wire:
+        return self.builder.where(self.builder.sign(a - b, LENGTH_WIDTH - 1), b, a)
 
     def _estimate_exceeds(self, x: Wire, y: Wire, form: Bilinear, bound: int) -> Wire:
         """Whoever sees both operands can use floating point, which is far less cautious."""
-        apply = np.matmul if form.dims else np.multiply
-        terms = form.dims[1] if form.dims else 1
+
+        def apply(a: Array, b: Array) -> Array:
+            if convolution := form.convolution:
+                return meanings.convolve(a, b, convolution)
+            return a @ b if form.dims else a * b
 
         def exceeds(a: RingArray, b: RingArray) -> RingArray:
             left, right = decode(a, 0), decode(b, 0)
-            rounding = apply(abs(left), abs(right)) * ((terms + 4) * 2.0**-52)
+            rounding = apply(abs(left), abs(right)) * ((form.terms + 4) * 2.0**-52)
             return RingArray.from_ints(abs(apply(left, right)) + rounding >= bound, 1)
 
-        shape = (*x.shape[:-1], y.shape[-1]) if form.dims else np.broadcast_shapes(x.shape, y.shape)
+        batch = form.batch_of(x.shape) if form.dims else np.broadcast_shapes(x.shape, y.shape)
+        shape = batch + form.shapes[2]
         if EVERYONE not in (x.holder, y.holder):
             x, y = self.builder.alike([x, y])
-        work = x.size * shape[-1] if form.dims else 0
+        work = prod(shape) * form.terms
         return self.builder.local("exceeds", exceeds, [x, y], (form, bound), shape, 1, work)

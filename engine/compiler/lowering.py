@@ -38,7 +38,8 @@ RULES: dict[str, Callable[..., Number]] = {
     "subtract": arithmetic.subtract,
     "negative": arithmetic.negative,
     "multiply": arithmetic.multiply,
-    "matmul": arithmetic.matmul,
+    "matmul": arithmetic.bilinear,
+    "convolve": arithmetic.bilinear,
     "divide": division.divide,
     "less": comparisons.less,
     "less_equal": comparisons.less_equal,
@@ -79,7 +80,7 @@ _REORDERING = {"sort": ordering.sort, "gather": ordering.gather}
 _NEED_ROOM = {"softmax", "gelu", "round", "to_integer", "floor_divide", "remainder"}
 """These need a few of the ring's spare bits, and sin and cos need them all."""
 
-_SCALING = {"multiply", "matmul", "divide"}
+_SCALING = {"multiply", "matmul", "convolve", "divide"}
 """These take operands of any scales, and constants as they are."""
 
 _SUMMING = {"add", "subtract", "negative", "sum", "reshape", "transpose"}

@@ -9,6 +9,7 @@ from functools import reduce
 
 import numpy as np
 
+from engine.compiler import footprints
 from engine.compiler.builder import Builder
 from engine.compiler.number import Marks, Number
 from engine.compiler.wire import Wire, fold, prefixes
@@ -16,7 +17,7 @@ from engine.graph.ir import Line, Node, Shape
 from engine.graph.operations import rearrangement
 from engine.ring.array import RingArray
 
-MOVES = frozenset({"reshape", "broadcast", "transpose", "slice", "take"})
+MOVES = frozenset({"reshape", "broadcast", "transpose", "slice", "take", "windows"})
 REDUCTIONS = frozenset({"sum", "mean", "max", "min", "argmax", "argmin"})
 
 
@@ -81,12 +82,13 @@ class Flags:
             return prefixes(self.full(marks[0], shapes[0]), node.attrs["axis"], self.merge)
         if node.op == "concatenate":
             return self.builder.concatenate(list(map(self.full, marks, shapes)), node.attrs["axis"])
-        if node.op == "matmul":
-            *batch, m, p = node.results[0].shape
-            rows = self.any(marks[0], shapes[0], len(batch) + 1)
-            columns = self.any(marks[1], shapes[1], len(batch))
+        if node.op in ("matmul", "convolve"):
+            form, (left, right) = footprints.form_of(node, *shapes), marks
+            if not form.terms:
+                return None
             return self.either(
-                rows and rows.reshape((*batch, m, 1)), columns and columns.reshape((*batch, 1, p))
+                left and footprints.of_left(form, self.full(left, shapes[0]), self.merge),
+                right and footprints.of_right(form, self.full(right, shapes[1]), self.merge),
             )
         if node.op == "where":
             return self.either(marks[0], self._chosen(operands[0].wire, marks[1], marks[2]))

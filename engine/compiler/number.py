@@ -78,5 +78,9 @@ class Constant:
     dtype: DType
     line: Line
 
+    @property
+    def shape(self) -> Shape:
+        return self.value.shape
+
 
 Operand = Number | Constant

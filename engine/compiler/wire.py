@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from engine.graph.ir import Shape
+from engine.protocols.bilinear import Bilinear
 
 if TYPE_CHECKING:
     from engine.compiler.builder import Builder
@@ -62,7 +63,7 @@ class Wire:
         return self.builder.multiply(self, self._wire(other))
 
     def __matmul__(self, other: "Wire") -> "Wire":
-        return self.builder.matmul(self, other)
+        return self.builder.bilinear(self, other, Bilinear((*self.shape[-2:], other.shape[-1])))
 
     def __lshift__(self, shift: int) -> "Wire":
         return self.map("shift", lambda x: x << shift, shift) if shift else self

@@ -38,7 +38,7 @@ MAX_LISTED = 2**26
 MAX_SCOPE = 1024
 
 _PASSES = 4  # How often a loop's body is compiled until its ranges settle, as a rule.
-_MOVES = ("reshape", "broadcast", "transpose", "slice", "take")
+_MOVES = ("reshape", "broadcast", "transpose", "slice", "take", "windows")
 
 _HEADER = struct.Struct(f">{len(MAGIC)}sH32s")
 

@@ -1,13 +1,16 @@
 """What the operations that numpy lacks mean, on plain arrays."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from engine.errors import RangeError
 from engine.graph.dtypes import Array
+from engine.graph.ir import Shape
+from engine.ring import windows
+from engine.ring.windows import Axis, Convolution
 
 _erfc = np.vectorize(math.erfc, otypes=[float])
 
@@ -33,6 +36,51 @@ def gather(table: Array, index: Array) -> Any:
     if ((index < -table.shape[1]) | (index >= table.shape[1])).any():
         raise RangeError(f"An index is out of bounds for an axis of length {table.shape[1]}.")
     return table[np.arange(len(table))[:, None], index]
+
+
+def sliding_axes(
+    shape: Shape, kernel: Shape, *, strides: Shape, pads: Sequence[Shape], dilations: Shape
+) -> tuple[Axis, ...]:
+    """How windows slide over images of this shape. Whether they fit is yet to be checked."""
+    rank = len(shape) - 2
+    if rank < 1:
+        raise ValueError(f"images have shape (batch, channels, *spatial), not {shape}")
+    given = {"kernel": kernel, "strides": strides, "pads": pads, "dilations": dilations}
+    for name, entries in given.items():
+        if type(entries) is not tuple or len(entries) != rank:
+            raise ValueError(f"{name} needs an entry for each spatial axis of shape {shape}")
+    if any(type(pair) is not tuple or len(pair) != 2 for pair in pads):
+        raise ValueError("pads are pairs: (before, after)")
+    axes = tuple(map(Axis, shape[2:], kernel, strides, dilations, *zip(*pads, strict=True)))
+    for axis in axes:
+        axis.check()
+    return axes
+
+
+def convolution_of(images: Shape, weights: Shape, *, groups: int, **sliding: Any) -> Convolution:
+    if len(images) != len(weights):
+        raise ValueError(f"images of shape {images} need weights with as many axes, not {weights}")
+    axes = sliding_axes(images, weights[2:], **sliding)
+    if type(groups) is not int or groups < 1 or weights[0] % groups:
+        raise ValueError(f"{weights[0]} filters do not make {groups!r:.40} equal groups")
+    if images[1] != groups * weights[1]:
+        raise ValueError(
+            f"weights of shape {weights} with groups={groups} need {groups * weights[1]} channels, "
+            f"but images of shape {images} have {images[1]}"
+        )
+    convolution = Convolution(images[0], groups, weights[1], weights[0] // groups, axes)
+    convolution.check()
+    return convolution
+
+
+def convolve(images: Array, weights: Array, convolution: Convolution) -> Array:
+    """Each group's filters times its patches, an image at a time."""
+    groups, terms = convolution.groups, convolution.terms
+    result = np.empty(convolution.shapes[2], images.dtype)
+    for image, out in zip(images, result, strict=True):
+        patches = windows.gather(image[None], convolution.axes).reshape(groups, terms, -1)
+        out[...] = (weights.reshape(groups, -1, terms) @ patches).reshape(out.shape)
+    return result
 
 
 GELUS: dict[bool, Callable[[Array], Any]] = {

@@ -16,6 +16,7 @@ import numpy as np
 from engine.graph import meanings
 from engine.graph.dtypes import NUMPY, Array, dtype_of, widest
 from engine.graph.ir import DType, Graph, Node, Shape, TensorType
+from engine.ring import windows
 
 MAX_RANK = 32
 MAX_ELEMENTS = 2**40
@@ -82,7 +83,7 @@ def evaluate(graph: Graph, arguments: Sequence[Array], watch: Watch | None = Non
 
 
 def rearrangement(node: Node) -> Callable[[Array], Array]:
-    """What a reshape, broadcast, transpose, slice or take does, for arrays of any dtype.
+    """What a reshape, broadcast, transpose, slice, take or windows does, for any dtype.
 
     The result may be a view, and for a broadcast a read-only one.
     """
@@ -162,6 +163,15 @@ def _matmul_type(x: TensorType, y: TensorType, /) -> TensorType:
         f"shapes {x.shape} and {y.shape} do not multiply as matrices",
     )
     return TensorType((*x.shape[:-1], y.shape[-1]), _dtype([x, y], _NUMBERS))
+
+
+def _convolve_type(x: TensorType, w: TensorType, /, **attrs: Any) -> TensorType:
+    convolution = meanings.convolution_of(x.shape, w.shape, **attrs)
+    return TensorType(convolution.shapes[2], _dtype([x, w], _NUMBERS))
+
+
+def _convolve(x: Array, w: Array, **attrs: Any) -> Array:
+    return meanings.convolve(x, w, meanings.convolution_of(x.shape, w.shape, **attrs))
 
 
 def _reduction(
@@ -259,6 +269,17 @@ def _take_type(x: TensorType, /, *, axis: int, indices: Array) -> TensorType:
     return TensorType((*before, len(indices), *after), x.dtype)
 
 
+def _windows_type(x: TensorType, /, *, repeat: bool, **sliding: Any) -> TensorType:
+    require(type(repeat) is bool, "repeat must be true or false")
+    axes = meanings.sliding_axes(x.shape, **sliding)
+    windows.check_axes(axes)
+    return TensorType(windows.windows_shape(x.shape, axes), x.dtype)
+
+
+def _windows(x: Array, *, repeat: bool, **sliding: Any) -> Array:
+    return windows.gather(x, meanings.sliding_axes(x.shape, **sliding), repeat)
+
+
 def _concatenate_type(*parts: TensorType, axis: int) -> TensorType:
     dtype = _dtype(parts, _ANY)
     before, after = _around(parts[0], axis)
@@ -325,6 +346,7 @@ OPERATIONS: Mapping[str, Operation] = {
     "not": _elementwise(np.logical_not, _BOOLEANS),
     "where": Operation(_where_type, np.where),
     "matmul": Operation(_matmul_type, np.matmul),
+    "convolve": Operation(_convolve_type, _convolve),
     "sum": _reduction(np.sum, _NUMBERS),
     "mean": _reduction(np.mean, _REALS),
     "max": _reduction(np.max, _ANY),
@@ -355,6 +377,7 @@ OPERATIONS: Mapping[str, Operation] = {
     "transpose": Operation(_transpose_type, lambda x, axes: np.asarray(x).transpose(axes)),
     "slice": Operation(_slice_type, _slice),
     "take": Operation(_take_type, lambda x, axis, indices: np.take(x, indices, axis)),
+    "windows": Operation(_windows_type, _windows),
     "concatenate": Operation(_concatenate_type, lambda *parts, axis: np.concatenate(parts, axis)),
     "scan": Operation(_scan_type, _scan),
 }

@@ -49,6 +49,9 @@ class Kind(NamedTuple):
             table = f"{self.dims[0]}x{self.dims[1]} table"
             return f"{self.width}-bit permutation of a {table} by party {self.sides[0] + 1}"
         shape = f"{'x'.join(map(str, self.dims))} matrix " if self.dims else ""
+        if convolution := Bilinear(self.dims).convolution:
+            images, weights, result = ("x".join(map(str, each)) for each in convolution.shapes)
+            shape = f"{images} by {weights} to {result} convolution "
         half = f", left operand at party {self.sides[0] + 1}" if len(self.sides) == 1 else ""
         return f"{self.width}-bit {shape}triple{half}"
 
@@ -65,9 +68,18 @@ class Kind(NamedTuple):
             all(type(n) is int and n >= 0 for n in (self.width, *self.sides, *self.dims))
             and 1 <= self.width <= 128
             and self.sides in sides.get(self.name, [])
-            and len(self.dims) in {TRIPLE: (0, 3), PERMUTATION: (2,)}.get(self.name, (0,))
+            and self._has_valid_dims()
         ):
             raise ValueError("an unknown kind of material")
+
+    def _has_valid_dims(self) -> bool:
+        if self.name != TRIPLE:
+            return len(self.dims) == (2 if self.name == PERMUTATION else 0)
+        try:
+            Bilinear(self.dims).layouts(1, self.width)
+        except ValueError:
+            return False
+        return True
 
     @property
     def granule(self) -> int:
