@@ -7,17 +7,22 @@ import numpy as np
 import spu
 
 from benchmarks.worker import Task
+from benchmarks.workloads import WORKLOADS
 
 PROGRAM = "program.bin"
 RESULT = "result"
 
 
 def configuration(task: Task) -> Any:
-    return spu.RuntimeConfig(
+    config = spu.RuntimeConfig(
         protocol=spu.parse_protocol_kind(task.settings["protocol"]),
         field=spu.parse_field_type(f"FM{task.settings['ring']}"),
         fxp_fraction_bits=task.settings["fraction_bits"],
     )
+    parsers = {"fxp_exp_mode": spu.parse_exp_mode, "sort_method": spu.parse_sort_method}
+    for name, choice in WORKLOADS[task.workload].spu_options.items():
+        setattr(config, name, parsers[name](choice))
+    return config
 
 
 def log_to(path: Path) -> None:

@@ -5,9 +5,11 @@ import shutil
 import subprocess
 import sys
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from statistics import median
 
+import numpy as np
 import pytest
 
 import engine
@@ -25,12 +27,20 @@ def bench(*arguments):
     return subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=200)
 
 
-def test_every_workload_runs_and_is_right():
-    done = bench("--json", "--runs", "3")
+@pytest.mark.parametrize("name", WORKLOADS)
+def test_every_workload_is_right(name):
+    workload = WORKLOADS[name]
+    function, operands = partial(workload.function, np, 8), workload.operands(8, 18)
+    answer = engine.simulate(function, *operands, **SETTINGS).value
+    np.testing.assert_allclose(answer, function(*operands), 0, workload.last_places / 2**18)
+
+
+def test_the_command_times_workloads_in_processes():
+    done = bench("mul", "sort", "--json", "--runs", "3")
     assert done.returncode == 0, done.stderr
     report = json.loads(done.stdout)
     assert report["settings"] == SETTINGS
-    assert [result["workload"] for result in report["results"]] == list(WORKLOADS)
+    assert [result["workload"] for result in report["results"]] == ["mul", "sort"]
     for result in report["results"]:
         ours = result["hushring"]
         assert len(ours["runs"]) == 3
