@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from engine.compiler.schedule import Call, Local, Step
+from engine.compiler.schedule import Call, Local, Payer, Step
 from engine.compiler.wire import EVERYONE, NOBODY, Wire, joint_holder
 from engine.graph.ir import Shape
 from engine.protocols.bilinear import ELEMENTWISE, Bilinear
@@ -35,7 +35,7 @@ _KEPT_BY_HOLDER = local(lambda ctx, x, holder: x if ctx.me == holder else None)
 class Builder:
     def __init__(self, protocol: Protocol, parties: int) -> None:
         self.protocol = protocol
-        self.scopes: tuple[str, ...] = ("",)
+        self.scopes: tuple[Payer, ...] = (Payer(""),)
         """Who pays for the steps emitted now."""
         self.blocks: list[list[Step]] = [[]]
         """The steps of the main block, then of each loop being compiled."""
@@ -46,7 +46,7 @@ class Builder:
         self._emitted: dict[Any, Wire] = {}
 
     @contextmanager
-    def charging(self, *scopes: str) -> Iterator[None]:
+    def charging(self, *scopes: Payer) -> Iterator[None]:
         outer, self.scopes = self.scopes, scopes
         try:
             yield
@@ -117,7 +117,7 @@ class Builder:
             return x
         if x.holder == EVERYONE:
             return self._shared("publish", self._publish, x)
-        with self.charging(INPUTS):
+        with self.charging(Payer(INPUTS)):
             return self._shared(
                 "input", self.protocol.input, x, owner=x.holder, parties=self._parties
             )

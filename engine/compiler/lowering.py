@@ -27,6 +27,7 @@ from engine.compiler.guards import Guards
 from engine.compiler.interval import Interval
 from engine.compiler.loops import lower_scan
 from engine.compiler.number import Constant, Marks, Number, Operand, boolean
+from engine.compiler.schedule import Payer
 from engine.graph.ir import DType, Graph, Node
 from engine.graph.operations import rearrangement
 from engine.ring.array import RingArray
@@ -86,6 +87,9 @@ _SCALING = {"multiply", "matmul", "convolve", "divide"}
 _SUMMING = {"add", "subtract", "negative", "sum", "reshape", "transpose"}
 """These can take products before their truncation, so that a sum of products needs only one."""
 
+_LINEAR = {*_SCALING, *_SUMMING, *marks.MOVES, "concatenate", "mean", "cumsum", "cast", "conceal"}
+"""What the profile books as linear: products, sums and moves."""
+
 
 def lower(guards: Guards, graph: Graph, arguments: Sequence[Operand]) -> list[Operand]:
     users: dict[int, list[str]] = defaultdict(list)
@@ -98,8 +102,8 @@ def lower(guards: Guards, graph: Graph, arguments: Sequence[Operand]) -> list[Op
     values = list(arguments)
     for node in graph.nodes:
         guards.line = node.line
-        with guards.builder.charging(node.scope):
-            operands = [values[operand] for operand in node.operands]
+        operands = [values[operand] for operand in node.operands]
+        with guards.builder.charging(Payer(node.scope, _is_linear(node, operands))):
             for at, value in enumerate(_lower_node(guards, node, operands)):
                 uses = users[len(values)]
                 if isinstance(value, Number):
@@ -109,6 +113,10 @@ def lower(guards: Guards, graph: Graph, arguments: Sequence[Operand]) -> list[Op
                         guards.probe(node, at, value)
                 values.append(value)
     return [values[result] for result in graph.results]
+
+
+def _is_linear(node: Node, operands: list[Operand]) -> bool:
+    return isinstance(operands[1], Constant) if node.op == "divide" else node.op in _LINEAR
 
 
 def _lower_node(guards: Guards, node: Node, operands: list[Operand]) -> Sequence[Operand]:
@@ -135,10 +143,10 @@ def _lower_node(guards: Guards, node: Node, operands: list[Operand]) -> Sequence
     result = mask or infinities.follow(
         guards, node, operands, RULES[node.op](guards, node, *operands)
     )
-    unpaid: tuple[str, ...] = ()
+    unpaid: tuple[Payer, ...] = ()
     if _is_unsettled(guards, result):
         waiting = [scope for x in operands if isinstance(x, Number) for scope in x.unpaid]
-        unpaid = tuple(dict.fromkeys(waiting)) or (node.scope,)
+        unpaid = tuple(dict.fromkeys(waiting)) or guards.builder.scopes
     marked = _mark(guards, node, [_for_marks(guards, x) for x in operands], result)
     return [replace(marked, unpaid=unpaid)]
 

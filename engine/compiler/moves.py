@@ -17,8 +17,8 @@ def move(guards: Guards, node: Node, x: Number) -> Number:
     apply = mover(node)
     wire = apply(x.wire)
     columns, range = _columns(node, x)
-    if node.op == "windows" and not node.attrs["repeat"]:
-        range |= Interval(0, 0)  # Padding is 0 in every part, and so is a sharing of 0.
+    if node.op == "windows" and any(map(any, node.attrs["pads"])):
+        range |= Interval(0, 0)  # Padding may be 0 in every part, which is a sharing of 0.
     # Measuring all of x for the sake of a part would cost more than it saves.
     source = (x, apply) if wire.size >= x.wire.size else None
     bit = x.bit and apply(x.bit)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from engine.compiler.interval import BIT, Interval
+from engine.compiler.schedule import Payer
 from engine.compiler.wire import Wire
 from engine.graph.dtypes import Array
 from engine.graph.ir import DType, Line, Shape
@@ -54,7 +55,7 @@ class Number:
     """The boolean that this number was cast from. A product with it is a selection."""
     source: "tuple[Number, Callable[[Wire], Wire]] | None" = None
     """The number that this one rearranges, and how, so that both are measured at once."""
-    unpaid: tuple[str, ...] = ()
+    unpaid: tuple[Payer, ...] = ()
     """The scopes whose products are in it and still await their truncation."""
 
     @property

@@ -45,8 +45,8 @@ def max_pool(
     axes = sliding_axes(x.shape, _whole(kernel), **_sliding(strides, pads, dilations))
     axes = tuple(map(_rounded_up, axes)) if ceil_mode else axes
     windows = _windows(x, axes, repeat=True)
-    for axis in axes:
-        require(_taps_within(axis, 0, axis.size).all(), "a window holds nothing but padding")
+    counts = [_taps_within(axis, 0, axis.size) for axis in axes]
+    require(all(count.all() for count in counts), "a window holds nothing but padding")
     return np.max(windows, axis=2)
 
 

@@ -70,6 +70,8 @@ RANGES = {
         "partial products in range; a small one has few digits",
     ),
     **dict.fromkeys(["take", "take_along_axis", "choose"], "an index out of bounds is a fault"),
+    "nn.conv2d": "a mark reaches the windows that hold it, or all of its filter's results",
+    "nn.max_pool2d": "no `return_indices`",
     "cov": "sums of products of deviations in range",
 }
 
@@ -104,6 +106,9 @@ CALLS = {
     "interp": "x, [-2, 0, 2], [1, 5, 2]",
     "linalg.lstsq": "x[:, :4], y[0]",
     "linalg.outer": "x[0], y[0]",
+    "nn.avg_pool2d": "x[None], 2",
+    "nn.conv2d": "x[None], y[None, None, :3, :3], padding=1",
+    "nn.max_pool2d": "x[None], 2",
     "polyval": "[1, 2, 3], x",
     "searchsorted": "np.arange(-4, 4), x",
     "select": "[x > 0], [y]",

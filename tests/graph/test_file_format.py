@@ -40,6 +40,7 @@ def everything(x, counts, flags, hide=conceal):
         "moves": np.concatenate([np.broadcast_to(y.mean(0), (2, 3)), y[::-1, [2, 0, 0]]]),
         "elementary": [np.log(np.exp(x)), np.sqrt(abs(x)), np.sin(x), np.cos(x), np.tanh(x)],
         "layers": [nn.sigmoid(x), nn.gelu(x), nn.softmax(x)],
+        "images": nn.max_pool2d(nn.conv2d(x[None], x[None, None], padding=1), 2, padding=1),
         "whole": [np.floor(x).astype(int) // 2 % 3 & counts[0], np.cumsum(x, 1)],
         "order": [np.sort(x), x[:, x.argmax() % 3]],
         "loop": scan(lambda c, row: (c + row.sum(), np.where(flags, row, -np.inf)), 0, y),
@@ -53,7 +54,7 @@ def traced():
         "flags": Input(PUBLIC, (3,), bool),
     }
     outputs = {"logic": "bob", "extremes": ["alice", "bob"], "moves": SHARED, "loop": "carol"}
-    outputs |= dict.fromkeys(["elementary", "layers", "whole", "order"], "bob")
+    outputs |= dict.fromkeys(["elementary", "layers", "images", "whole", "order"], "bob")
     return trace(everything, inputs, outputs)
 
 
@@ -70,7 +71,7 @@ def assert_computes_everything(plan):
 def test_the_version_1_sample_still_opens():
     plan = Plan.load(SAMPLE)
     assert_computes_everything(plan)
-    assert len(operations_in(plan._program.graph)) == 50
+    assert len(operations_in(plan._program.graph)) == 52
     assert plan._program.inputs == traced()._program.inputs
     assert plan._program.outputs == traced()._program.outputs
 
@@ -158,6 +159,12 @@ def places(data):
             yield from places(data[key])
 
 
+def nearest_to_ones(spec):
+    """A wrong field may be a valid range that leaves 1 out."""
+    low, high = np.array(spec.range or [(1, 1)], float).T
+    return np.ones(spec.shape).clip(low, high).reshape(spec.shape)
+
+
 def test_a_wrong_field_is_refused_or_leaves_a_plan_that_works(tmp_path):
     rng = random.Random(0)
     wrong = [None, True, -1, 0, 1, 2**63, 1.5, "", "real", "class", b"x", [], [0], [[]], {}]
@@ -170,7 +177,7 @@ def test_a_wrong_field_is_refused_or_leaves_a_plan_that_works(tmp_path):
             refused += 1
         else:
             program = plan._program
-            ones = [np.ones(spec.shape) for spec in program.specs]
+            ones = list(map(nearest_to_ones, program.specs))
             results = flatten(plan(**program.argument_structure.build(ones)))[0]
             assert [np.shape(x) for x in results] == [out.type.shape for out in program.outputs]
             assert plan.digest in str(plan)

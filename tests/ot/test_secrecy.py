@@ -26,6 +26,7 @@ CASES = [
     (triples.triples, Kind(TRIPLE, 64, (0,))),
     (triples.triples, Kind(TRIPLE, 4, (0, 1), (2, 2, 3))),
     (triples.triples, Kind(TRIPLE, 4, (1,), (3, 2, 2))),
+    (triples.triples, Kind(TRIPLE, 4, (0, 1), (1, 2, 1, 1, 2, 2, 1, 1, 1, 0))),
     (switching.permutations, Kind(PERMUTATION, 6, (0,), (3, 2))),
     (switching.permutations, Kind(PERMUTATION, 70, (1,), (2, 1))),
 ]

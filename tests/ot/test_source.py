@@ -7,6 +7,7 @@ import pytest
 from engine.preprocessing.generator import estimate
 from engine.protocols.material import AND, CHOICE, OT, PERMUTATION, TRIPLE, Kind, count_of
 from engine.protocols.ot import switching, triples
+from engine.ring.windows import Axis, Convolution
 from tests.ot.parties import check, make
 
 SIDES = [(0,), (1,), (0, 1)]
@@ -54,6 +55,17 @@ async def test_matrices_cut_along_each_axis(connection, monkeypatch):
     monkeypatch.setattr(triples, "BATCH", 64 * 10)
     bill = matrices(64, (2, 2, 23), (23, 2, 2), (2, 7, 3), (3, 2, 3), (1, 2, 2), count=3)
     await made_and_checked(connection, bill)
+
+
+@pytest.mark.parametrize(("width", "tile"), [(5, 1000), (64, 7), (128, 40)])
+async def test_convolutions_cut_into_tiles(connection, monkeypatch, width, tile):
+    monkeypatch.setattr(triples, "BATCH", width * tile)
+    convolutions = [
+        Convolution(2, 2, 2, 2, (Axis(4, 2, 1, 2, 1, 2),)),
+        Convolution(1, 3, 1, 1, (Axis(3, 2, 2, 1, 1, 0), Axis(2, 1), Axis(2, 2))),
+        Convolution(0, 1, 1, 2, (Axis(3, 2),)),
+    ]
+    await made_and_checked(connection, matrices(width, *(each.dims for each in convolutions)))
 
 
 async def test_one_large_matrix_goes_in_small_messages(connection):

@@ -55,6 +55,7 @@ FUNCTIONS = {
     "one private matrix": (lambda x, y: y @ (x + y).T + (x - y) @ x.T, REALS, 2),
     "matmul without terms": (lambda x, y: x[:, :0] @ y[:, :0].T, REALS, 0),
     "matmul without rows": (lambda x, y: x[:0] @ y.T, REALS, 0),
+    "convolution": (lambda x, y: engine.nn.conv2d(x[None], y[None, None, :2], padding=1), REALS, 1),
     "public divisor": (lambda x, y: (x + y) / 8, REALS, 1),
     "mean": (lambda x, y: (x - y).mean(axis=1), REALS, 2),
     "less": (lambda x, y: x < y, REALS, 0),

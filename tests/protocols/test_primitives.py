@@ -2,6 +2,7 @@
 
 import random
 from itertools import combinations, product
+from math import prod
 
 import numpy as np
 import pytest
@@ -9,6 +10,8 @@ import pytest
 from engine.protocols.bilinear import ELEMENTWISE, Bilinear
 from engine.protocols.digits import digit_count
 from engine.ring.array import RingArray
+from engine.ring.windows import Axis, Convolution
+from tests.convolution.loops import convolved
 from tests.protocols.lockstep import Parties, Randomness, as_planes, flat
 from tests.protocols.table import every_online_phase
 
@@ -113,6 +116,20 @@ def test_matrix_product(entry, width, dims):
         raw = multiply(parties, x, y, width, Bilinear(dims), holders)
         result = parties.call("reshare", count * m * p, width, raw)
         assert_equal(parties.reconstruct(result), (x @ y).ravel(), width)
+
+
+@pytest.mark.parametrize("width", [5, 64, 101])
+def test_convolution(entry, width):
+    convolution = Convolution(2, 2, 1, 2, (Axis(3, 2, 2, 1, 1, 0), Axis(3, 2, 1, 2, 0, 1)))
+    for (parties, count), holders in product(runs(entry, (0, 2)), entry.holders):
+        x, y = (
+            numbers(count * prod(shape), width).reshape(count, *shape)
+            for shape in convolution.shapes[:2]
+        )
+        raw = multiply(parties, x, y, width, Bilinear(convolution.dims), holders)
+        expected = np.array([convolved(a, b, convolution.axes) for a, b in zip(x, y, strict=True)])
+        result = parties.call("reshare", expected.size, width, raw)
+        assert_equal(parties.reconstruct(result), expected.ravel().astype(object), width)
 
 
 @truncations

@@ -26,6 +26,7 @@ from engine.protocols.circuits import Circuits
 from engine.protocols.primitive import Primitive
 from engine.ring.array import RingArray, RingLayout, concatenate
 from engine.ring.planes import BitPlanes, PlaneLayout
+from engine.ring.windows import Axis, Convolution
 from tests.protocols.distinguishers import (
     THRESHOLD,
     histogram_score,
@@ -105,14 +106,21 @@ class Case(NamedTuple):
     """The party that is meant to know the secret."""
 
 
+FORMS = {
+    "product": ELEMENTWISE,
+    "matrix product": Bilinear((1, 2, 1)),
+    "convolution": Bilinear(Convolution(1, 1, 1, 1, (Axis(2, 2, stride=3, after=1),)).dims),
+}
 CASES = [
     *(Case(f"input from {i}", 3, lambda t, i=i: t.input(i), knows=i) for i in range(3)),
     *(
         Case(f"open to {i}", 3, lambda t, i=i: t.call("open", t.words(), receivers=[i]), knows=i)
         for i in range(3)
     ),
-    Case("product", 2, lambda t: t.call("reshare", t.product())),
-    Case("matrix product", 2, lambda t: t.call("reshare", t.product(Bilinear((1, 2, 1))))),
+    *(
+        Case(name, 2, lambda t, form=form: t.call("reshare", t.product(form)))
+        for name, form in FORMS.items()
+    ),
     Case("truncated product", 4, lambda t: t.call("truncate_product", t.product(), shift=2)),
     Case("truncate", 4, lambda t: t.call("truncate", t.words(), shift=2)),
     Case("lift", 3, lambda t: t.call("lift", t.bits())),
@@ -136,7 +144,7 @@ def held_product(name, form, holders):
 def cases_of(entry):
     held = [
         held_product(name, form, holders)
-        for name, form in [("product", ELEMENTWISE), ("matrix product", Bilinear((1, 2, 1)))]
+        for name, form in FORMS.items()
         for holders in entry.holders
         if holders != (None, None)
     ]
