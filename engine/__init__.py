@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from engine.graph.loops import scan
     from engine.graph.pairwise import reduce
     from engine.graph.scopes import scope
+    from engine.models.importing import from_onnx, from_torch
+    from engine.models.model import Model
     from engine.runtime.party import Party
     from engine.runtime.profile import Profile
     from engine.runtime.secret import Secret
@@ -40,6 +42,7 @@ __all__ = [
     "Input",
     "InputError",
     "MismatchError",
+    "Model",
     "Party",
     "PeerError",
     "Plan",
@@ -51,6 +54,8 @@ __all__ = [
     "__version__",
     "compare",
     "connect",
+    "from_onnx",
+    "from_torch",
     "nn",
     "reduce",
     "scan",
@@ -69,6 +74,8 @@ _HOMES = {
     "graph.loops": ("scan",),
     "graph.pairwise": ("reduce",),
     "graph.scopes": ("scope",),
+    "models.importing": ("from_onnx", "from_torch"),
+    "models.model": ("Model",),
     "runtime.party": ("Party",),
     "runtime.profile": ("Profile",),
     "runtime.secret": ("Secret",),

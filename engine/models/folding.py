@@ -1,0 +1,72 @@
+"""The work that the model's owner does once, in the clear: constants and batch norm."""
+
+import numpy as np
+
+from engine.models.network import Network, Node, widened
+from engine.models.operators.normalisation import batch_norm_terms
+from engine.models.registry import evaluate, operators
+
+
+def fold_constants(network: Network) -> dict[str, str]:
+    """Compute each node that has only constant inputs.
+
+    The result says, for each constant that is real or was computed from a real, which that was.
+    """
+    constants, kept = network.constants, []
+    origins = {name: name for name, x in constants.items() if _may_be_learned(x.dtype)}
+    for node in network.nodes:
+        if not all(name in constants for name in node.inputs if name):
+            kept.append(node)
+            continue
+        if node.op == "Identity":  # Exporters write a weight that equals another in this way.
+            results = {node.outputs[0]: constants[node.inputs[0]]}
+        else:
+            results = evaluate(node, {n: widened(constants[n]) for n in node.inputs if n})
+        constants.update(results)
+        unread = operators()[node.op].shape_only
+        sources = [n for at, n in enumerate(node.inputs) if n in origins and at not in unread]
+        for name in results if sources else ():
+            origins[name] = name if node.op == "Identity" else origins[sources[0]]
+    network.nodes = kept
+    network.prune()
+    return origins
+
+
+def _may_be_learned(dtype: np.dtype[np.generic]) -> bool:
+    return dtype not in (np.int64, np.int32, np.bool_)
+
+
+def fold_batch_norms(network: Network, origins: dict[str, str]) -> None:
+    """Merge each batch norm into the layer before it, or else reduce it to a factor and a shift."""
+    makers, readers, constants = network.makers(), network.readers(), network.constants
+    for node in [node for node in network.nodes if node.op == "BatchNormalization"]:
+        x, *parameters = node.inputs
+        if not all(name in constants for name in parameters):
+            continue
+        scale, bias, mean, variance = (widened(constants[name]) for name in parameters)
+        epsilon = node.attributes.get("epsilon", 1e-5)
+        factor, shift = batch_norm_terms(scale, bias, mean, variance, epsilon)
+        layer = makers.get(x)
+        is_private = len(readers[x]) == 1 and x not in network.outputs
+        if layer and is_private and _can_absorb(layer, network):
+            _, w, b, *_ = *layer.inputs, ""
+            if b:
+                shift = shift + factor * layer.attributes.pop("beta", 1) * widened(constants[b])
+            layer.attributes.pop("beta", None)
+            if layer.op == "Conv" or layer.attributes.get("transB"):
+                factor = factor.reshape(-1, *[1] * (constants[w].ndim - 1))
+            folded = [(w, widened(constants[w]) * factor), (b or parameters[1], shift)]
+            layer.outputs, makers[node.outputs[0]] = node.outputs, layer
+            network.nodes.remove(node)
+        else:
+            layer, node.op, node.attributes = node, "ChannelAffine", {}
+            folded = [(parameters[0], factor), (parameters[1], shift)]
+        layer.inputs[1:] = [network.add_constant(name, value) for name, value in folded]
+        for new, (old, _) in zip(layer.inputs[1:], folded, strict=True):
+            origins[new] = origins.get(old, old)
+    network.prune()
+
+
+def _can_absorb(layer: Node, network: Network) -> bool:
+    parameters = filter(None, layer.inputs[1:])
+    return layer.op in ("Conv", "Gemm") and all(name in network.constants for name in parameters)

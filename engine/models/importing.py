@@ -1,0 +1,131 @@
+"""The way in: read, validate, fold, fuse, and part the weights from the architecture."""
+
+import inspect
+import io
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from engine.errors import InputError, TraceError, suggestion
+from engine.models.extras import extra
+from engine.models.folding import fold_batch_norms, fold_constants
+from engine.models.fusing import cast_levels, fuse
+from engine.models.model import Model
+from engine.models.naming import name_nodes
+from engine.models.reading import load, read_network
+from engine.models.secrecy import take_weights
+from engine.models.skeleton import decode_skeleton, is_skeleton
+from engine.models.validation import validate
+
+
+def from_onnx(path_or_model: Any) -> Model:
+    """A model or a skeleton, from a file or from an `onnx.ModelProto`."""
+    proto = load(path_or_model)
+    try:
+        return _import(proto)
+    except (ValueError, TypeError, LookupError) as error:
+        raise InputError(f"The model is damaged: {error}.") from None
+
+
+def _import(proto: Any) -> Model:
+    if is_skeleton(proto):
+        network = decode_skeleton(proto)
+        validate(network)
+        return Model(network, None)
+    network = read_network(proto)
+    validate(network)
+    cast_levels(network)
+    origins = fold_constants(network)
+    fold_batch_norms(network, origins)
+    fuse(network)
+    weights = take_weights(network, origins)
+    name_nodes(network.nodes)
+    return Model(network, weights)
+
+
+def from_torch(module: Any, example: Any) -> Model:
+    """A `torch.nn.Module` in evaluation mode, as it runs on `example`.
+
+    The example is a tensor, a tuple of them, or a dict by the names of `forward`'s parameters.
+    The first axis of each may later have any length.
+    """
+    torch, onnx = extra("torch"), extra("onnx")
+    if not isinstance(module, torch.nn.Module):
+        raise InputError(
+            f"from_torch takes a torch.nn.Module, not {type(module).__name__}. It loads no "
+            "checkpoint, since a pickled one can run code."
+        )
+    named = {name: _tensor(name, x) for name, x in _named(module, example).items()}
+    tensors = tuple(named.values())
+    file, modes = io.BytesIO(), {part: part.training for part in module.modules()}
+    returned: list[Any] = []
+    hook = module.register_forward_hook(lambda _, __, result: returned.append(result))
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", DeprecationWarning)
+            # The TorchScript exporter takes a second where torch.export takes many. We fold
+            # for ourselves, which keeps the parameters' names.
+            torch.onnx.export(
+                module,
+                () if isinstance(example, Mapping) else tensors,
+                file,
+                kwargs=named if isinstance(example, Mapping) else None,
+                input_names=list(named),
+                dynamic_axes={name: {0: "batch"} for name, x in named.items() if x.ndim},
+                do_constant_folding=False,
+                dynamo=False,
+                opset_version=20,
+            )
+    except Exception as error:  # It may come from anywhere in the user's module.
+        raise TraceError(f"PyTorch cannot export this module: {error}") from error
+    finally:
+        hook.remove()
+        for part, mode in modes.items():
+            part.training = mode
+    proto = onnx.load_from_string(file.getvalue())
+    _name_outputs(proto.graph, returned[-1] if returned else None)
+    return from_onnx(proto)
+
+
+def _named(module: Any, example: Any) -> dict[str, Any]:
+    """The example's parts by name, in the order of `forward`'s parameters."""
+    parameters = inspect.signature(module.forward).parameters.values()
+    names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    if not isinstance(example, Mapping):
+        parts = example if isinstance(example, tuple | list) else [example]
+        return {names[at] if at < len(names) else f"input{at}": x for at, x in enumerate(parts)}
+    for name in example:
+        if name not in names:
+            raise InputError(f"The module takes no input {name!r}.{suggestion(name, names)}")
+    return {name: example[name] for name in names if name in example}
+
+
+def _tensor(name: str, x: Any) -> Any:
+    torch = extra("torch")
+    if isinstance(x, np.ndarray):
+        return torch.tensor(x, dtype=torch.get_default_dtype() if x.dtype.kind == "f" else None)
+    if not isinstance(x, torch.Tensor):
+        raise InputError(f"The example's {name} is {type(x).__name__}, not a tensor or an array.")
+    return x
+
+
+def _name_outputs(graph: Any, result: Any) -> None:
+    """The exporter numbers the outputs. Call them by the keys of the module's result, if any."""
+    count = len(graph.output)
+    names = ["output"] if count == 1 else [f"output{at}" for at in range(count)]
+    if isinstance(result, Mapping) and len(result) == count:
+        names = [str(key) for key in result]
+    taken = {x.name for x in (*graph.input, *graph.initializer)}
+    made = {name for node in graph.node for name in node.output}
+    renamed = {
+        old.name: new
+        for old, new in zip(graph.output, names, strict=True)
+        if old.name in made and new not in taken | made
+    }
+    for node in graph.node:
+        node.input[:] = [renamed.get(name, name) for name in node.input]
+        node.output[:] = [renamed.get(name, name) for name in node.output]
+    for output in graph.output:
+        output.name = renamed.get(output.name, output.name)

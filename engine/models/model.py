@@ -1,0 +1,104 @@
+"""An imported model: a function of its weights and its inputs."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from engine.errors import InputError, suggestion
+from engine.graph.inputs import numeric_array
+from engine.graph.scopes import scope
+from engine.graph.tracer import Tracer, holds_secret, lift
+from engine.models.network import Array, Network, Signature, widened
+from engine.models.registry import evaluate
+from engine.models.skeleton import encode_skeleton
+
+
+class Model:
+    """What `from_onnx` and `from_torch` give. Call it as `model(weights, *inputs)`."""
+
+    def __init__(self, network: Network, weights: dict[str, Array] | None) -> None:
+        self._network, self._weights = network, weights
+
+    @property
+    def weights(self) -> dict[str, Array]:
+        """The folded weights, in float64. A skeleton has none."""
+        if self._weights is None:
+            raise InputError("This is a skeleton, without weights. Their owner needs the model.")
+        return self._weights
+
+    @property
+    def weight_shapes(self) -> dict[str, tuple[int, ...]]:
+        return dict(self._network.weight_shapes)
+
+    @property
+    def inputs(self) -> dict[str, Signature]:
+        """The shape and dtype of each input, in order, with None for an axis of any length."""
+        return dict(self._network.inputs)
+
+    @property
+    def output_names(self) -> tuple[str, ...]:
+        return tuple(self._network.outputs)
+
+    def save_skeleton(self, path: str | os.PathLike[str]) -> None:
+        """Write the architecture without the weights, for `from_onnx` at the other parties."""
+        content = encode_skeleton(self._network)
+        try:
+            Path(path).write_bytes(content)
+        except OSError as error:
+            raise InputError(f"Cannot write the skeleton {path}: {error.strerror}.") from None
+
+    def __repr__(self) -> str:
+        kind = "skeleton" if self._weights is None else "model"
+        return f"<{kind} from {', '.join(self.inputs)} to {', '.join(self.output_names)}>"
+
+    def __call__(self, weights: Mapping[str, Any], *inputs: Any) -> Any:
+        """The output, or a tuple if there are several. It works on secrets and on plain arrays."""
+        network = self._network
+        values = {**network.constants, **self._fit_weights(weights), **self._fit_inputs(inputs)}
+        last_reader = {name: node for node in network.nodes for name in node.inputs}
+        for node in network.nodes:
+            with scope(node.scope):
+                values.update(evaluate(node, values))
+            for name in set(node.inputs).difference(network.outputs, [""]):
+                if last_reader[name] is node:
+                    del values[name]
+        results = tuple(values[name] for name in network.outputs)
+        return results[0] if len(results) == 1 else results
+
+    def _fit_weights(self, weights: Mapping[str, Any]) -> dict[str, Any]:
+        shapes = self._network.weight_shapes
+        if not isinstance(weights, Mapping):
+            raise InputError("A model takes its weights first: model(model.weights, *inputs).")
+        for name in weights:
+            if name not in shapes:
+                raise InputError(f"The model has no weight {name!r}.{suggestion(name, shapes)}")
+        if missing := [name for name in shapes if name not in weights]:
+            raise InputError(f"Missing weights: {', '.join(missing)}.")
+        real = np.dtype(float)
+        return {n: _fit(weights[n], f"weight {n}", (shape, real)) for n, shape in shapes.items()}
+
+    def _fit_inputs(self, inputs: tuple[Any, ...]) -> dict[str, Any]:
+        declared = self._network.inputs
+        if len(inputs) != len(declared):
+            raise InputError(
+                f"After its weights the model takes {', '.join(declared) or 'nothing'}, "
+                f"but it was given {len(inputs)} input{'s' * (len(inputs) != 1)}."
+            )
+        return {
+            n: _fit(x, f"input {n}", declared[n]) for n, x in zip(declared, inputs, strict=True)
+        }
+
+
+def _fit(given: Any, title: str, signature: Signature) -> Any:
+    shape, dtype = signature[0], widened(np.zeros(0, signature[1])).dtype
+    x: Tracer | Array
+    x = lift(given) if holds_secret(given) else widened(numeric_array(given, title, exact=False))
+    if x.ndim != len(shape) or any(n not in (None, m) for n, m in zip(shape, x.shape, strict=True)):
+        raise InputError(f"The model's {title} has the shape {shape}, not {x.shape}.")
+    if x.dtype.kind == "f" and dtype.kind != "f":
+        kind = "booleans" if dtype.kind == "b" else "integers"
+        raise InputError(f"The model's {title} takes {kind}, not reals. Declare its dtype.")
+    return x if x.dtype == dtype else x.astype(dtype)

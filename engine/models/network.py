@@ -1,0 +1,76 @@
+"""A model's graph in plain Python: nodes in order, joined by the names of their values."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Signature = tuple[tuple[int | None, ...], np.dtype[Any]]
+
+
+@dataclass(eq=False)
+class Node:
+    op: str
+    inputs: list[str]  # "" stands for an optional input that is left out
+    outputs: list[str]
+    attributes: dict[str, Any] = field(default_factory=dict)
+    module: str = ""
+    name: str = ""
+
+    @property
+    def scope(self) -> str:
+        return "/".join(filter(None, (self.module, self.name))) or self.op
+
+    def __str__(self) -> str:
+        return f"{self.scope} ({self.op})"
+
+
+@dataclass
+class Network:
+    inputs: dict[str, Signature]
+    outputs: list[str]
+    nodes: list[Node]
+    constants: dict[str, Array]
+    weight_shapes: dict[str, tuple[int, ...]] = field(default_factory=dict)
+
+    def makers(self) -> dict[str, Node]:
+        return {name: node for node in self.nodes for name in node.outputs if name}
+
+    def readers(self) -> dict[str, list[Node]]:
+        readers = defaultdict(list)
+        for node in self.nodes:
+            for name in node.inputs:
+                readers[name].append(node)
+        return readers
+
+    def add_constant(self, wish: str, value: Array) -> str:
+        name = self.unused_name(wish)
+        self.constants[name] = value
+        return name
+
+    def unused_name(self, wish: str) -> str:
+        taken = {*self.constants, *self.inputs, *self.makers(), *self.weight_shapes}
+        while wish in taken:
+            wish += "'"
+        return wish
+
+    def prune(self) -> None:
+        """Drop the nodes and constants that no output needs, and the results that nothing reads."""
+        needed, kept = set(self.outputs), []
+        for node in reversed(self.nodes):
+            if needed.intersection(node.outputs):
+                node.outputs = [name if name in needed else "" for name in node.outputs]
+                needed.update(filter(None, node.inputs))
+                kept.append(node)
+        self.nodes = kept[::-1]
+        self.constants = {name: x for name, x in self.constants.items() if name in needed}
+
+
+def widened(x: Any) -> Array:
+    """As float64, int64 or bool: a model is computed in these, whatever widths it names."""
+    array = np.asarray(x)
+    kind = "i" if "int" in array.dtype.name else array.dtype.kind  # int4 has no kind of numpy's
+    return array.astype({"b": bool, "i": np.int64}.get(kind, np.float64), copy=False)

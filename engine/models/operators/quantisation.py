@@ -1,0 +1,60 @@
+"""Quantised checkpoints. The levels are held as whole reals, which spares two conversions."""
+
+from typing import Any
+
+import numpy as np
+
+from engine.models.registry import operator
+
+# The least and greatest level of each of ONNX's integer types, by its code.
+_LEVELS = {
+    2: (0, 255),
+    3: (-128, 127),
+    4: (0, 65535),
+    5: (-32768, 32767),
+    21: (0, 15),
+    22: (-8, 7),
+    25: (0, 3),
+    26: (-2, 1),
+}
+
+
+def _spread(parameter: Any, x: Any, axis: int, block_size: int) -> Any:
+    """A scale or a zero point for the tensor, for each slice or for each block, to fit x."""
+    if parameter.size == 1:
+        return parameter.reshape(())
+    if block_size:
+        return np.take(parameter, np.arange(x.shape[axis]) // block_size, axis)
+    return parameter.reshape(-1, *[1] * (x.ndim - 1 - axis % x.ndim))
+
+
+@operator("QuantizeLinear", learned=[0, 1, 2], output_dtype=tuple(_LEVELS))
+def quantize(
+    x: Any,
+    scale: Any,
+    zero: Any = None,
+    *,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: int = 2,
+    precision: int = 0,
+    saturate: int = 1,
+) -> Any:
+    levels = np.rint(x / _spread(scale, x, axis, block_size))
+    if zero is not None:
+        levels = levels + _spread(zero, x, axis, block_size)
+    return np.clip(levels, *_LEVELS[output_dtype])
+
+
+@operator("DequantizeLinear", learned=[0, 1, 2])
+def dequantize(
+    x: Any,
+    scale: Any,
+    zero: Any = None,
+    *,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: int = 0,
+) -> Any:
+    levels = x if zero is None else x - _spread(zero, x, axis, block_size)
+    return levels * _spread(scale, x, axis, block_size)

@@ -1,0 +1,196 @@
+"""Convolution, pooling and resizing, over one to three axes after the batch and the channels."""
+
+from typing import Any
+
+import numpy as np
+
+from engine.graph import convolution
+from engine.models.registry import integers, operator
+
+_PADDINGS = ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
+
+
+def per_channel(values: Any, x: Any) -> Any:
+    """One value for each channel, in a shape that broadcasts against x."""
+    return values.reshape(-1, *[1] * (x.ndim - 2))
+
+
+def _halves(total: int, auto_pad: str) -> tuple[int, int]:
+    small, large = total // 2, total - total // 2
+    return (small, large) if auto_pad == "SAME_UPPER" else (large, small)
+
+
+def _window(
+    x: Any, kernel: Any, auto_pad: str, pads: Any, strides: Any, dilations: Any
+) -> dict[str, Any]:
+    """ONNX's defaults and automatic padding, spelled out."""
+    rank = x.ndim - 2
+    strides, dilations = integers(strides) or (1,) * rank, integers(dilations) or (1,) * rank
+    flat = integers(pads) or (0,) * 2 * rank
+    pairs = tuple(zip(flat[:rank], flat[rank:], strict=True))
+    if auto_pad.startswith("SAME"):
+        pairs = tuple(
+            _halves(max((n - 1) // stride * stride + (k - 1) * dilation + 1 - n, 0), auto_pad)
+            for n, k, stride, dilation in zip(x.shape[2:], kernel, strides, dilations, strict=True)
+        )
+    return {"strides": strides, "pads": pairs, "dilations": dilations}
+
+
+@operator("Conv", learned=[1, 2], auto_pad=_PADDINGS)
+def conv(
+    x: Any,
+    w: Any,
+    bias: Any = None,
+    *,
+    auto_pad: str = "NOTSET",
+    dilations: Any = None,
+    group: int = 1,
+    kernel_shape: Any = None,
+    pads: Any = None,
+    strides: Any = None,
+) -> Any:
+    window = _window(x, w.shape[2:], auto_pad, pads, strides, dilations)
+    y = convolution.convolve(x, w, groups=group, **window)
+    return y if bias is None else y + per_channel(bias, y)
+
+
+@operator("ConvTranspose", learned=[1, 2], auto_pad=_PADDINGS)
+def conv_transpose(
+    x: Any,
+    w: Any,
+    bias: Any = None,
+    *,
+    auto_pad: str = "NOTSET",
+    dilations: Any = None,
+    group: int = 1,
+    kernel_shape: Any = None,
+    output_padding: Any = None,
+    output_shape: Any = None,
+    pads: Any = None,
+    strides: Any = None,
+) -> Any:
+    """A convolution with the mirrored kernel, over x with zeros between its elements."""
+    kernel = w.shape[2:]
+    window = _window(x, kernel, "NOTSET", pads, strides, dilations)
+    extras = integers(output_padding) or (0,) * len(kernel)
+    for at, (n, k, extra) in enumerate(zip(x.shape[2:], kernel, extras, strict=True)):
+        stride, reach = window["strides"][at], (k - 1) * window["dilations"][at]
+        full = (n - 1) * stride + reach + 1 + extra
+        before, after = window["pads"][at]
+        if output_shape or auto_pad.startswith("SAME"):
+            excess = full - (output_shape[at - len(kernel)] if output_shape else n * stride)
+            before, after = _halves(excess, auto_pad) if excess > 0 else (0, excess)
+        source, gap = np.divmod(np.arange(before - reach, full - after), stride)
+        source[(gap != 0) | (source < 0) | (source >= n)] = n
+        zero = [(0, int(axis == at + 2)) for axis in range(x.ndim)]
+        x = np.take(np.pad(x, zero), source, at + 2)
+    w = np.swapaxes(w.reshape(group, -1, *w.shape[1:]), 1, 2)
+    w = np.flip(w.reshape(-1, *w.shape[2:]), tuple(range(2, x.ndim)))
+    return conv(x, w, bias, dilations=dilations, group=group)
+
+
+@operator("MaxPool", auto_pad=_PADDINGS)
+def max_pool(
+    x: Any,
+    *,
+    kernel_shape: Any,
+    auto_pad: str = "NOTSET",
+    ceil_mode: int = 0,
+    dilations: Any = None,
+    pads: Any = None,
+    storage_order: int = 0,
+    strides: Any = None,
+) -> Any:
+    window = _window(x, kernel_shape, auto_pad, pads, strides, dilations)
+    return convolution.max_pool(x, kernel=tuple(kernel_shape), ceil_mode=bool(ceil_mode), **window)
+
+
+@operator("AveragePool", auto_pad=_PADDINGS)
+def average_pool(
+    x: Any,
+    *,
+    kernel_shape: Any,
+    auto_pad: str = "NOTSET",
+    ceil_mode: int = 0,
+    count_include_pad: int = 0,
+    dilations: Any = None,
+    pads: Any = None,
+    strides: Any = None,
+) -> Any:
+    return convolution.avg_pool(
+        x,
+        kernel=tuple(kernel_shape),
+        ceil_mode=bool(ceil_mode),
+        count_include_pad=bool(count_include_pad),
+        **_window(x, kernel_shape, auto_pad, pads, strides, dilations),
+    )
+
+
+operator("GlobalAveragePool")(lambda x: np.mean(x, tuple(range(2, x.ndim)), keepdims=True))
+operator("GlobalMaxPool")(lambda x: np.max(x, tuple(range(2, x.ndim)), keepdims=True))
+
+# Where element i of m lies among the n old ones, at a scale of s.
+_POSITIONS: dict[str, Any] = {
+    "half_pixel": lambda i, n, m, s: (i + 0.5) / s - 0.5,
+    "pytorch_half_pixel": lambda i, n, m, s: (i + 0.5) / s - 0.5 if m > 1 else 0.0 * i,
+    "align_corners": lambda i, n, m, s: i * (n - 1) / (n * s - 1) if m > 1 else 0.0 * i,
+    "asymmetric": lambda i, n, m, s: i / s,
+}
+_NEAREST: dict[str, Any] = {
+    "round_prefer_floor": lambda at: np.ceil(at - 0.5),
+    "round_prefer_ceil": lambda at: np.floor(at + 0.5),
+    "floor": np.floor,
+    "ceil": np.ceil,
+}
+
+
+@operator(
+    "Resize",
+    structural=[1, 2, 3],
+    antialias=(0,),
+    coordinate_transformation_mode=tuple(_POSITIONS),
+    keep_aspect_ratio_policy=("stretch",),
+    mode=("nearest", "linear"),
+    nearest_mode=tuple(_NEAREST),
+)
+def resize(
+    x: Any,
+    roi: Any = None,
+    scales: Any = None,
+    sizes: Any = None,
+    *,
+    antialias: int = 0,
+    axes: Any = None,
+    coordinate_transformation_mode: str = "half_pixel",
+    cubic_coeff_a: float = 0.0,
+    exclude_outside: int = 0,
+    extrapolation_value: float = 0.0,
+    keep_aspect_ratio_policy: str = "stretch",
+    mode: str = "nearest",
+    nearest_mode: str = "round_prefer_floor",
+) -> Any:
+    sizes = integers(sizes)
+    for at, axis in enumerate(axes or range(x.ndim)):
+        n = x.shape[axis]
+        m, scale = (sizes[at], sizes[at] / n) if sizes else (int(n * scales[at]), scales[at])
+        if scale == 1:
+            continue
+        place = _POSITIONS[coordinate_transformation_mode](np.arange(m), n, m, scale).clip(0, n - 1)
+        if mode == "nearest":
+            x = np.take(x, _NEAREST[nearest_mode](place).astype(int), axis)
+        else:
+            low, high = (np.take(x, end(place).astype(int), axis) for end in (np.floor, np.ceil))
+            x = low + (high - low) * (place % 1).reshape(-1, *[1] * (x.ndim - 1 - axis % x.ndim))
+    return x
+
+
+@operator("Upsample", structural=[1], mode=("nearest", "linear"))
+def upsample(x: Any, scales: Any, *, mode: str = "nearest") -> Any:
+    return resize(
+        x,
+        None,
+        scales,
+        mode=mode,
+        coordinate_transformation_mode="asymmetric",
+        nearest_mode="floor",
+    )

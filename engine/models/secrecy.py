@@ -1,0 +1,95 @@
+"""Which of a model's constants are weights.
+
+Nothing in ONNX tells a learned scalar from a literal in the source, so we doubt in favour of
+secrecy. After folding, a constant is a weight wherever it is stored, unless it is
+
+- structural: it feeds, directly or through shape arithmetic, an input that shapes the computation,
+  such as Reshape's shape or Slice's bounds, or it is an exponent such as 2 or 0.5;
+- an index or a condition: int32, int64 or boolean, not computed from other kinds of number, and
+  neither a layer's parameter nor a table that is read at a secret index; or
+- a mask: at most -1e9, or at least 1e30, and no layer's parameter. No secret could hold it.
+"""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from engine.models.network import Array, Network, Node, widened
+from engine.models.registry import operators
+
+_CAST_TO = {"i": 7, "b": 9}  # ONNX's codes for int64 and bool
+_TAKE_WHOLE_REALS = ("QuantizeLinear", "DequantizeLinear")
+
+
+def data_dependent(network: Network) -> set[str]:
+    """The values that depend on an input's elements, and not just on its shape."""
+    found = set(network.inputs)
+    for node in network.nodes:
+        if found.intersection(_read(node)):
+            found.update(filter(None, node.outputs))
+    return found
+
+
+def _read(node: Node) -> Iterator[str]:
+    unread = operators()[node.op].shape_only if node.op in operators() else ()
+    return (name for at, name in enumerate(node.inputs) if name and at not in unread)
+
+
+def _structural(network: Network) -> set[str]:
+    found: set[str] = set()
+    for node in reversed(network.nodes):
+        found.update(n for at, n in enumerate(node.inputs) if at in operators()[node.op].structural)
+        if found.intersection(filter(None, node.outputs)):
+            found.update(_read(node))
+        if node.op == "Pow" and node.inputs[1] in network.constants:
+            exponent = widened(network.constants[node.inputs[1]])
+            if exponent.size == 1 and (2 * exponent % 1 == 0).all():
+                found.add(node.inputs[1])
+    return found
+
+
+def _parameters(network: Network) -> set[str]:
+    found: set[str] = set()
+    secret = data_dependent(network)
+    for node in network.nodes:
+        found.update(n for at, n in enumerate(node.inputs) if at in operators()[node.op].learned)
+        if node.op in ("Gather", "GatherElements") and node.inputs[1] in secret:
+            found.add(node.inputs[0])
+    return found
+
+
+def take_weights(network: Network, origins: Mapping[str, str]) -> dict[str, Array]:
+    """Move the weights out of the network, each named after the constant that it came from."""
+    structural, parameters, readers = _structural(network), _parameters(network), network.readers()
+    in_order = [*(name for node in network.nodes for name in node.inputs), *network.outputs]
+    found = {n: network.constants[n] for n in in_order if n in network.constants}
+    weights: dict[str, Array] = {}
+    for name, value in found.items():
+        value = widened(value)
+        is_real = value.dtype == np.float64
+        if name in structural or not (is_real or name in origins or name in parameters):
+            network.constants[name] = value
+            continue
+        is_mask = is_real and name not in parameters and (value <= -1e9) | (value >= 1e30)
+        if np.any(is_mask) and np.all(is_mask | (value == 0)):
+            network.constants[name] = value
+            continue
+
+        key = origins.get(name, name)
+        if key != name or np.any(is_mask) or not is_real:
+            key = network.unused_name(key)
+        del network.constants[name]
+        if np.any(is_mask):
+            mask = network.add_constant(f"{name}.mask", np.where(is_mask, value, 0.0))
+            network.nodes.insert(0, Node("Add", [key, mask], [name]))
+            value = np.where(is_mask, 0.0, value)
+        elif not is_real and {r.op for r in readers[name]}.isdisjoint(_TAKE_WHOLE_REALS):
+            network.nodes.insert(0, Node("Cast", [key], [name], {"to": _CAST_TO[value.dtype.kind]}))
+        elif name in network.outputs:
+            key = name
+        else:
+            for node in readers[name]:
+                node.inputs = [key if given == name else given for given in node.inputs]
+        weights[key] = np.array(value, np.float64, order="C")
+        network.weight_shapes[key] = value.shape
+    return weights
