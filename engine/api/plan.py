@@ -13,6 +13,7 @@ from engine.errors import InputError
 from engine.graph.file_format import load_program, save_program
 from engine.graph.operations import evaluate
 from engine.graph.program import trace_program
+from engine.runtime.forecast import forecast
 from engine.runtime.offline import estimate
 from engine.runtime.profile import Profile, predict
 from engine.runtime.roster import fill_roster, target_of
@@ -53,15 +54,20 @@ class Plan(Compilable):
     def cost(self, *, parties: Sequence[str] | None = None, **settings: Any) -> Profile:
         """What a run would send, by scope, and in `.bill` the material that it would use.
 
+        With a `network`, it has the seconds that a run without a store would take on it.
         `parties` is needed only where the plan does not name them all and the default protocol
         depends on their number.
         """
         names = list(self._program.parties if parties is None else parties)
         if parties is None:
             names = fill_roster(names, settings.get("protocol"))
-        target = target_of(Settings.resolve(settings, len(names)), names)
+        resolved = Settings.resolve(settings, len(names))
+        target = target_of(resolved, names)
         schedule = self._schedule(target)
-        return predict(schedule, estimate(target.protocol, schedule.bill))
+        offline = estimate(target.protocol, schedule.bill)
+        network = resolved.network
+        times = forecast(schedule, target, network, offline) if network else None
+        return predict(schedule, offline, times)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the plan to a file. It holds the public constants, and no code."""

@@ -15,7 +15,7 @@ from engine.compiler.interval import BIT, Format, Interval
 from engine.compiler.lowering import lower
 from engine.compiler.marks import Blame
 from engine.compiler.number import Marks, Number
-from engine.compiler.schedule import Port, Schedule
+from engine.compiler.schedule import Payer, Port, Schedule
 from engine.compiler.timeline import arrange, seal
 from engine.compiler.wire import EVERYONE, NOBODY, Wire
 from engine.errors import InputError, suggestion
@@ -67,14 +67,14 @@ def compile_program(
     builder = Builder(PROTOCOLS[target.protocol], len(target.parties))
     guards = Guards(builder, target.format, target.checks)
     guards.probe = probe
-    with builder.charging(INPUTS):
+    with builder.charging(Payer(INPUTS)):
         admitted = [
             _admit(guards, target, slot, at in target.unproved)
             for at, slot in enumerate(program.inputs)
         ]
     results = lower(guards, program.graph, [number for number, _ in admitted])
     lines = _result_lines(program.graph)
-    with builder.charging(OUTPUTS):
+    with builder.charging(Payer(OUTPUTS)):
         outputs = tuple(
             _deliver(guards, target, slot, as_number(guards, x), line)
             for slot, x, line in zip(program.outputs, results, lines, strict=True)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 from engine.compiler.interval import Interval
 from engine.graph.ir import Line, Shape
@@ -24,6 +24,13 @@ WAVE = 64
 """Slices in flight at once. A larger tensor takes more rounds, not more working memory."""
 
 
+class Payer(NamedTuple):
+    """Whom the profile charges: a scope, for a linear operation or for another."""
+
+    scope: str
+    linear: bool = True
+
+
 @dataclass(eq=False, kw_only=True)
 class Step:
     name: str
@@ -31,7 +38,7 @@ class Step:
     """Whatever else determines the step, for the digest."""
     operands: tuple[int, ...]
     results: tuple[int, ...]
-    scopes: Mapping[str, int]
+    scopes: Mapping[Payer, int]
     """The scopes that pay for the step, with their weights."""
     work: int = 0
     """Roughly, operations on elements."""

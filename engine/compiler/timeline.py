@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from hashlib import sha256
 
-from engine.compiler.schedule import SLICE, Block, Call, Loop, Step
+from engine.compiler.schedule import SLICE, Block, Call, Loop, Payer, Step
 
 _SMALL = SLICE // 8
 
@@ -57,7 +57,7 @@ def _batched(steps: Sequence[Step]) -> list[Step]:
 def _merge(calls: Sequence[Call]) -> Call:
     if len(calls) == 1:
         return calls[0]
-    scopes: Counter[str] = Counter()
+    scopes: Counter[Payer] = Counter()
     for call in calls:
         scopes.update(call.scopes)
     return replace(
