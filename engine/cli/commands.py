@@ -23,6 +23,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+model_app = typer.Typer(help="Work with ONNX models.", no_args_is_help=True, rich_markup_mode=None)
+app.add_typer(model_app, name="model")
 
 File = Annotated[str, typer.Argument(metavar="FILE", help="The scenario file.")]
 Sets = Annotated[
@@ -33,7 +35,13 @@ Inputs = Annotated[
     list[str] | None,
     typer.Option("--input", metavar="NAME=PATH", help="Read an input from this file instead."),
 ]
-ByScope = Annotated[bool, typer.Option("--profile", help="Show the cost of each scope.")]
+ByScope = Annotated[bool, typer.Option("--profile", help="Show the cost of each scope or layer.")]
+Reports = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--report", metavar="FILE", help="Write the profile as .txt, .json, .csv, .png or .svg."
+    ),
+]
 PartyName = Annotated[
     str | None,
     typer.Option("--party", metavar="NAME", help="Be this one party of a real deployment."),
@@ -113,6 +121,7 @@ def run(
         Path | None, typer.Option(metavar="DIR", help="Write the results to DIR/PARTY/.")
     ] = None,
     by_scope: ByScope = False,
+    reports: Reports = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print only JSON.")] = False,
 ) -> None:
     """Run a scenario: all parties here, a process each, or one party with --party."""
@@ -123,6 +132,7 @@ def run(
 
         scenario, seat = _load(file, settings, inputs, approve), _Seat(party, key, listen)
         seat.check(scenario)
+        _check_reports(reports)
         try:
             with staged(out) as staging:
                 outcomes = seat.carry_out(scenario, Work(store, out=out, staging=staging))
@@ -133,6 +143,7 @@ def run(
             refill += [f"--input={pair}" for pair in inputs or []]
             raise PreprocessingError(str(error).replace(_ANY_REFILL, shlex.join(refill))) from None
     print(report.as_json(outcomes) if as_json else report.of_run(scenario, outcomes, out, by_scope))
+    _save_reports(report.slowest(outcomes), reports)
 
 
 @app.command()
@@ -206,6 +217,7 @@ def check(
         Path | None, typer.Option(metavar="FILE", help="Write the plan, which runs no code.")
     ] = None,
     by_scope: ByScope = False,
+    reports: Reports = None,
 ) -> None:
     """Validate a scenario, and show who learns what and the cost. Connects to nobody."""
     with session():
@@ -213,10 +225,12 @@ def check(
         from engine.scenario.check import check_scenario
 
         scenario = _load(file, settings, inputs, None)
+        _check_reports(reports)
         plan, cost = check_scenario(scenario, save_plan)
-    print(report.of_check(scenario, plan, cost, by_scope))
+    print(report.of_check(scenario, plan, cost, by_scope or scenario.model is not None))
     if save_plan:
         print(f"\nSaved the plan as {save_plan}. To run no other: --approve {plan.digest}")
+    _save_reports(cost.as_dict(), reports)
 
 
 @app.command()
@@ -250,6 +264,37 @@ def keygen(
     print(f"Certificate  {identity.certificate}  (give it to the other parties)")
     print(f"Key          {identity.key}  (keep it secret)")
     print(f"Fingerprint  {fingerprint(read_certificate(identity.certificate))}")
+
+
+@model_app.command()
+def skeleton(
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="An ONNX file.")],
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="By default NAME.skeleton.onnx, beside it.")
+    ] = None,
+) -> None:
+    """Write the architecture without the weights, which is all that the other parties need."""
+    with session():
+        from engine.scenario.model import write_skeleton
+
+        written = write_skeleton(model, out)
+    print(f"Skeleton  {written}  (give it to the other parties)")
+
+
+def _check_reports(files: list[Path] | None) -> None:
+    from engine.runtime.report import check_destination
+
+    for file in files or []:
+        check_destination(file)
+
+
+def _save_reports(profile: dict[str, Any], files: list[Path] | None) -> None:
+    """After the results are printed, so that a report which cannot be written loses nothing."""
+    from engine.runtime.report import save
+
+    for file in files or []:
+        with session():
+            save(profile, file)
 
 
 def _load(

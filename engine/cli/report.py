@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from engine.runtime.report import table
 from engine.scenario.outcome import Outcome
 from engine.scenario.schema import Scenario
 
@@ -19,7 +20,7 @@ _PHASES = ("online", "offline")
 
 def as_json(outcomes: Mapping[str, Outcome]) -> str:
     outputs = {party: _jsonable(outcome.outputs) for party, outcome in outcomes.items()}
-    return json.dumps({"outputs": outputs, "profile": _slowest(outcomes)}, allow_nan=False)
+    return json.dumps({"outputs": outputs, "profile": slowest(outcomes)}, allow_nan=False)
 
 
 def of_run(
@@ -41,7 +42,7 @@ def of_run(
     sections = [
         _section("Results", rows),
         _section("Who learned what (besides the inputs' shapes, which are public)", learned),
-        _cost(scenario, _slowest(outcomes), by_scope),
+        _cost(scenario, slowest(outcomes), by_scope),
         f"The results are in {out}." if out and results else "",
     ]
     return "\n\n".join(filter(None, sections))
@@ -51,7 +52,7 @@ def of_check(scenario: Scenario, plan: "Plan", cost: "Profile", by_scope: bool) 
     bill = [(str(kind), f"{count:,}") for kind, count in cost.bill.items()]
     sections = [
         plan._describe(scenario.settings, list(scenario.parties)),
-        _cost(scenario, cost.as_dict(), by_scope),
+        _cost(scenario, cost.as_dict(), by_scope, predicted=True),
         _section("Preprocessing for one run", bill or [("none", "")]),
     ]
     return "\n\n".join(sections)
@@ -60,7 +61,7 @@ def of_check(scenario: Scenario, plan: "Plan", cost: "Profile", by_scope: bool) 
 def of_preprocessing(
     scenario: Scenario, outcomes: Mapping[str, Outcome], runs: int, store: Path
 ) -> str:
-    profile = _slowest(outcomes)
+    profile = slowest(outcomes)
     if not profile["offline"]["bytes"]:
         return "Nothing is needed: this plan uses no preprocessed material."
     cost = _section(_cost_title(scenario), [("offline", _spent(profile, "offline"))])
@@ -98,7 +99,7 @@ def _leaves(tree: Any, name: str) -> Iterator[tuple[str, Any]]:
         yield name, tree
 
 
-def _slowest(outcomes: Mapping[str, Outcome]) -> dict[str, Any]:
+def slowest(outcomes: Mapping[str, Outcome]) -> dict[str, Any]:
     """Bytes and rounds are the same at every party. The run took as long as the slowest."""
     profiles = [outcome.profile for outcome in outcomes.values()]
     return max(profiles, key=lambda profile: sum(profile[phase]["seconds"] for phase in _PHASES))
@@ -142,25 +143,24 @@ def _cost_title(scenario: Scenario) -> str:
     )
 
 
-def _cost(scenario: Scenario, profile: Mapping[str, Any], by_scope: bool) -> str:
-    rows = []
-    for phase in _PHASES:
-        rows.append((phase, _spent(profile, phase)))
-        if by_scope:
-            rows += [
-                (f"  {name}", _spent(scope, phase))
-                for name, scope in profile["scopes"].items()
-                if scope[phase]["bytes"] or phase == "online"
-            ]
-    return _section(_cost_title(scenario), rows)
+def _cost(
+    scenario: Scenario, profile: Mapping[str, Any], by_scope: bool, predicted: bool = False
+) -> str:
+    rows = [(phase, _spent(profile, phase)) for phase in _PHASES]
+    if predicted and (network := scenario.settings.network):
+        seconds = sum(profile[phase]["seconds"] for phase in _PHASES)
+        link = f"{network.rtt_ms:g} ms round trips and {network.mbit:g} Mbit/s"
+        rows.append(("predicted", f"{seconds:>13.3f} s in all, with {link}"))
+    text = _section(_cost_title(scenario), rows)
+    return f"{text}\n\n{textwrap.indent(table(profile), '  ')}" if by_scope else text
 
 
 def _spent(profile: Mapping[str, Any], phase: str) -> str:
     cost = profile[phase]
     text = f"{cost['bytes']:>13,} bytes"
-    if cost["seconds"] is not None:
-        return f"{text} {cost['rounds']:>6,} rounds {cost['seconds']:>9.3f} s"
-    return text if phase == "offline" else f"{text} {cost['rounds']:>6,} rounds"
+    has_rounds = cost["rounds"] or phase == "online"  # Offline rounds are not predicted.
+    text += f" {cost['rounds']:>6,} rounds" if has_rounds else " " * 14
+    return text if cost["seconds"] is None else f"{text} {cost['seconds']:>9.3f} s"
 
 
 def _section(title: str, rows: Sequence[tuple[str, str]]) -> str:

@@ -23,7 +23,7 @@ class _Log(logging.Handler):
 @contextmanager
 def session() -> Iterator[None]:
     """Keep stdout for the results, and turn an expected error into a few lines and a status."""
-    logging.getLogger().addHandler(_Log())
+    logging.getLogger().handlers = [_Log()]
     logging.getLogger("engine").setLevel(logging.INFO)
     logging.captureWarnings(True)
     cause: int = signal.SIGINT

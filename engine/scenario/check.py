@@ -9,6 +9,7 @@ from engine.config.cluster import cluster_of, read_parties
 from engine.errors import ConfigError
 from engine.runtime.profile import Profile
 from engine.scenario.inputs import Value, absence, read_input, unknown_shape
+from engine.scenario.model import Network, is_skeleton
 from engine.scenario.planning import known_shapes, make_plan, with_program
 from engine.scenario.schema import Scenario
 
@@ -21,12 +22,18 @@ def check_scenario(scenario: Scenario, save_plan: Path | None) -> tuple[Plan, Pr
         name: value for name in scenario.inputs if (value := _readable(scenario, name)) is not None
     }
     plan = make_plan(scenario, program, known_shapes(scenario, values), values)
+    if isinstance(program, Network):
+        if is_skeleton(program.model):
+            _log.info("The weights are not checked, because only a skeleton is here.")
+        else:
+            program.weights(program.entry.owner)
     settings = scenario.settings
     cost = plan.cost(
         protocol=settings.protocol,
         ring=settings.ring,
         fraction_bits=settings.fraction_bits,
         checks=settings.checks,
+        network=settings.network,
         parties=list(scenario.parties),
     )
     if any(entry.address or entry.certificates for entry in read_parties(scenario.document)):
@@ -54,7 +61,7 @@ def _readable(scenario: Scenario, name: str) -> Value | None:
 
 
 def _save(plan: Plan, file: Path) -> None:
-    if file.suffix.lower() in (".py", ".yaml", ".yml", ".csv", ".npy", ".key", ".secret"):
+    if file.suffix.lower() in (".py", ".yaml", ".yml", ".csv", ".npy", ".onnx", ".key", ".secret"):
         raise ConfigError(f"{file} is no name for a plan. Try {file.with_suffix('.plan')}.")
     try:
         plan.save(file)

@@ -3,7 +3,7 @@
 from engine.api.compare import Comparison, compare
 from engine.graph.inputs import SHARED
 from engine.scenario.inputs import read_input
-from engine.scenario.planning import known_shapes, make_plan, with_program
+from engine.scenario.planning import known_shapes, make_plan, weights_of, with_program
 from engine.scenario.schema import Scenario
 
 
@@ -21,4 +21,5 @@ def compare_scenario(scenario: Scenario) -> Comparison:
     }
     plan = make_plan(scenario, program, known_shapes(scenario, values), values)
     settings = scenario.settings
-    return compare(plan, values, ring=settings.ring, fraction_bits=settings.fraction_bits)
+    weights = weights_of(program, scenario.model.owner) if scenario.model else {}
+    return compare(plan, values | weights, ring=settings.ring, fraction_bits=settings.fraction_bits)

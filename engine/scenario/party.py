@@ -27,7 +27,7 @@ from engine.runtime.profile import Profile
 from engine.runtime.session import open_party
 from engine.scenario.inputs import Value, read_input, unknown_shape
 from engine.scenario.outcome import Outcome
-from engine.scenario.planning import Program, known_shapes, make_plan, with_program
+from engine.scenario.planning import Program, known_shapes, make_plan, weights_of, with_program
 from engine.scenario.results import keep_results, require_room
 from engine.scenario.schema import PUBLIC, SHARED, Scenario
 from engine.scenario.work import Work
@@ -48,6 +48,7 @@ class Part:
     work: Work
     program: Program
     values: Mapping[str, Value]
+    weights: Mapping[str, Any]
     plan: Plan | None = None
 
     def make_plan(self, shapes: Mapping[str, tuple[int, ...]]) -> Plan:
@@ -65,12 +66,13 @@ class _UnawaitedThreads(ThreadPoolExecutor):
 
 
 def prepare(scenario: Scenario, me: str, work: Work) -> Part:
-    scenario, program = with_program(scenario)
+    scenario, program = with_program(scenario, me)
     mine = [name for name in scenario.inputs if me in scenario.holders(name)]
     if work.preprocess_runs:
         mine = [name for name in mine if _planning_needs(scenario, name, me)]
     values = {name: read_input(scenario, name, me) for name in mine}
-    part = Part(scenario, me, work, program, values)
+    weights = {} if work.preprocess_runs else weights_of(program, me)
+    part = Part(scenario, me, work, program, values, weights)
     shapes = known_shapes(scenario, values)
     if len(shapes) == len(scenario.inputs):
         part.plan = part.make_plan(shapes)
@@ -98,6 +100,7 @@ async def take_part(part: Part, party: Party, progress: Callable[[float], None])
     profile = Profile()
     program = plan._program
     inputs = program.argument_structure.build(part.values.get(slot.name) for slot in program.inputs)
+    inputs |= part.weights
     result = await party.run(plan, inputs, job=_RUN_JOB, profile=profile, progress=progress)
     return Outcome(keep_results(result, part.me, work.out, work.staging), profile.as_dict())
 

@@ -5,20 +5,25 @@ from dataclasses import replace
 from typing import Any
 
 from engine.api.plan import Plan, trace
-from engine.errors import ConfigError, InputError, suggestion
+from engine.errors import ConfigError, InputError, TraceError, suggestion
 from engine.graph.inputs import Input
 from engine.graph.program import receivers_of
 from engine.graph.structure import Kind
 from engine.scenario.inputs import Value, declare
+from engine.scenario.model import Network, with_model
 from engine.scenario.program import blaming_the_program, load_program
 from engine.scenario.schema import InputEntry, Scenario
 
-Program = Plan | Callable[..., Any]
+Program = Plan | Network | Callable[..., Any]
 
 
-def with_program(scenario: Scenario) -> tuple[Scenario, Program]:
-    """The program, and the scenario completed with what a plan file says of its inputs."""
-    program = load_program(scenario)
+def with_program(scenario: Scenario, party: str | None = None) -> tuple[Scenario, Program]:
+    """The program, and the scenario completed with what a plan or a model says of its inputs."""
+    program: Program
+    if scenario.model:
+        scenario, program = with_model(scenario, scenario.model, party)
+    else:
+        program = load_program(scenario)
     if not isinstance(program, Plan):
         if scenario.outputs is None:
             raise scenario.document.error(
@@ -54,13 +59,27 @@ def make_plan(
         name: declare(scenario, name, shapes[name], values.get(name)) for name in scenario.inputs
     }
     try:
-        with blaming_the_program(scenario):
-            plan = trace(program, specs, scenario.outputs)
+        if isinstance(program, Network):
+            plan = _trace_network(scenario, program, specs)
+        else:
+            with blaming_the_program(scenario):
+                plan = trace(program, specs, scenario.outputs)
     except InputError as error:  # The function does not fit `inputs` or `outputs`.
         key = "outputs" if str(error).startswith("outputs") else "inputs"
         raise scenario.document.error((key,), str(error)) from None
     _require_approval(scenario, plan)
     return plan
+
+
+def _trace_network(scenario: Scenario, network: Network, specs: Mapping[str, Input]) -> Plan:
+    try:
+        return trace(network.function, network.specs(specs), scenario.outputs)
+    except TraceError as error:
+        raise scenario.document.error(("model",), str(error)) from None
+
+
+def weights_of(program: Program, party: str) -> dict[str, Any]:
+    return program.weights(party) if isinstance(program, Network) else {}
 
 
 def _require_approval(scenario: Scenario, plan: Plan) -> None:

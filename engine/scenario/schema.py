@@ -7,7 +7,7 @@ sentence "`key` must be ...", which is all that an error shows: a `value` may be
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, ValidationError
 
@@ -43,6 +43,18 @@ class InputEntry(BaseModel):
     missing: bool = Field(False, description="true or false")
 
 
+class ModelEntry(BaseModel):
+    model_config = ConfigDict(strict=True, frozen=True)
+
+    file: str = Field(min_length=1, description="the path of an ONNX file")
+    owner: str = Field(description="the name of the party that has the weights")
+    skeleton: str | None = Field(None, min_length=1, description="the path of a skeleton")
+    range: _Pair | None = Field(None, description="[low, high]")
+
+
+_Entry = TypeVar("_Entry", InputEntry, ModelEntry)
+
+
 class Options(NamedTuple):
     """A scenario file, with what the command line changes in it."""
 
@@ -59,8 +71,10 @@ class Scenario:
     parties: tuple[str, ...]
     settings: Settings
     program: str
+    """Empty if there is a model."""
     inputs: Mapping[str, InputEntry]
     outputs: list[str] | dict[str, list[str]] | None
+    model: ModelEntry | None = None
 
     def holders(self, name: str) -> tuple[str, ...]:
         """The parties that supply an input."""
@@ -78,8 +92,8 @@ def load_scenario(options: Options) -> Scenario:
     document = read_yaml(Path(options.file))
     parties = [entry.name for entry in read_parties(document)]
     settings = read_settings(document, options.settings, len(parties))
-    program = document.data.get("program")
-    if not isinstance(program, str) or not program:
+    program, model = document.data.get("program", ""), _model(document, parties)
+    if model is None and not (isinstance(program, str) and program):
         raise document.error(("program",), "`program` must be FILE.py:FUNCTION, or a plan file.")
     written = document.data.get("inputs")
     if not isinstance(written, dict) or not written:
@@ -92,7 +106,33 @@ def load_scenario(options: Options) -> Scenario:
             hint = suggestion(name, inputs) or f" The inputs are {', '.join(inputs)}."
             raise ConfigError(f"--input: {options.file} has no input {name!r}.{hint}")
     outputs = _outputs(document, parties)
-    return Scenario(document, options, tuple(parties), settings, program, inputs, outputs)
+    return Scenario(document, options, tuple(parties), settings, program, inputs, outputs, model)
+
+
+def _model(document: Document, parties: list[str]) -> ModelEntry | None:
+    if "model" not in document.data:
+        return None
+    if "program" in document.data:
+        raise document.error(("model",), "Give `program` or `model`, not both.")
+    given = document.data["model"]
+    if not isinstance(given, dict):
+        raise document.error(("model",), "Write the model as {file: FILE.onnx, owner: PARTY}.")
+    entry = _validated(document, ("model",), given, ModelEntry)
+    if entry.owner not in parties:
+        raise document.error(("model", "owner"), unknown_party(entry.owner, parties))
+    return entry
+
+
+def _validated(
+    document: Document, location: Location, given: dict[str, Any], form: type[_Entry]
+) -> _Entry:
+    document.refuse_unknown(location, given, form.model_fields)
+    try:
+        return form.model_validate(given)
+    except ValidationError as error:
+        key = str(error.errors()[0]["loc"][0])
+        message = f"`{key}` of {location[-1]} must be {form.model_fields[key].description}."
+        raise document.error((*location, key), message) from None
 
 
 def _input(document: Document, name: str, parties: list[str]) -> InputEntry:
@@ -102,13 +142,7 @@ def _input(document: Document, name: str, parties: list[str]) -> InputEntry:
         raise document.error(location, f"Write {name} as {{owner: PARTY, file: FILE}}.")
     if any(key[:1].isdigit() for key in given):  # {value: 1,200} has a key "200".
         raise document.error(location, "Write numbers without commas, as in 1200.5.")
-    document.refuse_unknown(location, given, InputEntry.model_fields)
-    try:
-        entry = InputEntry.model_validate(given)
-    except ValidationError as error:
-        key = str(error.errors()[0]["loc"][0])
-        expected = InputEntry.model_fields[key].description
-        raise document.error((*location, key), f"`{key}` of {name} must be {expected}.") from None
+    entry = _validated(document, location, given, InputEntry)
     if entry.owner not in (*parties, PUBLIC, SHARED):
         raise document.error((*location, "owner"), _unknown(entry.owner, parties, PUBLIC, SHARED))
     for first, second in ("file", "value"), ("column", "columns"):
