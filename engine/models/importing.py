@@ -3,7 +3,8 @@
 import inspect
 import io
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -58,20 +59,16 @@ def from_torch(module: Any, example: Any) -> Model:
             "checkpoint, since a pickled one can run code."
         )
     named = {name: _tensor(name, x) for name, x in _named(module, example).items()}
-    tensors = tuple(named.values())
-    file, modes = io.BytesIO(), {part: part.training for part in module.modules()}
-    returned: list[Any] = []
-    hook = module.register_forward_hook(lambda _, __, result: returned.append(result))
+    file, by_keyword = io.BytesIO(), list(named) if isinstance(example, Mapping) else []
     try:
-        with warnings.catch_warnings():
+        with _exportable(module, by_keyword) as returned, warnings.catch_warnings():
             warnings.simplefilter("ignore", DeprecationWarning)
             # The TorchScript exporter takes a second where torch.export takes many. We fold
             # for ourselves, which keeps the parameters' names.
             torch.onnx.export(
                 module,
-                () if isinstance(example, Mapping) else tensors,
+                tuple(named.values()),
                 file,
-                kwargs=named if isinstance(example, Mapping) else None,
                 input_names=list(named),
                 dynamic_axes={name: {0: "batch"} for name, x in named.items() if x.ndim},
                 do_constant_folding=False,
@@ -80,13 +77,35 @@ def from_torch(module: Any, example: Any) -> Model:
             )
     except Exception as error:  # It may come from anywhere in the user's module.
         raise TraceError(f"PyTorch cannot export this module: {error}") from error
-    finally:
-        hook.remove()
-        for part, mode in modes.items():
-            part.training = mode
     proto = onnx.load_from_string(file.getvalue())
     _name_outputs(proto.graph, returned[-1] if returned else None)
     return from_onnx(proto)
+
+
+@contextmanager
+def _exportable(module: Any, keywords: list[str]) -> Iterator[list[Any]]:
+    """Hide `forward`'s defaults, which the exporter would turn into inputs, and note its results.
+
+    Afterwards each part has its own mode again, where the exporter gives them all the same.
+    """
+    forward, is_own = module.forward, "forward" in vars(module)
+    modes = {part: part.training for part in module.modules()}
+    returned: list[Any] = []
+
+    def call(*tensors: Any) -> Any:
+        by_name = dict(zip(keywords, tensors, strict=False))
+        returned.append(forward(**by_name) if keywords else forward(*tensors))
+        return returned[-1]
+
+    module.forward = call
+    try:
+        yield returned
+    finally:
+        module.forward = forward
+        if not is_own:
+            del module.forward
+        for part, mode in modes.items():
+            part.training = mode
 
 
 def _named(module: Any, example: Any) -> dict[str, Any]:

@@ -86,9 +86,13 @@ def objection(node: Node) -> str | None:
 def evaluate(node: Node, values: Mapping[str, Any]) -> dict[str, Any]:
     """The node's results by name."""
     arguments = [values[name] if name else None for name in node.inputs]
+    entry = operators()[node.op]
+    for at, x in enumerate(arguments):
+        if at in entry.structural and isinstance(x, Tracer):
+            raise mistake(f"{node.inputs[at]} shapes the model's node {node}. Pass a plain array.")
     try:
         with np.errstate(all="ignore"):  # Masks are infinite on purpose.
-            found = operators()[node.op].function(*arguments, **node.attributes)
+            found = entry.function(*arguments, **node.attributes)
     except TraceError as error:
         raise TraceError(f"In the model's node {node}: {error}") from None
     except (ValueError, TypeError, LookupError, ArithmeticError, AttributeError) as error:

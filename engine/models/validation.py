@@ -10,7 +10,8 @@ from engine.models.secrecy import data_dependent
 
 def validate(network: Network) -> None:
     _check_wiring(network)
-    secret, unsupported = data_dependent(network), defaultdict(list)
+    # An input may serve as a shape, since a caller can pass a plain array for it.
+    secret, unsupported = data_dependent(network).difference(network.inputs), defaultdict(list)
     for at, node in enumerate(network.nodes):
         reason = objection(node)
         if not reason and any(

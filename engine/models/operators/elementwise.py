@@ -57,7 +57,6 @@ _UNARY: dict[str, Callable[[Any], Any]] = {
     "Erf": _erf,
     "Exp": np.exp,
     "Floor": np.floor,
-    "HardSwish": lambda x: x * hard_sigmoid(x, alpha=1 / 6),
     "Identity": lambda x: x,
     "IsNaN": np.isnan,
     "Log": np.log,
@@ -92,8 +91,8 @@ _BINARY: dict[str, Callable[[Any, Any], Any]] = {
 }
 for _name, _function in _UNARY.items():
     operator(_name)(_unary(_function))
-for _name, _function in _BINARY.items():
-    operator(_name)(_binary(_function))
+for _name, _operation in _BINARY.items():
+    operator(_name)(_binary(_operation))
 
 operator("Sum")(lambda *terms: reduce(np.add, terms))
 operator("Mean")(lambda *terms: reduce(np.add, terms) / len(terms))
@@ -175,6 +174,11 @@ def celu(x: Any, *, alpha: float = 1.0) -> Any:
 @operator("HardSigmoid")
 def hard_sigmoid(x: Any, *, alpha: float = 0.2, beta: float = 0.5) -> Any:
     return clip(alpha * x + beta, 0.0, 1.0)
+
+
+@operator("HardSwish")
+def hard_swish(x: Any) -> Any:
+    return x * hard_sigmoid(x, alpha=1 / 6)
 
 
 @operator("Swish")

@@ -7,6 +7,8 @@ import numpy as np
 
 from engine.models.registry import integers, operator
 
+BATCHED_GEMM = 29  # the opset from which Gemm takes more than two axes
+
 
 @operator("MatMul", learned=[0, 1])
 def matmul(a: Any, b: Any) -> Any:
@@ -24,8 +26,11 @@ def gemm(
     transA: int = 0,
     transB: int = 0,
     broadcast: int = 1,
+    opset: int,
 ) -> Any:
-    product = (a.T if transA else a) @ (b.T if transB else b)
+    if opset < BATCHED_GEMM and (a.ndim, b.ndim) != (2, 2):
+        raise ValueError(f"it takes two matrices, not the shapes {a.shape} and {b.shape}")
+    product = (np.swapaxes(a, -1, -2) if transA else a) @ (np.swapaxes(b, -1, -2) if transB else b)
     product = product if alpha == 1 else alpha * product
     return product if c is None else product + (c if beta == 1 else beta * c)
 

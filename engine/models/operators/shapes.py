@@ -86,15 +86,14 @@ def sliced(x: Any, starts: Any, ends: Any, axes: Any = None, steps: Any = None) 
 
 
 @operator("Pad", structural=[1, 2, 3], mode=("constant", "edge", "reflect", "wrap"))
-def pad(x: Any, pads: Any, value: Any = None, axes: Any = None, *, mode: str = "constant") -> Any:
+def pad(x: Any, pads: Any, value: Any = None, axes: Any = None, *, mode: Any = "constant") -> Any:
     widths = np.zeros((x.ndim, 2), int)
     widths[list(integers(axes) or range(x.ndim))] = np.reshape(pads, (2, -1)).T
-    cuts = np.maximum(-widths, 0).tolist()
-    x = x[tuple(slice(a, n - b) for (a, b), n in zip(cuts, x.shape, strict=True))]
-    options: dict[str, Any] = {"mode": mode}
-    if mode == "constant" and value is not None:
-        options["constant_values"] = np.asarray(value).item()
-    return np.pad(x, np.maximum(widths, 0).tolist(), **options)
+    added, cuts = np.maximum(widths, 0).tolist(), np.maximum(-widths, 0).tolist()
+    kept = tuple(slice(before, -after or None) for before, after in cuts)
+    if mode != "constant":
+        return np.pad(x[kept], added, mode)
+    return np.pad(x, added, constant_values=0 if value is None else np.asarray(value).item())[kept]
 
 
 @operator("Trilu", structural=[1])
@@ -143,8 +142,9 @@ def depth_to_space(x: Any, *, blocksize: int, mode: str = "DCR") -> Any:
     return blocks.reshape(n, -1, h * b, w * b)
 
 
-@operator("SpaceToDepth", mode=("DCR",))
+@operator("SpaceToDepth", mode=("DCR", "CRD"))
 def space_to_depth(x: Any, *, blocksize: int, mode: str = "DCR") -> Any:
     (n, c, h, w), b = x.shape, blocksize
-    blocks = x.reshape(n, c, h // b, b, w // b, b).transpose(0, 3, 5, 1, 2, 4)
-    return blocks.reshape(n, -1, h // b, w // b)
+    blocks = x.reshape(n, c, h // b, b, w // b, b)
+    order = (0, 3, 5, 1, 2, 4) if mode == "DCR" else (0, 1, 3, 5, 2, 4)
+    return blocks.transpose(order).reshape(n, -1, h // b, w // b)

@@ -133,7 +133,7 @@ operator("GlobalMaxPool")(lambda x: np.max(x, tuple(range(2, x.ndim)), keepdims=
 _POSITIONS: dict[str, Any] = {
     "half_pixel": lambda i, n, m, s: (i + 0.5) / s - 0.5,
     "pytorch_half_pixel": lambda i, n, m, s: (i + 0.5) / s - 0.5 if m > 1 else 0.0 * i,
-    "align_corners": lambda i, n, m, s: i * (n - 1) / (n * s - 1) if m > 1 else 0.0 * i,
+    "align_corners": lambda i, n, m, s: i * (n - 1) / (m - 1) if m > 1 else 0.0 * i,
     "asymmetric": lambda i, n, m, s: i / s,
 }
 _NEAREST: dict[str, Any] = {
