@@ -27,13 +27,14 @@ from engine.runtime.rehearsal import Flight, flights
 # Seconds, on one core of a recent x86-64 server.
 _STEP = 20e-6
 _ROUND = 150e-6  # for a slice's turn in a round
-_SENT_BYTE = 3e-9  # to mask, pack and encrypt it, and again to take it in
-_BIT_BYTE = 6e-9  # the same in a circuit on bits, which computes more for each byte
+_SENT_BYTE = 4e-9  # to mask, pack and encrypt it, and again to take it in
+_BIT_BYTE = 8e-9  # the same in a circuit on bits, which computes more for each byte
 _WORD = 1.5e-9  # for one pass over 64 bits
-_PRODUCT = 0.25e-9  # for a 64-bit multiply-add in a matrix product or a convolution
-_TIMER = 0.7e-3  # by which a delayed message is late
-_DEALT_BYTE = 4e-9
-_OT_BYTE = 8e-9
+_PRODUCT = 0.4e-9  # for a 64-bit multiply-add in a matrix product or a convolution
+_TIMER = 1e-3  # by which a delayed message is late
+_HANDSHAKE = 0.02  # for the first contact with the dealer
+_EXPANDED_BYTE = 2e-9  # of material, from the dealer's seed
+_OT_BYTE = 8e-9  # of traffic that makes material without a dealer
 
 _CIRCUITS = {"sign", "is_zero", "measure", "bits", "both", "sort"}
 _PRODUCTS = {"multiply", "matmul", "convolve"}
@@ -137,14 +138,14 @@ class _Play:
             is_first = not self._fetched
             self._fetched[kind] += more
             if self._target.protocol == "2pc-dealer":
-                self._await_dealer(kind)
+                self._await_dealer(kind, more)
             else:
                 rounds = 2 + _OT_SETUP_ROUNDS * is_first
                 seconds = rounds * self.latency + self._bytes(kind, more) * (self._byte + _OT_BYTE)
                 self._clocks[:] = [max(self._clocks) + seconds] * 2
         self._book(self.offline, step)
 
-    def _await_dealer(self, kind: Kind) -> None:
+    def _await_dealer(self, kind: Kind, count: int) -> None:
         """It sends from the start, all kinds in turn, each up to a window ahead of its use."""
         needed, party = self._bytes(kind, self._fetched[kind]), kind.completed_by
         ahead = sum(
@@ -152,9 +153,12 @@ class _Play:
             for other, total in self._offline_sent.items()
             if other.completed_by == party
         )
-        answer = 4 * self.latency  # A round trip to greet the dealer, and one to order.
-        self._clocks[:] = [max(clock, answer) for clock in self._clocks]
-        arrival = answer + ahead * max(self._byte, _DEALT_BYTE)
+        answer = _HANDSHAKE + 4 * self.latency  # A round trip to greet it, and one to order.
+        self._clocks[:] = [
+            max(clock, answer) + kind.nbytes(me, count) * _EXPANDED_BYTE
+            for me, clock in enumerate(self._clocks)
+        ]
+        arrival = answer + ahead * (self._byte + _SENT_BYTE)
         self._clocks[party] = max(self._clocks[party], arrival)
 
     def _bytes(self, kind: Kind, count: int) -> float:

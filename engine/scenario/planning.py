@@ -1,5 +1,6 @@
 """From a scenario and its inputs' shapes to the plan that its party is willing to run."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 from engine.api.plan import Plan, trace
 from engine.errors import ConfigError, InputError, TraceError, suggestion
 from engine.graph.inputs import Input
+from engine.graph.ir import Line
 from engine.graph.program import receivers_of
 from engine.graph.structure import Kind
 from engine.scenario.inputs import Value, declare
@@ -72,10 +74,17 @@ def make_plan(
 
 
 def _trace_network(scenario: Scenario, network: Network, specs: Mapping[str, Input]) -> Plan:
+    """A model has no lines of code, so messages name its layers in their place."""
     try:
-        return trace(network.function, network.specs(specs), scenario.outputs)
+        program = trace(network.function, network.specs(specs), scenario.outputs)._program
     except TraceError as error:
-        raise scenario.document.error(("model",), str(error)) from None
+        message = re.sub(r"^.*?\.py:\d+: (.*)(\n    .*)?", r"\1", str(error))
+        raise scenario.document.error(("model",), message) from None
+    nodes = tuple(
+        replace(node, line=Line(node.scope.replace("/", ".") or "the model", 0))
+        for node in program.graph.nodes
+    )
+    return Plan(replace(program, graph=replace(program.graph, nodes=nodes)))
 
 
 def weights_of(program: Program, party: str) -> dict[str, Any]:

@@ -47,6 +47,7 @@ def test_the_shipped_cnn_equals_onnxruntime_and_its_prediction(labels, tmp_path)
     flags = "--set", "network=wan", "--report", tmp_path / "check.json"
     shown = hushring("check", DIGITS / "scenario.yaml", *flags).stdout
     assert "predicted" in shown and "block1/" in shown
+    assert "block1.conv" in shown and ".py:" not in shown
     predicted = json.loads((tmp_path / "check.json").read_text())
     assert list(predicted["modules"]) == ["block1", "block2", "head"]
     for name, row in printed["profile"]["scopes"].items():
