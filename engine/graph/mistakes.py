@@ -4,6 +4,8 @@ import contextlib
 import inspect
 import linecache
 import os
+from collections.abc import Iterator
+from contextvars import ContextVar
 from pathlib import Path
 
 import numpy as np
@@ -16,10 +18,23 @@ _LIBRARIES = (
     f"{Path(np.__file__).parent}{os.sep}",
     contextlib.contextmanager.__code__.co_filename,  # It stands between a `with` and our errors.
 )
+_place: ContextVar[Line | None] = ContextVar("place", default=None)
+
+
+@contextlib.contextmanager
+def standing_at(place: str) -> Iterator[None]:
+    """Name a place that is no line of code, such as a model's layer."""
+    token = _place.set(Line(place, 0))
+    try:
+        yield
+    finally:
+        _place.reset(token)
 
 
 def user_line() -> Line:
     """The innermost line on the stack that is neither ours nor numpy's."""
+    if place := _place.get():
+        return place
     frame = inspect.currentframe()
     while frame is not None and frame.f_code.co_filename.startswith(_LIBRARIES):
         frame = frame.f_back

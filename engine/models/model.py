@@ -9,6 +9,7 @@ import numpy as np
 
 from engine.errors import InputError, suggestion
 from engine.graph.inputs import numeric_array
+from engine.graph.mistakes import standing_at
 from engine.graph.scopes import scope
 from engine.graph.tracer import Tracer, holds_secret, lift
 from engine.models.network import Array, Network, Signature, widened
@@ -60,7 +61,7 @@ class Model:
         values = {**network.constants, **self._fit_weights(weights), **self._fit_inputs(inputs)}
         last_reader = {name: node for node in network.nodes for name in node.inputs}
         for node in network.nodes:
-            with scope(node.scope):
+            with scope(node.scope), standing_at(f"layer {node.scope.replace('/', '.')}"):
                 values.update(evaluate(node, values))
             for name in set(node.inputs).difference(network.outputs, [""]):
                 if last_reader[name] is node:
