@@ -26,14 +26,14 @@ from engine.runtime.rehearsal import Flight, flights
 
 # Seconds, on one core of a recent x86-64 server.
 _STEP = 20e-6
-_ROUND = 150e-6  # for a slice's turn in a round
-_SENT_BYTE = 4e-9  # to mask, pack and encrypt it, and again to take it in
-_BIT_BYTE = 8e-9  # the same in a circuit on bits, which computes more for each byte
-_WORD = 1.5e-9  # for one pass over 64 bits
-_PRODUCT = 0.4e-9  # for a 64-bit multiply-add in a matrix product or a convolution
+_ROUND = 120e-6  # for a slice's turn in a round
+_SENT_BYTE = 2.7e-9  # to mask, pack and encrypt it, and again to take it in
+_BIT_BYTE = 5.5e-9  # the same in a circuit on bits, which computes more for each byte
+_WORD = 1e-9  # for one pass over 64 bits
+_PRODUCT = 0.2e-9  # for a 64-bit multiply-add in a matrix product or a convolution
 _TIMER = 1e-3  # by which a delayed message is late
-_HANDSHAKE = 0.02  # for the first contact with the dealer
-_EXPANDED_BYTE = 2e-9  # of material, from the dealer's seed
+_HANDSHAKE = 0.012  # for the first contact with the dealer
+_EXPANDED_BYTE = 1.3e-9  # of material, from the dealer's seed
 _OT_BYTE = 8e-9  # of traffic that makes material without a dealer
 
 _CIRCUITS = {"sign", "is_zero", "measure", "bits", "both", "sort"}
