@@ -1,0 +1,111 @@
+"""The two parameter sets, and the account of the noise that they rest on.
+
+Write N for the degree, q for the ciphertext modulus and t = 2^width. Secrets are uniform ternary,
+and errors centred binomial: at most 21, with variance 10.5 (a deviation of 3.24). For those, the
+Homomorphic Encryption Standard's 128-bit classical level allows q up to 218 bits at N = 8192, and
+438 bits at N = 16384.
+
+    width                                          64          128
+    N                                            8192        16384
+    q, just below                               2^218        2^350
+    decryption is right below q / 2t, about     2^153        2^221
+    flooding is uniform within +-F              2^152        2^220
+    data-dependent noise, at worst             2^91.5      2^155.5
+    its root mean square, at most              2^76.8      2^140.8
+    statistical distance a coefficient        2^-76.2      2^-80.2
+    coefficients within a distance of 2^-40      2^36         2^40
+
+**Data-dependent noise.** A coefficient of a result carries the sum of w * (e + r) over at most
+T = 2^24 terms. Here w is a plaintext coefficient, at most t / 2 in size, e an error, and r what
+encoding rounded off, at most 1/2. That is at worst T * t/2 * 21.5. What is encrypted for a triple
+is uniform and independent of w, so the e + r are independent and centred, with variance
+10.5 + 1/12, and the root mean square is at most t/2 * sqrt(10.6 T). The encryption of zero and the
+rounding of the mask add less than 42 N + 22, which changes no figure above.
+
+**Privacy.** The key's owner knows every e and r, so that noise would give w away. Shifting the
+flooding by v moves its distribution by |v| / 2F. Distances add up, and the mean of |v| is at most
+its root mean square, which gives the last two rows. They count every coefficient that a run
+returns to one party, with every result at the full T terms; a quarter of the terms allows twice
+as many. Coefficients that are not kept are never sent. The other half of a reply is hidden by the
+encryption of zero, under the RLWE assumption.
+
+**Exactness.** In units of q / t, decryption is right while the noise is below 1/2. Flooding takes
+0.2501 at most. A reply rounds c0 to 8 bits below the plaintext, which takes 2^-9, and c1 to 16
+bits, which after the product with the secret takes at worst N * 2^-17 <= 1/8. All else is below
+2^-50. The total is under 0.38 in the worst case, so decryption never fails.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from engine.ring.residues import ResidueRing
+
+SEED_BYTES = 16
+ERROR_COINS = 21  # an error is the heads of so many coins, minus the heads of as many more
+
+
+@dataclass(frozen=True)
+class Parameters:
+    width: int
+    degree: int
+    primes: tuple[int, ...]
+    flooding_bits: int  # of a signed number, so 2F = 2^flooding_bits
+    max_terms: int = 1 << 24
+
+    @cached_property
+    def ring(self) -> ResidueRing:
+        return ResidueRing(self.degree, self.primes)
+
+    @property
+    def ciphertext_bytes(self) -> int:
+        return SEED_BYTES + self.degree * sum(p.bit_length() for p in self.primes) // 8
+
+    @property
+    def public_key_bytes(self) -> int:
+        return self.ciphertext_bytes
+
+    @property
+    def expanded_bytes(self) -> int:
+        """One polynomial in memory."""
+        return 8 * len(self.primes) * self.degree
+
+    @property
+    def c0_bytes(self) -> int:
+        """One coefficient of a reply's c0."""
+        return self.width // 8 + 1
+
+    @property
+    def c1_bytes(self) -> int:
+        return self.width // 8 + 2
+
+    def reply_bytes(self, kept: int) -> int:
+        return self.degree * self.c1_bytes + kept * self.c0_bytes
+
+
+# The largest primes of their lengths that are 1 modulo 2N, as the NTT needs.
+_NARROW = Parameters(
+    width=64,
+    degree=8192,
+    primes=(0xFFFFFFFC001, 0xFFFFFF6C001, 0xFFFFFEBC001, 0x7FFFFFD8001, 0x7FFFFFC8001),
+    flooding_bits=153,
+)
+_WIDE = Parameters(
+    width=128,
+    degree=16384,
+    primes=(
+        0x3FFFFFFDF0001,
+        0x3FFFFFFD48001,
+        0x3FFFFFFD20001,
+        0x3FFFFFFD18001,
+        0x3FFFFFFCD0001,
+        0x3FFFFFFC70001,
+        0x3FFFFFFB80001,
+    ),
+    flooding_bits=221,
+)
+
+
+def parameters_for(width: int) -> Parameters:
+    if not 0 < width <= 128:
+        raise ValueError(f"a ring's width is 1 to 128 bits, not {width}")
+    return _NARROW if width <= 64 else _WIDE

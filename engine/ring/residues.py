@@ -1,0 +1,150 @@
+"""The checked door to the kernels of lattice encryption: polynomials in Z_q[X]/(X^degree + 1).
+
+The modulus q is hundreds of bits long, but a product of primes that each fit a word. A polynomial
+is kept as its residues, an array of (prime, coefficient), so that no arithmetic carries between
+words. The number-theoretic transform (NTT) evaluates it at the roots of X^degree + 1, where a
+product of polynomials is a product of like entries.
+"""
+
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from engine.ring._native import ffi, lib
+from engine.ring.kernels import (
+    BYTE,
+    WORD,
+    Array,
+    Shape,
+    checked_input,
+    current_path,
+    in_place,
+    new_output,
+    pack_rows,
+    unpack_rows,
+)
+
+_MAX_PRIMES = 8
+_MAX_LIFTED_BYTES = 64
+_MAX_RESCALED_BYTES = 24
+
+
+class ResidueRing:
+    """The tables for one degree and modulus. Its methods change only the arrays they are given."""
+
+    def __init__(self, degree: int, primes: tuple[int, ...]) -> None:
+        if degree < 32 or degree.bit_count() != 1:
+            raise ValueError(f"a degree is a power of two from 32 on, not {degree}")
+        if not 0 < len(set(primes)) == len(primes) <= _MAX_PRIMES:
+            raise ValueError(f"a modulus is made of 1 to {_MAX_PRIMES} different primes")
+        self.degree, self.primes, self.modulus = degree, primes, prod(primes)
+        self.shape = (len(primes), degree)
+        roots = [_root_of_unity(2 * degree, p) for p in primes]
+        self._basis = ffi.new("hr_basis *", (len(primes), primes))
+        self._forward = self._tables(roots)
+        self._backward = self._tables([pow(r, -1, p) for r, p in zip(roots, primes, strict=True)])
+        self._inverses = [pow(self.modulus // p, -1, p) for p in primes]
+        self._reciprocals = [(2**256 // p >> 64 * w) % 2**64 for p in primes for w in range(4)]
+
+    def _tables(self, roots: list[int]) -> Any:
+        tables, buffer = new_output(WORD, (len(roots), 2, self.degree))
+        for table, root, prime in zip(tables, roots, self.primes, strict=True):
+            lib.hr_root_table(in_place(table), root, prime, self.degree)
+        return buffer
+
+    def empty(self, *shape: int) -> Array:
+        """Room for polynomials, starting on a line of the cache so that no vector straddles two."""
+        return self._aligned(np.empty(prod(shape + self.shape) + 7, WORD), shape)
+
+    def zeros(self, *shape: int) -> Array:
+        return self._aligned(np.zeros(prod(shape + self.shape) + 7, WORD), shape)
+
+    def _aligned(self, words: Array, shape: Shape) -> Array:
+        start = -words.ctypes.data % 64 // 8
+        return words[start : start + words.size - 7].reshape(shape + self.shape)
+
+    def transform(self, x: Array) -> None:
+        """From one polynomial's coefficients to its NTT form."""
+        target = _target(x, self.shape)
+        lib.hr_ntt(current_path(), self._basis, target, self._forward, self.degree)
+
+    def transform_back(self, x: Array) -> None:
+        target = _target(x, self.shape)
+        lib.hr_inverse_ntt(current_path(), self._basis, target, self._backward, self.degree)
+
+    def assign(self, x: Array, numbers: Array, bits: int, factor: int = 1) -> None:
+        """Set (prime, n) residues to n signed numbers, times a factor.
+
+        A number is the low `bits` of an item, or of a row, of `numbers`.
+        """
+        self._lift(x, False, numbers, bits, factor)
+
+    def add(self, x: Array, numbers: Array, bits: int, factor: int = 1) -> None:
+        """Like `assign`, on top of what x holds."""
+        self._lift(x, True, numbers, bits, factor)
+
+    def _lift(self, x: Array, add: bool, numbers: Array, bits: int, factor: int) -> None:
+        count, row_bytes = len(numbers), numbers.itemsize * prod(numbers.shape[1:])
+        if not 0 < bits <= 8 * row_bytes <= 8 * _MAX_LIFTED_BYTES:
+            raise ValueError(f"cannot read {bits} bits from rows of {row_bytes} bytes")
+        target = _target(x, (len(self.primes), count))
+        rows = checked_input(numbers, numbers.dtype, numbers.shape)
+        factors = [factor % p for p in self.primes]
+        lib.hr_lift(current_path(), self._basis, target, add, rows, row_bytes, bits, factors, count)
+
+    def multiply_add(self, sums: Array, a: Array, b: Array) -> None:
+        """sums += a @ b, for matrices of polynomials in NTT form."""
+        (rows, inner), columns = a.shape[:2], b.shape[1]
+        if not lib.hr_multiply_residues(
+            current_path(),
+            self._basis,
+            _target(sums, (rows, columns, *self.shape)),
+            checked_input(a, WORD, (rows, inner, *self.shape)),
+            checked_input(b, WORD, (inner, columns, *self.shape)),
+            rows,
+            inner,
+            columns,
+            self.degree,
+        ):
+            raise MemoryError("no memory for the strips of a product of polynomials")
+
+    def rescale(self, x: Array, size: int) -> Array:
+        """round(x * 256^size / q) modulo 256^size for (prime, n) residues, as n rows of bytes."""
+        if not 0 < size <= _MAX_RESCALED_BYTES:
+            raise ValueError(f"can rescale to 1 to {_MAX_RESCALED_BYTES} bytes, not {size}")
+        count = x.shape[-1]
+        source = checked_input(x, WORD, (len(self.primes), count))
+        rows, out = new_output(BYTE, (count, size))
+        lib.hr_rescale(self._basis, out, size, source, self._inverses, self._reciprocals, count)
+        return rows
+
+    def pack(self, x: Array) -> Array:
+        """One polynomial for the wire, each residue in as many bits as its prime has."""
+        return np.concatenate(
+            [pack_rows(row, 8, p.bit_length()) for row, p in zip(x, self.primes, strict=True)]
+        )
+
+    def unpack(self, x: Array, packed: Array) -> None:
+        """Undo `pack`, into x."""
+        ends = np.cumsum([p.bit_length() * self.degree // 8 for p in self.primes])
+        for row, prime, part in zip(x, self.primes, np.split(packed, ends[:-1]), strict=True):
+            bits = prime.bit_length()
+            words = unpack_rows(part, self.degree, 8, bits).view(WORD)
+            if np.bitwise_and(words, (1 << bits) - 1, out=row).max() >= prime:
+                raise ValueError("a residue is not below its prime")
+
+
+def _root_of_unity(order: int, prime: int) -> int:
+    if order < prime < 1 << 50 and prime % order == 1:
+        for base in range(2, 1000):
+            root = pow(base, prime // order, prime)
+            if pow(root, order // 2, prime) == prime - 1:
+                return root
+    raise ValueError(f"{prime} is not a prime below 2^50 that is 1 modulo {order}")
+
+
+def _target(x: Array, shape: Shape) -> Any:
+    if x.dtype != WORD or x.shape != shape:
+        raise ValueError(f"expected {WORD} of shape {shape}, not {x.dtype} of {x.shape}")
+    return in_place(x)
