@@ -1,8 +1,12 @@
-"""Material that two parties make between themselves, by oblivious transfer, as it is fetched."""
+"""Material that two parties make between themselves, as it is fetched.
+
+Large matrix and convolution triples come from RLWE encryption, and all else from oblivious
+transfer. A job sets up only the COTs and the keys that its bill needs.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from engine.preprocessing.base_ots import BaseOts
 from engine.preprocessing.conversation import Conversation
@@ -11,19 +15,26 @@ from engine.protocols.material import AND, CHOICE, OT, PERMUTATION, Bill, Kind, 
 from engine.protocols.ot import base, correlations, pool, switching, triples
 from engine.protocols.ot.pool import Pool, Pools
 from engine.protocols.primitive import Rounds, together
+from engine.protocols.rlwe import triples as rlwe
+from engine.protocols.rlwe.planning import BYTE_PRICE
 
 _CHUNK_BYTES = 2 << 20
+_OT_BYTE_WORK = 8
+"""About the nanoseconds of computing behind a byte that OT sends."""
+_COT_WORK = 20
 
 
 class _Recipe(NamedTuple):
-    make: Callable[[int, Pools, Kind, int], Rounds[Material]]
+    make: Callable[[int, Any, Kind, int], Rounds[Material]]
+    """Takes the RLWE keys if the recipe names any, and otherwise the pools."""
     senders: Sequence[int]
     cots: int
     """For one item, from each sender."""
     batch: int
     """The most items for one call of `make`."""
     traffic: Callable[[Kind, int], int] = lambda kind, count: 0
-    """Both parties' bytes in one call, without the COTs."""
+    """Both parties' bytes in one call, without the COTs and the keys."""
+    keys: Sequence[rlwe.KeyName] = ()
 
 
 def _recipe(kind: Kind) -> _Recipe:
@@ -39,6 +50,11 @@ def _recipe(kind: Kind) -> _Recipe:
         sizes = switching.cots(kind), switching.batch(kind)
         return _Recipe(switching.permutations, (1 - kind.sides[0],), *sizes, switching.traffic)
     senders, cots = triples.senders(kind), triples.cots(kind)
+    if kind.dims:
+        by_ot = (BYTE_PRICE + _OT_BYTE_WORK) * triples.traffic(kind, 1)
+        if rlwe.is_cheaper(kind, by_ot + _COT_WORK * cots * len(senders)):
+            keys = rlwe.key_names(kind)
+            return _Recipe(rlwe.triples, (), 0, rlwe.batch(kind), rlwe.traffic, keys)
     return _Recipe(triples.triples, senders, cots, triples.batch(kind), triples.traffic)
 
 
@@ -50,7 +66,9 @@ class OtSource:
         self._bases = bases
         self._left = dict(bill)
         self._demand = _demand(bill)
-        self._pools: Pools | None = None
+        self._pools: Pools = {}
+        self._keys = rlwe.Keys()
+        self._missing_keys = _key_payers(bill)
         self._rounds = 0
         self._setup_bytes = 0
         self._own_bytes: Counter[Kind] = Counter()
@@ -61,7 +79,7 @@ class OtSource:
         traffic = self._own_bytes + _spread(
             self._setup_bytes, sum(self._demand.values(), Counter())
         )
-        for sender, cots in (self._pools or {}).items():
+        for sender, cots in self._pools.items():
             traffic += _spread(cots.sent, self._demand[sender])
         return traffic
 
@@ -74,14 +92,15 @@ class OtSource:
             raise RuntimeError(f"a job fetches more of {kind} than its bill holds")
         conversation, recipe = self._conversation, _recipe(kind)
         rounds = conversation.rounds
-        if self._pools is None:
+        if recipe.senders and self._demand and not self._pools:
             self._pools = await self._set_up()
         batch_bytes = max(1, *(kind.nbytes(party, recipe.batch) for party in (0, 1)))
         count = min(self._left[kind], recipe.batch * max(1, _CHUNK_BYTES // batch_bytes))
         self._left[kind] -= count
-        before = self._unpooled_bytes(self._pools)
-        chunk = await conversation.drive(_chunk(conversation.me, self._pools, kind, count))
-        self._own_bytes[kind] += self._unpooled_bytes(self._pools) - before
+        await self._exchange_keys(recipe.keys)
+        before, means = self._unpooled_bytes(), self._keys if recipe.keys else self._pools
+        chunk = await conversation.drive(_chunk(conversation.me, means, kind, count))
+        self._own_bytes[kind] += self._unpooled_bytes() - before
         self._rounds += conversation.rounds - rounds
         return chunk
 
@@ -98,8 +117,16 @@ class OtSource:
         await conversation.drive(together(*[cots.start() for cots in pools.values()]))
         return pools
 
-    def _unpooled_bytes(self, pools: Pools) -> int:
-        return self._conversation.bytes_sent - sum(cots.sent for cots in pools.values())
+    async def _exchange_keys(self, names: Sequence[rlwe.KeyName]) -> None:
+        me = self._conversation.me
+        payers = {key: self._missing_keys.pop(key) for key in names if key in self._missing_keys}
+        if payers:
+            await self._conversation.drive(self._keys.exchange(me, payers))
+        for (holder, width), kind in payers.items():
+            self._own_bytes[kind] += rlwe.key_bytes(width) * (holder == me)
+
+    def _unpooled_bytes(self) -> int:
+        return self._conversation.bytes_sent - sum(cots.sent for cots in self._pools.values())
 
 
 def estimate(bill: Bill) -> dict[Kind, int]:
@@ -108,6 +135,8 @@ def estimate(bill: Bill) -> dict[Kind, int]:
     total = _spread(base.TRAFFIC * len(demand), sum(demand.values(), Counter()))
     for cots in demand.values():
         total += _spread(pool.traffic(cots.total()), cots)
+    for (_, width), kind in _key_payers(bill).items():
+        total[kind] += rlwe.key_bytes(width)
     for kind, count in bill.items():
         recipe = _recipe(kind)
         batches, rest = divmod(count, recipe.batch)
@@ -115,10 +144,17 @@ def estimate(bill: Bill) -> dict[Kind, int]:
     return {kind: total[kind] for kind in bill}
 
 
-def _chunk(me: int, pools: Pools, kind: Kind, count: int) -> Rounds[Material]:
+def work(kind: Kind, count: int, traffic: float) -> float:
+    """About the seconds of computing that it takes to make items that send so many bytes."""
+    if _recipe(kind).keys:  # The parties work on two cross terms at once.
+        return 1e-9 * count * rlwe.work(kind) / len(kind.sides)
+    return 1e-9 * traffic * _OT_BYTE_WORK
+
+
+def _chunk(me: int, means: Pools | rlwe.Keys, kind: Kind, count: int) -> Rounds[Material]:
     recipe, pieces = _recipe(kind), []
     for done in range(0, count, recipe.batch):
-        pieces.append((yield from recipe.make(me, pools, kind, min(recipe.batch, count - done))))
+        pieces.append((yield from recipe.make(me, means, kind, min(recipe.batch, count - done))))
     return join(pieces)
 
 
@@ -130,6 +166,11 @@ def _demand(bill: Bill) -> dict[int, Counter[Kind]]:
         for sender in recipe.senders:
             demand[sender][kind] = recipe.cots * count
     return {sender: +cots for sender, cots in demand.items() if cots.total()}
+
+
+def _key_payers(bill: Bill) -> dict[rlwe.KeyName, Kind]:
+    """The keys that a bill needs, each with the one kind to which its bytes are booked."""
+    return {name: kind for kind in sorted(bill) if bill[kind] for name in _recipe(kind).keys}
 
 
 def _spread(amount: int, weights: Mapping[Kind, int]) -> Counter[Kind]:

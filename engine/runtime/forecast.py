@@ -19,6 +19,7 @@ from engine.compiler.compile import Target
 from engine.compiler.schedule import WAVE, Block, Call, Loop, Schedule, Step
 from engine.net.channel import WINDOW
 from engine.net.shaping import Shaping
+from engine.preprocessing import generator
 from engine.preprocessing.dealer.dealing import chunks
 from engine.protocols.material import Bill, Kind
 from engine.protocols.registry import PROTOCOLS
@@ -34,7 +35,6 @@ _PRODUCT = 0.2e-9  # for a 64-bit multiply-add in a matrix product or a convolut
 _TIMER = 1e-3  # by which a delayed message is late
 _HANDSHAKE = 0.012  # for the first contact with the dealer
 _EXPANDED_BYTE = 1.3e-9  # of material, from the dealer's seed
-_OT_BYTE = 8e-9  # of traffic that makes material without a dealer
 
 _CIRCUITS = {"sign", "is_zero", "measure", "bits", "both", "sort"}
 _PRODUCTS = {"multiply", "matmul", "convolve"}
@@ -141,7 +141,9 @@ class _Play:
                 self._await_dealer(kind, more)
             else:
                 rounds = 2 + _OT_SETUP_ROUNDS * is_first
-                seconds = rounds * self.latency + self._bytes(kind, more) * (self._byte + _OT_BYTE)
+                sent = self._bytes(kind, more)
+                seconds = rounds * self.latency + sent * self._byte
+                seconds += generator.work(kind, more, sent)
                 self._clocks[:] = [max(self._clocks) + seconds] * 2
         self._book(self.offline, step)
 

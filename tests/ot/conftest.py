@@ -1,8 +1,15 @@
 import pytest
 
+from engine.protocols.rlwe import triples
 from engine.ring import kernels
 from tests.net.cluster import Cluster
 from tests.ot.parties import base_keys, connect
+
+
+@pytest.fixture(autouse=True)
+def only_ot(monkeypatch):
+    """Here even large products come from OT."""
+    monkeypatch.setattr(triples, "is_cheaper", lambda kind, price: False)
 
 
 @pytest.fixture(params=kernels.available_paths())
