@@ -166,7 +166,7 @@ class Evaluator:
         ring.add(c0, _errors(len(positions)), _SMALL_BITS)
         ring.add(c1, _errors(ring.degree), _SMALL_BITS)
         # The noise is our operand times errors that the peer knows. Far more noise drowns it.
-        ring.add(c0, _private_rows(len(positions), (flooding_bits + 7) // 8), flooding_bits)
+        ring.add(c0, _flooding(len(positions), flooding_bits), flooding_bits)
         _add_encoded(ring, c0, -share)
         return c0, c1
 
@@ -174,6 +174,10 @@ class Evaluator:
 def _private_rows(count: int, size: int) -> Array:
     """Random bytes from a seed that is used once and never leaves this function."""
     return prg.expand(os.urandom(SEED_BYTES), count * size).reshape(count, size)
+
+
+def _flooding(count: int, bits: int) -> Array:
+    return _private_rows(count, (bits + 7) // 8)
 
 
 def _errors(count: int) -> Array:
