@@ -52,7 +52,7 @@ async def test_a_product_of_many_blocks_and_flights(connection, monkeypatch, enc
         if (plan.rows, plan.inner, plan.columns, plan.encrypts_left) == (3, 3, 3, encrypts_left)
     )
     monkeypatch.setattr(triples, "plan_for", lambda width, form: plan)
-    monkeypatch.setattr(planning, "FLIGHT_BYTES", 4 * parameters.expanded_bytes)
+    monkeypatch.setattr(planning, "FLIGHT_BYTES", 10 * parameters.expanded_bytes)
     for held, block in [(2, (1, 2)), (6, (2, 3))]:
         monkeypatch.setattr(planning, "HELD_BYTES", held * 2 * parameters.expanded_bytes)
         assert plan.block == block

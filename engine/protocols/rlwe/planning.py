@@ -26,8 +26,10 @@ _REPLY_PRICE = 24  # to finish and to decrypt
 
 HELD_BYTES = 128 << 20
 """Of ciphertexts at the evaluating party, which uses each many times."""
-FLIGHT_BYTES = 16 << 20
-"""Of the ciphertexts or sums behind one message, while they are expanded."""
+FLIGHT_BYTES = 30 << 20
+"""Of the ciphertexts or sums behind one message, and of the plaintexts in one multiplication."""
+_MAX_COLUMNS = 8
+"""In one reply, so that no step takes long."""
 
 
 class Plan(NamedTuple):
@@ -57,7 +59,14 @@ class Plan(NamedTuple):
     def block(self) -> tuple[int, int]:
         held = HELD_BYTES // (2 * self.parameters.expanded_bytes)
         inner = _even(self.inner, min(held, self.parameters.max_terms // self.terms))
-        return _even(self.rows, min(held // inner, self.flight)), inner
+        return _even(self.rows, min(held // inner, pieces(self.flight, 4))), inner
+
+    @property
+    def steps(self) -> tuple[int, int]:
+        """A block's inner indices in one message, and its columns in one reply."""
+        rows, inner = self.block
+        columns = _even(self.columns, min(self.flight // rows, _MAX_COLUMNS))
+        return _even(inner, min(self.flight // rows, 2 * self.flight // columns)), columns
 
     @property
     def ciphertexts(self) -> int:

@@ -26,9 +26,6 @@ from engine.ring.array import RingArray
 KeyName = tuple[int, int]
 """The party that holds the secret, and the width of the parameters."""
 
-_MAX_COLUMNS = 8
-"""In one reply, so that one step transforms a bounded number of plaintexts."""
-
 
 @dataclass
 class Keys:
@@ -151,10 +148,9 @@ def _evaluate(
 
 def _blocks(plan: Plan) -> Iterator[tuple[range, list[range], list[range]]]:
     """A block's rows, the inner indices of each of its messages, and the columns of each reply."""
-    height, length = plan.block
+    (height, length), (inner_step, column_step) = plan.block, plan.steps
     for rows, inner in product(_runs(range(plan.rows), height), _runs(range(plan.inner), length)):
-        step = plan.flight // len(rows)
-        yield rows, _runs(inner, step), _runs(range(plan.columns), min(step, _MAX_COLUMNS))
+        yield rows, _runs(inner, inner_step), _runs(range(plan.columns), column_step)
 
 
 def _add(plan: Plan, result: RingArray, rows: range, columns: range, kept: RingArray) -> None:
