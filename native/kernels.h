@@ -126,8 +126,8 @@ void hr_lift(int path, const hr_basis *basis, void *x, int add, const void *rows
 int hr_multiply_residues(int path, const hr_basis *basis, void *sums, const void *a, const void *b,
                          size_t rows, size_t inner, size_t columns, size_t n);
 /* Each x modulo q, as the fraction x / q rounded to at most 24 bytes. For each prime p come the
- * inverse of q / p modulo p, and the four words of 2^256 / p. */
-void hr_rescale(const hr_basis *basis, void *rows, size_t row_bytes, const void *x,
+ * inverse of q / p modulo p, and the five digits of 2^260 / p in base 2^52. */
+void hr_rescale(int path, const hr_basis *basis, void *rows, size_t row_bytes, const void *x,
                 const uint64_t *inverses, const uint64_t *reciprocals, size_t n);
 
 #endif

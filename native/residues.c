@@ -9,8 +9,9 @@
 enum {
     STRIP = 32,       /* coefficients that are worked on together */
     MAX_TERMS = 1024, /* products that are summed before a reduction */
-    MAX_ROW = 64,
-    DIGIT_BITS = 48,
+    PLACES = 5,       /* of 52 bits, in a fixed-point fraction */
+    MAX_ROW = 64,     /* bytes of a number that is lifted */
+    DIGIT_BITS = 48,  /* the whole bytes of it that the multiplier takes at once */
     MAX_DIGITS = 8 * MAX_ROW / DIGIT_BITS + 1,
 };
 #define LOW52 ((UINT64_C(1) << 52) - 1)
@@ -84,6 +85,12 @@ IFMA lanes digit_ifma(sum_ifma sum, int d) {
 #else
 #define ON(path, f) ((void)(path), f##_portable)
 #endif
+
+/* A compiler that knows the length to be small inlines a string instruction, which is slow to
+ * start. The C library's copy uses vectors. */
+__attribute__((noinline)) static void copy_strip(void *to, const void *from, size_t words) {
+    memmove(to, from, 8 * words);
+}
 
 void hr_root_table(void *table, uint64_t root, uint64_t prime, size_t n) {
     word64 *words = table;
@@ -163,11 +170,11 @@ int hr_multiply_residues(int path, const hr_basis *basis, void *sums, const void
         for (int d = 0; d < 3; d++) places[d] = constant_of((u128)1 << 52 * d, p);
         for (size_t at = k * n; at < (k + 1) * n; at += STRIP) {
             for (size_t i = 0; i < rows * inner; i++)
-                memcpy(left + i * STRIP, (const word64 *)a + i * size + at, 8 * STRIP);
+                copy_strip(left + i * STRIP, (const word64 *)a + i * size + at, STRIP);
             for (size_t j = 0; j < inner; j++)
                 for (size_t l = 0; l < columns; l++)
-                    memcpy(right + (l * inner + j) * STRIP,
-                           (const word64 *)b + (j * columns + l) * size + at, 8 * STRIP);
+                    copy_strip(right + (l * inner + j) * STRIP,
+                               (const word64 *)b + (j * columns + l) * size + at, STRIP);
             for (size_t i = 0; i < rows; i += 2)
                 for (size_t l = 0; l < columns; l++)
                     for (size_t j = 0; j < inner; j += MAX_TERMS) {
@@ -185,24 +192,26 @@ int hr_multiply_residues(int path, const hr_basis *basis, void *sums, const void
     return 1;
 }
 
-/* By the Chinese remainder theorem, x / q is the sum of (x * inverse mod p) / p, modulo 1. That sum
- * is taken in 256-bit fixed point, where it is short by less than 2^-203. */
-void hr_rescale(const hr_basis *basis, void *rows, size_t row_bytes, const void *x,
+/* The reciprocals are rounded down, which leaves x / q short by less than 2^-207. */
+void hr_rescale(int path, const hr_basis *basis, void *rows, size_t row_bytes, const void *x,
                 const uint64_t *inverses, const uint64_t *reciprocals, size_t n) {
     constant factors[8];
     for (size_t k = 0; k < basis->count; k++)
         factors[k] = constant_of(inverses[k], basis->primes[k]);
-    uint64_t half[4] = {0};
-    ((uint8_t *)half)[31 - row_bytes] = 0x80;
-    for (size_t i = 0; i < n; i++) {
-        u128 sums[4] = {half[0], half[1], half[2], half[3]}, carry = 0;
-        for (size_t k = 0; k < basis->count; k++) {
-            uint64_t p = basis->primes[k], residue = ((const word64 *)x)[k * n + i];
-            uint64_t y = fold_portable(scale_portable(residue, factors[k], p), p);
-            UNROLLED for (int w = 0; w < 4; w++) sums[w] += (u128)y * reciprocals[4 * k + w];
-        }
-        uint64_t fraction[4];
-        UNROLLED for (int w = 0; w < 4; w++) fraction[w] = carry = (carry >> 64) + sums[w];
-        memcpy((uint8_t *)rows + i * row_bytes, (uint8_t *)fraction + 32 - row_bytes, row_bytes);
+    size_t half_bit = 52 * PLACES - 8 * row_bytes - 1;
+    uint64_t half[PLACES] = {0};
+    half[half_bit / 52] = UINT64_C(1) << half_bit % 52;
+    _Alignas(64) uint64_t strips[8 * STRIP] = {0}, words[3 * STRIP];
+    uint8_t packed[24 + 24 * STRIP];
+    for (size_t start = 0; start < n; start += STRIP) {
+        size_t length = smaller(STRIP, n - start);
+        for (size_t k = 0; k < basis->count; k++)
+            copy_strip(strips + k * STRIP, (const word64 *)x + k * n + start, length);
+        ON(path, divide)(words, strips, basis, factors, reciprocals, half);
+        /* From the last row to the first, so that each overwrites the unwanted low bytes. */
+        for (size_t i = length; i--;)
+            for (int w = 0; w < 3; w++)
+                ((word64 *)(packed + (i + 1) * row_bytes))[w] = words[w * STRIP + i];
+        memcpy((uint8_t *)rows + start * row_bytes, packed + 24, length * row_bytes);
     }
 }

@@ -45,7 +45,7 @@ class ResidueRing:
         self._forward = self._tables(roots)
         self._backward = self._tables([pow(r, -1, p) for r, p in zip(roots, primes, strict=True)])
         self._inverses = [pow(self.modulus // p, -1, p) for p in primes]
-        self._reciprocals = [(2**256 // p >> 64 * w) % 2**64 for p in primes for w in range(4)]
+        self._reciprocals = [(2**260 // p >> 52 * d) % 2**52 for p in primes for d in range(5)]
 
     def _tables(self, roots: list[int]) -> Any:
         tables, buffer = new_output(WORD, (len(roots), 2, self.degree))
@@ -116,7 +116,9 @@ class ResidueRing:
         count = x.shape[-1]
         source = checked_input(x, WORD, (len(self.primes), count))
         rows, out = new_output(BYTE, (count, size))
-        lib.hr_rescale(self._basis, out, size, source, self._inverses, self._reciprocals, count)
+        lib.hr_rescale(
+            current_path(), self._basis, out, size, source, self._inverses, self._reciprocals, count
+        )
         return rows
 
     def pack(self, x: Array) -> Array:
