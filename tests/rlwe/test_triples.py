@@ -87,3 +87,8 @@ def test_small_products_stay_with_ot_and_large_ones_leave_it():
     small, large = (Kind(TRIPLE, 64, (0,), (n, n, n)) for n in (6, 128))
     assert estimate({small: 1})[small] < triples.key_bytes(64)
     assert estimate({large: 1})[large] < by_ot.traffic(large, 1) / 50
+
+
+@pytest.mark.parametrize("dims", [(0, 99, 99), (99, 0, 99), (0, 1, 64, 64, 56, 3, 1, 1, 1, 1)])
+def test_an_empty_product_stays_with_ot(dims):
+    assert not triples.is_cheaper(Kind(TRIPLE, 64, (0,), dims), 10**12)

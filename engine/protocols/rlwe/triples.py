@@ -68,6 +68,8 @@ def work(kind: Kind) -> int:
 
 def is_cheaper(kind: Kind, price: int) -> bool:
     """Whether one item and its keys cost less than this, in the planner's prices."""
+    if any(0 in shape for shape in Bilinear(kind.dims).shapes):
+        return False
     keys = BYTE_PRICE * len(kind.sides) * key_bytes(kind.width)
     return keys < price and keys + _products(kind) * _plan(kind).price < price
 
