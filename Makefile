@@ -11,7 +11,7 @@ demo: .venv/installed
 	.venv/bin/hushring run scenarios/health/scenario.yaml
 
 test: .venv/installed-dev
-	.venv/bin/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal $(ARGS)
+	OPENBLAS_NUM_THREADS=1 .venv/bin/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal $(ARGS)
 
 # With these installed, `make test` also runs the tests of ONNX, PyTorch and charts.
 extras: .venv/installed-dev

@@ -2,11 +2,18 @@ import pytest
 
 
 def pytest_addoption(parser):
-    parser.addoption("--no-skips", action="store_true", help="fail a test that lacks an extra")
+    explanation = "run the long tests too, and fail a test that lacks an extra"
+    parser.addoption("--everything", action="store_true", help=explanation)
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--everything"):
+        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("long")])
+        items[:] = [item for item in items if not item.get_closest_marker("long")]
 
 
 def _refuse_skip(report, config):
-    if report.skipped and config.getoption("--no-skips"):
+    if report.skipped and config.getoption("--everything"):
         report.outcome, report.longrepr = "failed", f"Skipped: {report.longrepr}"
     return report
 

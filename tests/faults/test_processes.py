@@ -7,6 +7,8 @@ import pytest
 from tests.cli.command import ROOT
 from tests.faults.drills import drills
 
+pytestmark = pytest.mark.long
+
 NOISE = 4  # Seconds. Whoever misses a fault takes 30 or more.
 
 

@@ -11,6 +11,8 @@ from statsmodels.datasets import grunfeld
 from tests.cli.command import ROOT, finish, hushring, run_json, start
 from tests.offline.duo import write_cluster
 
+pytestmark = pytest.mark.long
+
 SCENARIO = ROOT / "scenarios/two_banks/scenario.yaml"
 BANKS = ["lender", "broker"]
 

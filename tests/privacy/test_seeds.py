@@ -45,8 +45,11 @@ def test_the_source_reads_no_variable_and_uses_no_seedable_generator():
 
 
 def test_no_flag_setting_or_scenario_key_offers_a_seed():
-    (app,) = (x for x in vars(commands).values() if isinstance(x, typer.Typer))
-    options = [p for c in typer.main.get_command(app).commands.values() for p in c.params]
+    def options_of(command):
+        inner = getattr(command, "commands", {}).values()
+        return [*command.params, *(option for c in inner for option in options_of(c))]
+
+    options = options_of(typer.main.get_command(commands.app))
     assert not any(option.envvar for option in options)
     keys = [key for model in vars(schema).values() for key in getattr(model, "model_fields", ())]
     names = [*(flag for option in options for flag in option.opts), *settings.NAMES, *keys]

@@ -18,6 +18,8 @@ from benchmarks.report import table
 from benchmarks.worker import BenchmarkError
 from benchmarks.workloads import WORKLOADS
 
+pytestmark = pytest.mark.long
+
 ROOT = Path(__file__).parents[2]
 SETTINGS = {"protocol": "3pc", "ring": 64, "fraction_bits": 18, "checks": False}
 

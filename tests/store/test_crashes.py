@@ -18,6 +18,8 @@ from engine.preprocessing.store.ledger import Ledger
 from engine.preprocessing.store.store import Store
 from tests.store.pair import ROSTER, SMALL, WORDS, Pair, filling, fingerprints, taking
 
+pytestmark = pytest.mark.long
+
 FINISHED, REFUSED, CRASHED = 0, 3, 4
 RUNS, JOBS = 3, 2
 

@@ -204,7 +204,7 @@ async def test_a_small_job_is_one_commit_and_one_message_a_party(pair, monkeypat
     assert (len(commits), told) == (2, [0, 1])
     pragma = pair.stores[0]._ledger._database.execute
     names = "journal_mode", "synchronous", "fullfsync"
-    assert [pragma(f"PRAGMA {name}").fetchone()[0] for name in names] == ["wal", 2, 1]
+    assert [pragma(f"PRAGMA {name}").fetchone()[0] for name in names] == ["wal", 3, 1]  # 3 is EXTRA
 
 
 @pytest.mark.parametrize("count", [5, 3000])
