@@ -6,8 +6,10 @@ transfer. A job sets up only the COTs and the keys that its bill needs.
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from math import ceil
+from typing import Any, NamedTuple, TypeVar
 
+from engine.errors import PeerError, PreprocessingError
 from engine.preprocessing.base_ots import BaseOts
 from engine.preprocessing.conversation import Conversation
 from engine.protocols.digits import DIGIT_BITS
@@ -16,8 +18,11 @@ from engine.protocols.ot import base, correlations, pool, switching, triples
 from engine.protocols.ot.pool import Pool, Pools
 from engine.protocols.primitive import Rounds, together
 from engine.protocols.rlwe import triples as rlwe
+from engine.protocols.rlwe.parameters import MAX_DISTANCE
 from engine.protocols.rlwe.planning import BYTE_PRICE
+from engine.protocols.rlwe.scheme import InvalidCiphertext
 
+T = TypeVar("T")
 _CHUNK_BYTES = 2 << 20
 _OT_BYTE_WORK = 8
 """About the nanoseconds of computing behind a byte that OT sends."""
@@ -62,6 +67,7 @@ class OtSource:
     """A `Source` for one job. One fetch runs at a time, and none follows a failed one."""
 
     def __init__(self, conversation: Conversation, bill: Bill, bases: BaseOts) -> None:
+        _check_distance(bill)
         self._conversation = conversation
         self._bases = bases
         self._left = dict(bill)
@@ -99,7 +105,7 @@ class OtSource:
         self._left[kind] -= count
         await self._exchange_keys(recipe.keys)
         before, means = self._unpooled_bytes(), self._keys if recipe.keys else self._pools
-        chunk = await conversation.drive(_chunk(conversation.me, means, kind, count))
+        chunk = await self._drive(_chunk(conversation.me, means, kind, count))
         self._own_bytes[kind] += self._unpooled_bytes() - before
         self._rounds += conversation.rounds - rounds
         return chunk
@@ -121,9 +127,16 @@ class OtSource:
         me = self._conversation.me
         payers = {key: self._missing_keys.pop(key) for key in names if key in self._missing_keys}
         if payers:
-            await self._conversation.drive(self._keys.exchange(me, payers))
+            await self._drive(self._keys.exchange(me, payers))
         for (holder, width), kind in payers.items():
             self._own_bytes[kind] += rlwe.key_bytes(width) * (holder == me)
+
+    async def _drive(self, generator: Rounds[T]) -> T:
+        try:
+            return await self._conversation.drive(generator)
+        except InvalidCiphertext:
+            peer = self._conversation.peer
+            raise PeerError(peer, f"{peer} sent a malformed RLWE key or ciphertext.") from None
 
     def _unpooled_bytes(self) -> int:
         return self._conversation.bytes_sent - sum(cots.sent for cots in self._pools.values())
@@ -156,6 +169,18 @@ def _chunk(me: int, means: Pools | rlwe.Keys, kind: Kind, count: int) -> Rounds[
     for done in range(0, count, recipe.batch):
         pieces.append((yield from recipe.make(me, means, kind, min(recipe.batch, count - done))))
     return join(pieces)
+
+
+def _check_distance(bill: Bill) -> None:
+    """Flooding hides only so many results. Both parties see that from the bill, and send none."""
+    kinds = [kind for kind in bill if _recipe(kind).keys]
+    distance = max(sum(bill[kind] * rlwe.distance(kind, p) for kind in kinds) for p in (0, 1))
+    if distance > MAX_DISTANCE:
+        raise PreprocessingError(
+            "This job needs more matrix and convolution triples than RLWE encryption can make "
+            "within a statistical distance of 2^-40. Split it into at least "
+            f"{ceil(distance / MAX_DISTANCE)} jobs, whose distances add up."
+        )
 
 
 def _demand(bill: Bill) -> dict[int, Counter[Kind]]:

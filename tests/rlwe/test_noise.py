@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from engine.protocols.rlwe import scheme
-from engine.protocols.rlwe.parameters import ERROR_COINS, parameters_for
+from engine.protocols.rlwe.parameters import ERROR_COINS, MAX_DISTANCE, parameters_for
 from engine.protocols.rlwe.scheme import Evaluator, SecretKey, Sums
 from engine.ring.array import RingLayout
 
@@ -102,7 +102,9 @@ def test_the_stated_bounds_follow_from_the_parameters(width, coefficients):
     terms, degree, flooding = parameters.max_terms, parameters.degree, 2**parameters.flooding_bits
     fresh = 42 * degree + 22
     typical = t / 2 * sqrt((VARIANCE + 1 / 12) * terms) + fresh
-    assert log2(coefficients * typical / flooding) < -40
+    assert log2(coefficients * typical / flooding) < -40 == log2(MAX_DISTANCE)
+    assert parameters.distance(terms) / (typical / flooding) == pytest.approx(1)
+    assert parameters.distance(terms // 4) / parameters.distance(terms) == pytest.approx(0.5)
     worst = (terms * t / 2 * 21.5 + fresh + flooding / 2) * t / prod(parameters.primes)
     rounding = t / 2 / 256**parameters.c0_bytes + degree * t / 2 / 256**parameters.c1_bytes
     assert worst + rounding < 0.38

@@ -1,8 +1,12 @@
 """Triples from RLWE, made over TLS and held against `Kind.completion`."""
 
+import asyncio
+from collections import Counter
+
 import numpy as np
 import pytest
 
+from engine.errors import PeerError, PreprocessingError
 from engine.preprocessing.generator import estimate
 from engine.protocols.bilinear import Bilinear
 from engine.protocols.material import AND, TRIPLE, Kind
@@ -81,6 +85,61 @@ async def test_keys_and_material_are_fresh_for_each_job(connection, monkeypatch)
     assert len(set(map(id, keys))) == 4
     arrays = [x.pack() for job in jobs for party in job for x in party[kind]]
     assert_uniform(*(np.unpackbits(x ^ y) for at, x in enumerate(arrays) for y in arrays[:at]))
+
+
+@pytest.mark.parametrize("method", ["public_key", "encrypt"])
+async def test_a_malformed_key_or_ciphertext_names_its_sender(connection, monkeypatch, method):
+    kind, parameters = Kind(TRIPLE, 64, (0,), (20, 20, 20)), triples.parameters_for(64)
+    valid, honest = scheme.SecretKey(parameters).public_key(), getattr(scheme.SecretKey, method)
+    if method == "encrypt":
+        monkeypatch.setattr(scheme.SecretKey, "public_key", lambda key: valid)
+    monkeypatch.setattr(scheme.SecretKey, method, lambda *args: honest(*args) | 255)
+    ((sender, _),) = triples.key_names(kind)
+    sources, name = connection.sources({kind: 1}), ("alice", "bob")[sender]
+    sending = asyncio.create_task(sources[sender].fetch(kind))
+    with pytest.raises(PeerError, match=f"{name} sent a malformed RLWE") as caught:
+        await asyncio.wait_for(sources[1 - sender].fetch(kind), 60)
+    assert caught.value.peer == name
+    sending.cancel()
+    await asyncio.gather(sending, return_exceptions=True)
+
+
+@pytest.mark.parametrize(
+    "dims", [(3, 200, 90), (90, 200, 3), Convolution(1, 2, 3, 5, (Axis(50, 3, 2),) * 2).dims]
+)
+async def test_the_distance_covers_what_is_really_returned(connection, always, monkeypatch, dims):
+    """Terms are counted in the plaintexts themselves, and coefficients in the replies."""
+    prepare, finish = scheme.Evaluator.prepare, scheme.Evaluator.finish
+    terms, distances = Counter(), []
+
+    def counting_prepare(evaluator, polynomials):
+        terms.update(dict(enumerate(np.count_nonzero(polynomials.data, axis=(0, 2)))))
+        return prepare(evaluator, polynomials)
+
+    def counting_finish(evaluator, *args):
+        reply, share = finish(evaluator, *args)
+        distances.append(share.data.size * evaluator.parameters.distance(max(terms.values())))
+        terms.clear()
+        return reply, share
+
+    monkeypatch.setattr(scheme.Evaluator, "prepare", counting_prepare)
+    monkeypatch.setattr(scheme.Evaluator, "finish", counting_finish)
+    kind = Kind(TRIPLE, 64, (0,), dims)
+    await made_and_checked(connection, {kind: 1})
+    ((holder, _),) = triples.key_names(kind)
+    assert 0.7 < sum(distances) / triples.distance(kind, holder) < 1 + 1e-9
+    assert triples.distance(kind, 1 - holder) == 0
+
+
+async def test_a_bill_past_the_statistical_distance_is_refused_before_it_starts(connection):
+    left, right, both = (Kind(TRIPLE, 64, sides, (512, 512, 512)) for sides in SIDES)
+    most = int(2**-40 / triples.distance(both, 0))
+    assert most * 512 * 512 > 2**36
+    for bill in {both: most}, {left: most, right: most}:  # Each party has its own account.
+        connection.sources(bill)
+    for bill in {both: most + 1}, {both: most, left: 1}, {both: most, right: 1}:
+        with pytest.raises(PreprocessingError, match=r"2\^-40. Split it into at least 2 jobs"):
+            connection.sources(bill)
 
 
 def test_small_products_stay_with_ot_and_large_ones_leave_it():

@@ -24,10 +24,12 @@ rounding of the mask add less than 42 N + 22, which changes no figure above.
 
 **Privacy.** The key's owner knows every e and r, so that noise would give w away. Shifting the
 flooding by v moves its distribution by |v| / 2F. Distances add up, and the mean of |v| is at most
-its root mean square, which gives the last two rows. They count every coefficient that a run
+its root mean square, which gives the last two rows. They count every coefficient that a job
 returns to one party, with every result at the full T terms; a quarter of the terms allows twice
-as many. Coefficients that are not kept are never sent. The other half of a reply is hidden by the
-encryption of zero, under the RLWE assumption.
+as many. A job that would pass `MAX_DISTANCE` is refused. A new key would not help it, since
+distances add up across keys too. Coefficients that are not kept are never sent, and those that are
+kept but lie past a result's edge are masked, flooded and counted like the rest. The other half of
+a reply is hidden by the encryption of zero, under the RLWE assumption.
 
 **Exactness.** In units of q / t, decryption is right while the noise is below 1/2. Flooding takes
 0.2501 at most. A reply rounds c0 to 8 bits below the plaintext, which takes 2^-9, and c1 to 16
@@ -37,11 +39,13 @@ bits, which after the product with the secret takes at worst N * 2^-17 <= 1/8. A
 
 from dataclasses import dataclass
 from functools import cached_property
+from math import sqrt
 
 from engine.ring.residues import ResidueRing
 
 SEED_BYTES = 16
 ERROR_COINS = 21  # an error is the heads of so many coins, minus the heads of as many more
+MAX_DISTANCE = 2.0**-40  # for all the replies that one party gets in one job
 
 
 @dataclass(frozen=True)
@@ -80,6 +84,12 @@ class Parameters:
 
     def reply_bytes(self, kept: int) -> int:
         return self.degree * self.c1_bytes + kept * self.c0_bytes
+
+    def distance(self, terms: int) -> float:
+        """Bounds the statistical distance that one returned coefficient of so many terms adds."""
+        product = 2.0 ** (self.width - 1) * sqrt((ERROR_COINS / 2 + 1 / 12) * terms)
+        fresh = ERROR_COINS * (2 * self.degree + 1) + 1
+        return (product + fresh) / 2.0**self.flooding_bits
 
 
 # The largest primes of their lengths that are 1 modulo 2N, as the NTT needs.

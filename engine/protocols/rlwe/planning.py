@@ -82,6 +82,11 @@ class Plan(NamedTuple):
         return sent + self.replies * self.parameters.reply_bytes(self.kept)
 
     @property
+    def distance(self) -> float:
+        """Of all the replies from ones that say nothing of the evaluating party's operand."""
+        return self.replies * self.kept * self.parameters.distance(self.terms * self.block[1])
+
+    @property
     def work(self) -> int:
         """The price of both parties' computing."""
         plaintexts = self.inner * self.columns * pieces(self.rows, self.block[0])

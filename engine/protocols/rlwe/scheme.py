@@ -25,6 +25,10 @@ from engine.ring.residues import ResidueRing
 _SMALL_BITS = 8  # secrets and errors are signed bytes
 
 
+class InvalidCiphertext(ValueError):
+    """Bytes of the right length that are no ciphertext. Any such bytes are a valid reply."""
+
+
 @dataclass(frozen=True)
 class Ciphertexts:
     residues: Array = field(repr=False)  # (I, half, J) polynomials in NTT form
@@ -102,7 +106,10 @@ class Evaluator:
         ciphertexts = _split(message, rows * inner, self.parameters.ciphertext_bytes)
         residues = ring.empty(rows, 2, inner)
         for (i, j), ciphertext in zip(np.ndindex(rows, inner), ciphertexts, strict=True):
-            ring.unpack(residues[i, 0, j], ciphertext[SEED_BYTES:])
+            try:
+                ring.unpack(residues[i, 0, j], ciphertext[SEED_BYTES:])
+            except ValueError as error:
+                raise InvalidCiphertext(*error.args) from None
             _expand_uniform(ring, residues[i, 1, j], ciphertext[:SEED_BYTES].tobytes(), sign=1)
         return Ciphertexts(residues)
 

@@ -66,6 +66,12 @@ def work(kind: Kind) -> int:
     return _products(kind) * _plan(kind).work
 
 
+def distance(kind: Kind, party: int) -> float:
+    """The statistical distance that one item adds to this party's view."""
+    plan, groups = _plan(kind), as_convolution(Bilinear(kind.dims)).groups
+    return sum(_encrypter(plan, side) == party for side in kind.sides) * groups * plan.distance
+
+
 def is_cheaper(kind: Kind, price: int) -> bool:
     """Whether one item and its keys cost less than this, in the planner's prices."""
     if any(0 in shape for shape in Bilinear(kind.dims).shapes):
