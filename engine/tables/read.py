@@ -5,9 +5,10 @@ above the header. An error names the file, line and column, and never quotes a c
 """
 
 import io
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,14 +21,53 @@ from engine.tables.delimited import read_table
 
 
 @dataclass(frozen=True)
+class Column:
+    header: str
+    dtype: str = "real"
+    missing: bool = False
+    categories: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Dialect:
+    decimal: str | None = None
+    dates: str | None = None
+    sheet: str | None = None
+    array: str | None = None
+
+
+class Columns(NamedTuple):
+    values: list[Any]
+    place: Callable[[int], str]
+
+
+@dataclass(frozen=True)
 class Reading:
     """What to take from a table: `column` as a vector, else `columns` or all as a matrix."""
 
     column: str | None = None
     columns: tuple[str, ...] = ()
-    dtype: DType = DType.REAL
+    dtype: str = "real"
     missing: bool = False
-    decimal: str | None = None
+    categories: tuple[str, ...] = ()
+    dialect: Dialect = Dialect()
+
+
+def read_columns(file: Path, columns: Sequence[Column], dialect: Dialect) -> Columns:
+    text = decode(file.read_bytes()) or ""
+    table = read_table(text, str(file), [column.header for column in columns], False)
+    values = [
+        cells
+        if column.dtype == "text"
+        else to_array(
+            table._replace(names=[column.header], columns=[cells]),
+            DType(column.dtype),
+            column.missing,
+            dialect.decimal,
+        )[:, 0]
+        for column, cells in zip(columns, table.columns, strict=True)
+    ]
+    return Columns(values, lambda row: f"line {table.lines[row]} of {file}")
 
 
 def read_array(file: Path, reading: Reading) -> NDArray[Any]:
@@ -44,7 +84,7 @@ def read_array(file: Path, reading: Reading) -> NDArray[Any]:
     if text is None:
         raise InputError(f"{file} is neither text nor .npy. Save it as CSV.")
     table = read_table(text, str(file), names, reading.missing)
-    matrix = to_array(table, reading.dtype, reading.missing, reading.decimal)
+    matrix = to_array(table, DType(reading.dtype), reading.missing, reading.dialect.decimal)
     return matrix if reading.column is None else matrix[:, 0]
 
 
