@@ -1,6 +1,7 @@
 """One of Hushring's parties. It uses the public interface alone."""
 
 import asyncio
+from collections.abc import Callable
 from time import perf_counter
 from typing import Any
 
@@ -12,6 +13,7 @@ from benchmarks.worker import NAMES, Line, Task, assignment, peak_memory
 from benchmarks.workloads import WORKLOADS
 
 OWNER = NAMES[0]
+Inputs = Callable[[], dict[str, Any]]
 
 
 def cluster(task: Task) -> dict[str, Any]:
@@ -30,27 +32,49 @@ async def share(party: engine.Party, task: Task) -> list[engine.Secret]:
     return list(await party.run(plan, {"operands": operands} if party.name == OWNER else {}))
 
 
+async def on_shares(party: engine.Party, task: Task) -> tuple[engine.Plan, Inputs]:
+    function, secrets = WORKLOADS[task.workload].function, await share(party, task)
+    plan = engine.trace(
+        lambda operands: function(np, task.size, *operands),
+        {"operands": [engine.Input(engine.SHARED, x.shape, x.dtype) for x in secrets]},
+        engine.SHARED,
+    )
+    return plan, lambda: {"operands": secrets}
+
+
+async def on_tables(party: engine.Party, task: Task) -> tuple[engine.Plan, Inputs]:
+    """A join starts from its owners' tables, so hashing the keys and sharing are timed too."""
+
+    def summary(**tables: Any) -> Any:
+        joined = engine.tables.join(*tables.values())
+        return np.stack([joined["matched"].sum(), joined[owners[0]] @ joined[owners[1]]])
+
+    def own_table() -> dict[str, Any]:
+        if party.name not in owners:
+            return {}
+        keys, column = operands[2 * owners.index(party.name) :][:2]
+        return {party.name: engine.tables.keyed(keys.tolist(), {party.name: column})}
+
+    owners, operands = NAMES[:2], task.operands()
+    tables = {n: engine.tables.keyed_input(n, task.size, {n: {"dtype": int}}) for n in owners}
+    return engine.trace(summary, tables, engine.SHARED), own_table
+
+
 async def serve(line: Line, task: Task, rank: int) -> None:
-    function = WORKLOADS[task.workload].function
     async with engine.connect(cluster(task), me=NAMES[rank]) as party:
-        secrets = await share(party, task)
-        plan = engine.trace(
-            lambda operands: function(np, task.size, *operands),
-            {"operands": [engine.Input(engine.SHARED, x.shape, x.dtype) for x in secrets]},
-            engine.SHARED,
-        )
+        plan, inputs = await (on_tables if task.workload == "join" else on_shares)(party, task)
         # Commands are awaited in a thread, so that the links' heartbeats go on.
         while command := await asyncio.to_thread(line.receive):
             if command == "warm up":
                 profile = engine.Profile()
-                result = await party.run(plan, {"operands": secrets}, profile=profile)
+                result = await party.run(plan, inputs(), profile=profile)
                 sent = profile.online.bytes + profile.offline.bytes
                 rounds = profile.online.rounds + profile.offline.rounds
                 # Every party's profile counts the bytes of all, the dealer's too.
                 line.send({"bytes": sent if rank == 0 else 0, "rounds": rounds})
             elif command == "run":
                 began = perf_counter()
-                result = await party.run(plan, {"operands": secrets})
+                result = await party.run(plan, inputs())
                 line.send({"seconds": perf_counter() - began, "memory": peak_memory()})
             elif command == "finish":
                 answer = await party.reveal(result, to=OWNER)

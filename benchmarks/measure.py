@@ -90,7 +90,8 @@ def compare(
     with ExitStack() as stack:
         systems = [stack.enter_context(_hushring(workload, size, settings))]
         if spu_python:
-            systems.append(stack.enter_context(_spu(workload, size, settings, spu_python)))
+            theirs = WORKLOADS[workload].stand_in or workload
+            systems.append(stack.enter_context(_spu(theirs, size, settings, spu_python)))
         for _ in range(runs):
             for system in systems:
                 system.run()

@@ -26,6 +26,8 @@ class Workload:
     """The largest error that counts as right, in units of 2^-fraction_bits."""
     spu_options: dict[str, str] = field(default_factory=dict)
     """Where SPU's default is inaccurate or slow, the better choice that it offers."""
+    stand_in: str | None = None
+    """The workload that SPU runs instead, where it has no such function."""
 
     def operands(self, size: int, fraction_bits: int) -> list[Array]:
         """Public test data. It is exact in fixed point, so any error is the computation's."""
@@ -118,6 +120,17 @@ def _resnet(xp: Any, n: int, x: Any, *parameters: Any) -> Any:
             y = layer(xp.maximum(layer(xp.maximum(layer(x), 0), stride), 0))
             x = xp.maximum(y + (layer(x, stride) if block == 0 else x), 0)
     return x.mean(axis=(2, 3)) @ next(unused) + next(unused)
+
+
+def _join_operands(rng: np.random.Generator, n: int) -> list[Array]:
+    """Each side's keys and column. About half of the keys are on both sides."""
+    return [x for _ in "ab" for x in (rng.choice(2 * n, n, False), rng.integers(1000, size=n))]
+
+
+def _join(xp: Any, n: int, left_keys: Any, left: Any, right_keys: Any, right: Any) -> Any:
+    """The matches, and a sum that is right only if the rows are paired rightly."""
+    _, rows, partners = xp.intersect1d(left_keys, right_keys, return_indices=True)
+    return xp.stack([len(rows), left[rows] @ right[partners]])
 
 
 WORKLOADS = {
@@ -216,5 +229,13 @@ WORKLOADS = {
         draw=_resnet_operands,
         function=_resnet,
         last_places=64,
+    ),
+    "join": Workload(
+        label="{n:,} rows a side",
+        size=100_000,
+        draw=_join_operands,
+        function=_join,
+        last_places=0,
+        stand_in="sort",
     ),
 }

@@ -19,7 +19,7 @@ from engine.errors import (
 from engine.release import RELEASE as __version__
 
 if TYPE_CHECKING:
-    from engine import nn, testing
+    from engine import nn, tables, testing
     from engine.api.compare import compare
     from engine.api.connect import connect
     from engine.api.plan import Plan, trace
@@ -61,6 +61,7 @@ __all__ = [
     "scan",
     "scope",
     "simulate",
+    "tables",
     "testing",
     "trace",
 ]
@@ -80,7 +81,7 @@ _HOMES = {
     "runtime.profile": ("Profile",),
     "runtime.secret": ("Secret",),
 }
-_MODULES = ("nn", "testing")
+_MODULES = ("nn", "tables", "testing")
 
 
 def __getattr__(name: str) -> Any:

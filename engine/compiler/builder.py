@@ -217,21 +217,23 @@ class Builder:
     def where(self, bit: Wire, if_set: Wire, otherwise: Wire) -> Wire:
         return otherwise + self.select(bit, if_set - otherwise)
 
+    # Tables, of shape (count, length, columns).
+
     def sort(self, table: Wire, limbs: tuple[int, ...]) -> Wire:
         """See `Sorter`."""
-        rows, length, columns = table.shape
         plain = table.holder != NOBODY
         sorter = Sorter(CLEAR if plain else self.protocol, self._parties)
-        options = {"length": length, "columns": columns, "limbs": limbs}
-        step = _call("sort", sorter.sort, options, table.width, (rows,))
-        step.item, step.plain, step.elementwise, step.bounded = (
-            (length, columns),
-            plain,
-            False,
-            True,
-        )
-        step.work *= length * table.width
+        step = _table_call("sort", sorter.sort, table, limbs=limbs)
+        step.plain, step.bounded = plain, True
         return self._emit(step, [table], table.shape, table.width, table.holder)
+
+    def place(self, table: Wire, bits: int) -> Wire:
+        step = _table_call("place", Sorter(self.protocol, self._parties).place, table, bits=bits)
+        return self._emit(step, [table], table.shape, table.width, NOBODY)
+
+    def shuffle(self, table: Wire) -> Wire:
+        step = _table_call("shuffle", self.protocol.shuffle, table)
+        return self._emit(step, [table], table.shape, table.width, NOBODY, by_chance=True)
 
     # Emission.
 
@@ -268,17 +270,28 @@ class Builder:
         width: int,
         holder: int,
         raw: bool = False,
+        by_chance: bool = False,
     ) -> Wire:
+        """A step whose result is left to chance runs anew each time, and at each turn of a loop."""
         step.operands = tuple(wire.register for wire in operands)
         identity = (step.name, step.key, step.operands, width)
-        if identity not in self._emitted:
-            depth = max((wire.depth for wire in operands), default=0)
+        if by_chance or identity not in self._emitted:
+            depth = len(self.blocks) - 1 if by_chance else max([0, *(w.depth for w in operands)])
             wire = Wire(self, next(self._registers), shape, width, holder, depth, raw)
             step.results = (wire.register,)
             step.scopes = dict.fromkeys(self.scopes, max(wire.size // len(self.scopes), 1))
             self.blocks[depth].append(step)
             self._emitted[identity] = wire
         return self._emitted[identity]
+
+
+def _table_call(name: str, primitive: Primitive[Any], table: Wire, **options: Any) -> Call:
+    count, length, columns = table.shape
+    options = {"length": length, "columns": columns, **options}
+    step = _call(name, primitive, options, table.width, (count,))
+    step.item, step.elementwise = (length, columns), False
+    step.work *= length * table.width
+    return step
 
 
 def _call(

@@ -75,7 +75,7 @@ RULES: dict[str, Callable[..., Number]] = {
     "concatenate": moves.concatenate,
 }
 
-_REORDERING = {"sort": ordering.sort, "gather": ordering.gather}
+_REORDERING = {"sort": ordering.sort, "shuffle": ordering.shuffle, "gather": ordering.gather}
 """These have several operands of any scales, and carry the marks along themselves."""
 
 _NEED_ROOM = {"softmax", "gelu", "round", "to_integer", "floor_divide", "remainder"}

@@ -1,10 +1,10 @@
-"""Operations that move elements by secret amounts: sorting, and reading at a secret index.
+"""Operations that move elements by secret amounts: sorting, shuffling, reading at an index.
 
 An element's marks travel with it as more columns. A marked index marks what it reads, and a faulty
 key marks its whole row.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate, pairwise
 from math import prod
 
@@ -67,6 +67,9 @@ def sort_wires(
     the comparisons that the sort opens cannot show either.
     """
     rows, length = keys[0][0].shape
+    wires = [*(wire for wire, _ in keys), *payloads]
+    if len(keys) == wires[0].width == 1 and joint_holder(*(w.holder for w in wires)) == NOBODY:
+        return _partition(builder, wires[0], payloads)
     sizes = [max((range.high - range.low).bit_length(), 1) for _, range in keys]
     limbs: list[list[int]] = [[]]
     limb_bits = [max((length - 1).bit_length(), 1)]
@@ -87,15 +90,41 @@ def sort_wires(
             free -= sizes[at]
             limb += extend(builder, wire - bounds.low, sizes[at], width) << free
         columns.append(limb.broadcast((rows, length)).reshape((rows, length, 1)))
-    if joint_holder(*(wire.holder for wire in (*columns, *payloads))) == NOBODY:
-        payloads = [builder.share(wire) for wire in payloads]  # at their own, narrower widths
-    table = builder.concatenate([*columns, *(wire.widen(width) for wire in payloads)], 2)
-    table = builder.sort(table, tuple(limb_bits))
-    ends = pairwise(accumulate((wire.shape[2] for wire in payloads), initial=len(columns)))
+    moved = _as_table([*columns, *payloads], lambda table: builder.sort(table, tuple(limb_bits)))
+    return moved[len(columns) :]
+
+
+def _partition(builder: Builder, bit: Wire, payloads: Sequence[Wire]) -> list[Wire]:
+    """Sort by one bit without comparing: a running count tells each row where it belongs."""
+    rows, length = bit.shape
+    bits = max((length - 1).bit_length(), 2)
+    ones = builder.lift(bit, bits).cumsum(1)
+    if_clear = builder.constant(RingArray.from_ints(np.arange(length), bits)) - ones
+    if_set = ones - ones.along(1, slice(-1, None)) + (length - 1)
+    places = builder.where(bit, if_set, if_clear).reshape((rows, length, 1))
+    return _as_table([places, *payloads], lambda table: builder.place(table, bits))[1:]
+
+
+def _as_table(wires: Sequence[Wire], move: Callable[[Wire], Wire]) -> list[Wire]:
+    """Move the rows of several wires of shape (tables, n, any) together."""
+    builder, width = wires[0].builder, max(wire.width for wire in wires)
+    wires = builder.alike(wires)  # shared at their own, narrower widths
+    table = move(builder.concatenate([wire.widen(width) for wire in wires], 2))
+    ends = pairwise(accumulate((wire.shape[2] for wire in wires), initial=0))
     return [
         table.along(2, slice(*end)).narrow(wire.width)
-        for wire, end in zip(payloads, ends, strict=True)
+        for wire, end in zip(wires, ends, strict=True)
     ]
+
+
+def shuffle(guards: Guards, node: Node, operands: list[Number]) -> list[Number]:
+    builder, wires = guards.builder, [wire for x in operands for wire in _carried(x)]
+    if not any(wire.size for wire in wires):
+        return operands
+    columns = [builder.share(w).reshape((1, w.shape[0], prod(w.shape[1:]))) for w in wires]
+    moved = _as_table(columns, builder.shuffle)
+    restored = iter([new.reshape(old.shape) for new, old in zip(moved, wires, strict=True)])
+    return [_rebuilt(guards, x, restored, None) for x in operands]
 
 
 def gather(guards: Guards, node: Node, operands: list[Number]) -> list[Number]:

@@ -14,11 +14,8 @@ from typing import Any, NamedTuple
 from engine.compiler.interval import Interval
 from engine.graph.ir import Line, Shape
 from engine.protocols.material import Bill, Kind
-from engine.protocols.primitive import Cost, Primitive
+from engine.protocols.primitive import SLICE, Cost, Primitive
 from engine.ring.array import RingArray
-
-SLICE = 1 << 15
-"""Elements that go through a primitive together. Its temporaries then stay in the cache."""
 
 WAVE = 64
 """Slices in flight at once. A larger tensor takes more rounds, not more working memory."""

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from hashlib import sha256
 
-from engine.compiler.schedule import SLICE, Block, Call, Loop, Payer, Step
+from engine.compiler.schedule import Block, Call, Loop, Payer, Step
+from engine.protocols.primitive import SLICE
 
 _SMALL = SLICE // 8
 

@@ -1,6 +1,7 @@
 """What the operations that numpy lacks mean, on plain arrays."""
 
 import math
+import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -29,6 +30,11 @@ def sort(*operands: Array, keys: int) -> list[Array]:
     """The other operands, each row in the stable order of the keys, of which the first leads."""
     order = np.lexsort(operands[:keys][::-1])
     return [np.take_along_axis(x, order, -1) for x in operands[keys:]]
+
+
+def shuffle(*operands: Array) -> list[Array]:
+    order = np.argsort(np.frombuffer(os.urandom(8 * len(operands[0])), np.uint64))
+    return [x[order] for x in operands]
 
 
 def gather(table: Array, index: Array) -> Any:

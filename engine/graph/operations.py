@@ -214,6 +214,12 @@ def _sort_type(*operands: TensorType, keys: int) -> list[TensorType]:
     return list(operands[keys:])
 
 
+def _shuffle_type(*operands: TensorType) -> list[TensorType]:
+    lengths = {operand.shape[:1] for operand in operands}
+    require(len(lengths) == 1 and () not in lengths, "the arrays need a first axis, of one length")
+    return list(operands)
+
+
 def _gather_type(table: TensorType, index: TensorType, /) -> TensorType:
     _dtype([index], (DType.INTEGER,))
     fits = (len(table.shape), len(index.shape)) == (3, 2) and table.shape[0] == index.shape[0]
@@ -371,6 +377,7 @@ OPERATIONS: Mapping[str, Operation] = {
     "remainder": _elementwise(np.remainder, _NUMBERS),
     "bitwise": _one_of("gate", meanings.GATES, _elementwise(np.bitwise_and, (DType.INTEGER,))),
     "sort": Operation(_sort_type, meanings.sort),
+    "shuffle": Operation(_shuffle_type, meanings.shuffle),
     "gather": Operation(_gather_type, meanings.gather),
     "reshape": Operation(_reshape_type, lambda x, to: np.asarray(x).reshape(to.shape), True),
     "broadcast": Operation(_broadcast_type, lambda x, to: np.broadcast_to(x, to.shape), True),

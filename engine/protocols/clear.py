@@ -10,9 +10,11 @@ from typing import Any
 
 from engine.protocols.bilinear import Bilinear
 from engine.protocols.digits import digit_count
+from engine.protocols.permutation import KEY_WIDTH, order_of, permute
 from engine.protocols.primitive import Context, Cost, Exchange, Rounds, costs, flight, local
 from engine.protocols.protocol import Protocol
 from engine.protocols.share import Planes, Share, Words
+from engine.ring.array import RingLayout
 from engine.ring.planes import PlaneLayout, from_bits, slice_bits
 
 
@@ -79,6 +81,12 @@ def leaves(ctx: Context, x: Words) -> tuple[Planes, Planes]:
     return Share(from_bits(x.only.bit(ctx.width - 1))), Share(no_carry)
 
 
+@local
+def shuffle(ctx: Context, x: Words, length: int, columns: int) -> Words:
+    keys = ctx.common("order", RingLayout(KEY_WIDTH, (ctx.count, length)))
+    return Share(permute(x.only, order_of(keys)))
+
+
 CLEAR = Protocol(
     parts=1,
     public=lambda ctx, value: Share(value),
@@ -93,6 +101,6 @@ CLEAR = Protocol(
     conjoin=conjoin,
     addends=addends,
     leaves=leaves,
-    shuffle=unchanged,
+    shuffle=shuffle,
     hides=False,
 )

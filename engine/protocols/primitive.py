@@ -18,6 +18,9 @@ from engine.ring.planes import BitPlanes
 
 T = TypeVar("T")
 
+SLICE = 1 << 15
+"""Elements that go through a primitive together. Its temporaries then stay in the cache."""
+
 
 class Exchange(NamedTuple):
     """One round: values for peers, and what to read. The reply lists the values read."""
@@ -48,7 +51,10 @@ def together(*branches: Rounds[Any]) -> Rounds[list[Any]]:
         exchanges, results = [], []
         for branch, reply in zip(branches, replies, strict=True):
             try:
-                exchanges.append(branch.send(reply))
+                exchange = branch.send(reply)
+                while exchange.needs is not None:
+                    exchange = branch.send((yield exchange))
+                exchanges.append(exchange)
             except StopIteration as finished:
                 results.append(finished.value)
         if not exchanges:

@@ -10,6 +10,7 @@ bound says how far it is shown to be below 2^-41.
 """
 
 from fractions import Fraction
+from itertools import starmap
 from math import factorial
 from typing import Any
 
@@ -19,11 +20,12 @@ from numpy.typing import NDArray
 from engine.errors import Error
 from engine.protocols.circuits import Circuits
 from engine.protocols.permutation import Order, order_of, permute
-from engine.protocols.primitive import Context, Cost, Exchange, Primitive, Rounds
+from engine.protocols.primitive import SLICE, Context, Cost, Exchange, Primitive, Rounds, together
 from engine.protocols.protocol import Protocol
 from engine.protocols.share import Words
 
 _LN_2 = Fraction(6932, 10000)  # rounded up
+_OPENING = 3  # A shuffle uses the tags below it.
 _SPARE_COMPARISONS = 12
 """For each element of one row, beyond 2 ln(length) for each element of every row."""
 
@@ -59,6 +61,9 @@ class Sorter:
 
     The first columns are the limbs of the key, least significant first. Limb i is non-negative and
     has `limbs[i]` bits.
+
+    `place` moves each row to the position in the low `bits` of its first column. The compiler sees
+    to it that these are a permutation. After a shuffle they are a uniform one, and are opened.
     """
 
     def __init__(self, protocol: Protocol, parties: int) -> None:
@@ -66,6 +71,19 @@ class Sorter:
         self._sign = Circuits(protocol).sign
         self._everyone = tuple(range(parties))
         self.sort = Primitive(self._sort, self._cost)
+        self.place = Primitive(self._place, self._place_cost)
+
+    def _place(self, ctx: Context, x: Words, length: int, columns: int, bits: int) -> Rounds[Words]:
+        shuffled = yield from self._protocol.shuffle.run(ctx, x, length=length, columns=columns)
+        places = shuffled.map(lambda part: part[..., 0].reshape(-1).resize(bits))
+        opening = ctx.child(_OPENING, ctx.count * length, bits)
+        opened: Any = yield from self._protocol.open.run(opening, places, receivers=self._everyone)
+        order = order_of(opened.only.reshape((ctx.count, length)))
+        return shuffled.map(lambda part: permute(part, order))
+
+    def _place_cost(self, count: int, width: int, length: int, columns: int, bits: int) -> Cost:
+        opening = self._protocol.open.cost(count * length, bits, receivers=self._everyone)
+        return self._protocol.shuffle.cost(count, width, length=length, columns=columns) + opening
 
     def _sort(
         self, ctx: Context, x: Words, length: int, columns: int, limbs: tuple[int, ...]
@@ -84,12 +102,25 @@ class Sorter:
             budget -= len(elements)
             if not len(elements) or budget < 0:
                 break
-            gaps = [key[elements] - key[pivots] for key in keys]
-            partition.split((yield from self._below(ctx.child(level, len(elements), 1), gaps)))
+            comparing = ctx.child(level, len(elements), 1)
+            partition.split((yield from self._compare(comparing, keys, elements, pivots)))
         if len(partition.questions()[0]):
             raise Error("A sort ran past its bound, by a very rare chance. Run the job again.")
         order = partition.order.reshape(ctx.count, length) % max(length, 1)
         return shuffled.map(lambda part: permute(part, order))
+
+    def _compare(
+        self, ctx: Context, keys: list[Words], elements: Order, pivots: Order
+    ) -> Rounds[NDArray[np.bool_]]:
+        """In slices that stay in the cache, and among which the parties' roles turn."""
+
+        def one(number: int, part: slice) -> Rounds[NDArray[np.bool_]]:
+            gaps = [key[elements[part]] - key[pivots[part]] for key in keys]
+            piece = ctx.child(ctx.turn + number, len(elements[part]), 1)
+            return (yield from self._below(piece, gaps))
+
+        parts = [slice(start, start + SLICE) for start in range(0, ctx.count, SLICE)]
+        return np.concatenate((yield from together(*starmap(one, enumerate(parts)))))
 
     def _below(self, ctx: Context, gaps: list[Words]) -> Rounds[NDArray[np.bool_]]:
         """Open the sign of a difference in limbs. Each limb borrows from the next."""

@@ -19,7 +19,18 @@ from engine.runtime import report
 K = TypeVar("K")
 
 UNSCOPED = "(no scope)"
-_ON_BITS = {"sign", "is_zero", "measure", "bits", "both", "lift", "select", "sort"}
+_ON_BITS = {
+    "sign",
+    "is_zero",
+    "measure",
+    "bits",
+    "both",
+    "lift",
+    "select",
+    "sort",
+    "place",
+    "shuffle",
+}
 
 
 @dataclass

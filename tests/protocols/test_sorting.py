@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import engine
+from engine.api.simulate import plan_for as simulated_plan
 from engine.graph.recording import current_recording
 from engine.graph.tracer import Tracer
 from engine.protocols import sorting
@@ -112,6 +113,19 @@ async def test_what_a_sort_opens_is_uniform_for_any_keys(entry, opened):
             cost = plan.cost(protocol=entry.name, parties=entry.names, ring=64)
             assert profiles[0].online.bytes <= cost.online.bytes
             assert profiles[0].online.rounds <= cost.online.rounds
+
+
+@every_hiding_phase
+def test_a_sort_by_one_bit_opens_uniform_places_at_an_exact_cost(entry, monkeypatch):
+    places, sort_bits = [], lambda bits: np.argsort(bits)
+    monkeypatch.setattr(sorting, "order_of", lambda x: places.append(x) or order_of(x))
+    for pattern in ([0, 0, 0, 0], [1, 0, 1, 1], [0, 0, 1, 1]):
+        bits = np.tile(pattern, (ROWS, 1)).astype(bool)
+        run = engine.simulate(sort_bits, bits, protocol=entry.name, ring=64)
+        assert np.array_equal(run.value, np.argsort(bits, kind="stable"))
+        assert bias(places.pop().to_ints().astype(int)) < THRESHOLD
+    cost = simulated_plan(sort_bits, [bits], None)[0].cost(protocol=entry.name, ring=64)
+    assert run.profile.online.bytes == cost.online.bytes
 
 
 @every_hiding_phase
