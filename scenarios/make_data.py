@@ -6,11 +6,12 @@ Usage: python scenarios/make_data.py [DIRECTORY]
 import sys
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from sklearn.datasets import load_breast_cancer
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
-from statsmodels.datasets import grunfeld, randhie
+from statsmodels.datasets import anes96, grunfeld, randhie
 
 HEALTH_COLUMNS = {
     "mdvis": "visits",
@@ -20,6 +21,15 @@ HEALTH_COLUMNS = {
 }
 SITE_ROWS = {"north": slice(0, 8000), "south": slice(8000, 15000), "west": slice(15000, None)}
 TRAINING_ROWS = 469
+EDUCATION = [
+    "grade school",
+    "some high school",
+    "high school",
+    "some college",
+    "college",
+    "master",
+    "PhD",
+]
 
 
 def write_health(directory: Path) -> None:
@@ -56,9 +66,39 @@ def write_least_squares(directory: Path) -> None:
         part.to_csv(directory / f"{party}.csv", index=False, float_format="%.10g")
 
 
+def write_survey(directory: Path) -> None:
+    random = np.random.RandomState(1996)  # whose stream numpy never changes
+    table = anes96.load_pandas().data.astype({"educ": int}).sample(500, random_state=random)
+    table["id"] = [f"{number:05}" for number in random.choice(20000, len(table), replace=False)]
+    table["educ"] = [EDUCATION[level - 1] for level in table["educ"]]
+    table["popul"] /= 1000
+    registry = {"id": "ID", "age": "Age", "educ": "Education", "popul": "Town (millions)"}
+    answers = {"id": "Respondent", "TVnews": "TV news", "selfLR": "Left-right", "PID": "Party"}
+
+    def save(name: str, rows: slice, headers: dict[str, str], **dialect: str) -> None:
+        part = table.iloc[rows].sample(frac=1, random_state=random)[list(headers)]
+        part.rename(columns=headers).to_csv(
+            directory / name,
+            index=False,
+            float_format="%.10g",
+            encoding="utf-8-sig",
+            lineterminator="\r\n",
+            **dialect,
+        )
+
+    save("registry.csv", slice(0, 400), registry, sep=";", decimal=",")
+    save("pollster.csv", slice(150, 500), answers)
+
+
 if __name__ == "__main__":
     root = Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parent
-    for write in (write_health, write_breast_cancer, write_two_banks, write_least_squares):
+    for write in (
+        write_health,
+        write_breast_cancer,
+        write_two_banks,
+        write_least_squares,
+        write_survey,
+    ):
         name = write.__name__.removeprefix("write_")
         (root / name).mkdir(parents=True, exist_ok=True)
         write(root / name)

@@ -1,6 +1,7 @@
 """The commands and their flags. Each imports its work on use, so that `--help` is quick."""
 
 import shlex
+from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
@@ -58,6 +59,12 @@ Approve = Annotated[
     str | None, typer.Option("--approve", metavar="DIGEST", help="Refuse any plan but this one.")
 ]
 _ANY_REFILL = "hushring preprocess FILE --runs N --store DIR"  # As a short store words it.
+
+
+class _Format(StrEnum):
+    NPY = "npy"
+    CSV = "csv"
+    JSON = "json"
 
 
 class _Seat(NamedTuple):
@@ -120,6 +127,10 @@ def run(
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Write the results to DIR/PARTY/.")
     ] = None,
+    format: Annotated[
+        _Format | None,
+        typer.Option(case_sensitive=False, help="How --out writes them; npy by default."),
+    ] = None,
     by_scope: ByScope = False,
     reports: Reports = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print only JSON.")] = False,
@@ -130,12 +141,15 @@ def run(
         from engine.scenario.outcome import staged
         from engine.scenario.work import Work
 
-        scenario, seat = _load(file, settings, inputs, approve), _Seat(party, key, listen)
+        scenario, seat = _load(file, settings, inputs, approve, party), _Seat(party, key, listen)
         seat.check(scenario)
         _check_reports(reports)
+        if format and out is None:
+            raise ConfigError("--format is for files. Add --out DIR, or print JSON with --json.")
         try:
             with staged(out) as staging:
-                outcomes = seat.carry_out(scenario, Work(store, out=out, staging=staging))
+                work = Work(store, out=out, staging=staging, format=str(format or _Format.NPY))
+                outcomes = seat.carry_out(scenario, work)
         except PreprocessingError as error:
             refill = ["hushring", "preprocess", file, "--runs", "1", "--store", str(store)]
             refill += seat.flags()
@@ -167,7 +181,7 @@ def preprocess(
         from engine.cli import report
         from engine.scenario.work import Work
 
-        scenario, seat = _load(file, settings, inputs, approve), _Seat(party, key, listen)
+        scenario, seat = _load(file, settings, inputs, approve, party), _Seat(party, key, listen)
         seat.check(scenario)
         if scenario.settings.has_offline_phase:
             outcomes = seat.carry_out(scenario, Work(store, preprocess_runs=runs))
@@ -298,12 +312,16 @@ def _save_reports(profile: dict[str, Any], files: list[Path] | None) -> None:
 
 
 def _load(
-    file: str, settings: list[str] | None, inputs: list[str] | None, approve: str | None
+    file: str,
+    settings: list[str] | None,
+    inputs: list[str] | None,
+    approve: str | None,
+    party: str | None = None,
 ) -> "Scenario":
     from engine.scenario.schema import Options, load_scenario
 
     files = _pairs(inputs, "--input", "NAME=PATH")
-    return load_scenario(Options(file, _overrides(settings), files, approve))
+    return load_scenario(Options(file, _overrides(settings), files, approve, party))
 
 
 def _overrides(settings: list[str] | None) -> dict[str, Any]:

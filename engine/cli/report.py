@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from engine.runtime.report import table
+from engine.scenario.entries import Side
+from engine.scenario.formats import jsonable
 from engine.scenario.outcome import Outcome
 from engine.scenario.schema import Scenario
 
@@ -19,7 +21,7 @@ _PHASES = ("online", "offline")
 
 
 def as_json(outcomes: Mapping[str, Outcome]) -> str:
-    outputs = {party: _jsonable(outcome.outputs) for party, outcome in outcomes.items()}
+    outputs = {party: jsonable(outcome.outputs) for party, outcome in outcomes.items()}
     return json.dumps({"outputs": outputs, "profile": slowest(outcomes)}, allow_nan=False)
 
 
@@ -52,6 +54,7 @@ def of_check(scenario: Scenario, plan: "Plan", cost: "Profile", by_scope: bool) 
     bill = [(str(kind), f"{count:,}") for kind, count in cost.bill.items()]
     sections = [
         plan._describe(scenario.settings, list(scenario.parties)),
+        *_joins(scenario, plan),
         _cost(scenario, cost.as_dict(), by_scope, predicted=True),
         _section("Preprocessing for one run", bill or [("none", "")]),
     ]
@@ -84,6 +87,21 @@ def of_store(path: Path, summary: "Summary") -> str:
     return "\n".join(filter(None, sections))
 
 
+def _joins(scenario: Scenario, plan: "Plan") -> Iterator[str]:
+    from engine.scenario.joins import key_of
+    from engine.scenario.plan_file import planned_inputs
+
+    sizes: dict[str, list[tuple[str, str]]] = {}
+    for name, spec in planned_inputs(plan).items():
+        if isinstance(side := scenario.inputs.get(name), Side) and isinstance(spec, dict):
+            sizes.setdefault(side.join, []).append((name, f"{key_of(spec).shape[0]:,} rows"))
+    for join, rows in sizes.items():
+        yield (
+            _section(f"The join {join} reveals the tables' sizes to every party", rows)
+            + "\n  Keys, who matched and how many stay secret, but for what the outputs tell."
+        )
+
+
 def _runs(count: int) -> str:
     return "1 run" if count == 1 else f"{count:,} runs"
 
@@ -103,20 +121,6 @@ def slowest(outcomes: Mapping[str, Outcome]) -> dict[str, Any]:
     """Bytes and rounds are the same at every party. The run took as long as the slowest."""
     profiles = [outcome.profile for outcome in outcomes.values()]
     return max(profiles, key=lambda profile: sum(profile[phase]["seconds"] for phase in _PHASES))
-
-
-def _jsonable(tree: Any) -> Any:
-    if isinstance(tree, dict):
-        return {key: _jsonable(branch) for key, branch in tree.items()}
-    if isinstance(tree, list):
-        return [_jsonable(branch) for branch in tree]
-    if isinstance(tree, Path):
-        return {"secret": str(tree)}
-    if tree is None:
-        return None
-    values = tree.astype(object)
-    values[tree != tree] = None  # JSON has no NaN.
-    return values.tolist()
 
 
 def _shown(array: Any) -> str:

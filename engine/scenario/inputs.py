@@ -1,30 +1,48 @@
 """One party's inputs: read from its own files, and checked before anything is sent."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from engine.api.plan import Plan
 from engine.errors import Error, InputError
 from engine.graph.inputs import SHARED, Input
-from engine.graph.ir import DType
 from engine.runtime.secret import Secret
+from engine.scenario.entries import InputEntry, Side, days
+from engine.scenario.joins import (
+    Table,
+    by_parameter,
+    categories_of,
+    cell_type,
+    date_advice,
+    declare_table,
+    dialect_of,
+    key_of,
+    read_table,
+)
 from engine.scenario.schema import Scenario
 from engine.tables.read import Reading, read_array
 
-Value = NDArray[Any] | Secret
+Value = NDArray[Any] | Secret | Table
 
 
-def declare(scenario: Scenario, name: str, shape: Sequence[int], value: Value | None) -> Input:
+def shape_of(value: Value) -> tuple[int, ...]:
+    return (len(key_of(value)),) if isinstance(value, dict) else value.shape
+
+
+def declare(scenario: Scenario, name: str, shape: Sequence[int], value: Value | None) -> Any:
     """The input as a plan describes it. A Secret has a public dtype; data never suggests one."""
     entry = scenario.inputs[name]
-    dtype: Any = entry.dtype
+    if isinstance(entry, Side):
+        return declare_table(scenario, name, entry, shape[0])
+    dtype: Any = entry.plan_dtype
     if isinstance(value, Secret) and "dtype" not in entry.model_fields_set:
         dtype = value.dtype
     try:
-        return Input(entry.owner, tuple(shape), dtype, entry.range, entry.missing)
+        return Input(entry.owner, tuple(shape), dtype, entry.plan_range, entry.missing)
     except Error as error:
         raise scenario.document.error(("inputs", name), str(error)) from None
 
@@ -33,15 +51,25 @@ def read_input(scenario: Scenario, name: str, party: str) -> Value:
     try:
         return _checked(scenario, name, _read(scenario, name, party))
     except InputError as error:
-        where = scenario.document.where(("inputs", name))
+        where = scenario.document.where(scenario.location(name))
         raise InputError(f"{where}: {party} cannot supply the input {name!r}.\n{error}") from None
 
 
+def arguments_of(scenario: Scenario, plan: Plan, values: Mapping[str, Value]) -> dict[str, Any]:
+    """A plan file may take nested arguments, whose arrays a scenario names as `weights.w1`."""
+    program = plan._program
+    nested = program.argument_structure.build(values.get(slot.name) for slot in program.inputs)
+    tables = {name: x for name, x in values.items() if isinstance(scenario.inputs[name], Side)}
+    return {**nested, **by_parameter(scenario, tables)}
+
+
 def unknown_shape(scenario: Scenario, name: str, file: Path | None) -> Error:
+    is_side = isinstance(scenario.inputs[name], Side)
+    example = "with its number of rows" if is_side else "as in [100, 3], or [] for one number"
     return scenario.document.error(
-        ("inputs", name),
+        scenario.location(name),
         f"The shape of {name!r} is unknown, because {absence(file)}. If another party holds it, "
-        "or it is yet to come, add `shape:`, as in [100, 3], or [] for one number.",
+        f"or it is yet to come, add `shape:`, {example}.",
     )
 
 
@@ -52,16 +80,41 @@ def absence(file: Path | None) -> str:
 def _read(scenario: Scenario, name: str, party: str) -> Value:
     entry = scenario.inputs[name]
     file = scenario.file_of(name, party)
+    if isinstance(entry, Side):
+        if file is None:
+            raise InputError(f"It has no `file`. Add one, or use --input {name}=PATH.")
+        return read_table(scenario, name, entry, file)
     if file is None:
         if entry.value is None:
             raise InputError(f"It has no `file` or `value`. Add one, or use --input {name}=PATH.")
-        return _literal(entry.value)
+        return _literal(_numbered(entry.value, entry))
     if entry.owner == SHARED:
         return Secret.load(file)
-    columns = tuple(entry.columns or ())
-    return read_array(
-        file, Reading(entry.column, columns, DType(entry.dtype), entry.missing, entry.decimal)
+    reading = Reading(
+        column=entry.column,
+        columns=tuple(entry.columns or ()),
+        dtype=cell_type(entry),
+        missing=entry.missing,
+        categories=categories_of(entry),
+        dialect=dialect_of(entry),
     )
+    return read_array(file, reading)
+
+
+def _numbered(value: object, entry: InputEntry) -> object:
+    """A `value` with numbers for its dates or categories."""
+    if isinstance(value, list):
+        return [_numbered(item, entry) for item in value]
+    if entry.categories:
+        if value not in entry.categories:
+            raise InputError("Its `value` is none of its `categories`.")
+        return entry.categories.index(value)
+    if entry.dtype == "date":
+        try:
+            return days(value if isinstance(value, str) else "")
+        except ValueError:
+            raise InputError("Its `value` must be a date, as in 2024-12-31, or a list.") from None
+    return value
 
 
 def _literal(value: object) -> NDArray[Any]:
@@ -75,9 +128,13 @@ def _literal(value: object) -> NDArray[Any]:
 
 
 def _checked(scenario: Scenario, name: str, value: Value) -> Value:
-    shape = scenario.inputs[name].shape
-    if shape is not None and tuple(shape) != value.shape:
-        raise InputError(f"Its shape is {list(value.shape)}, where {shape} is declared.")
-    if not isinstance(value, Secret):
-        declare(scenario, name, value.shape, value).accept(value, name)
+    entry, shape = scenario.inputs[name], shape_of(value)
+    if entry.shape is not None and tuple(entry.shape) != shape:
+        raise InputError(f"Its shape is {list(shape)}, where {entry.shape} is declared.")
+    if isinstance(value, np.ndarray):
+        spec = declare(scenario, name, shape, value)
+        try:
+            spec.checked(value, name)
+        except InputError as error:
+            raise InputError(f"{error}{date_advice(entry)}") from None
     return value

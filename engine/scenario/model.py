@@ -14,7 +14,8 @@ from engine.graph.dtypes import dtype_of
 from engine.graph.inputs import Input
 from engine.models.importing import from_onnx
 from engine.models.model import Model
-from engine.scenario.schema import InputEntry, ModelEntry, Scenario
+from engine.scenario.entries import InputEntry, ModelEntry
+from engine.scenario.schema import Scenario
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class Network:
 
         return infer
 
-    def specs(self, others: Mapping[str, Input]) -> dict[str, Any]:
+    def specs(self, others: Mapping[str, Any]) -> dict[str, Any]:
         """The inputs of `function`, in the model's order whatever the file's."""
         for name, (shape, _) in self.model.inputs.items():
             given = others[name].shape

@@ -20,12 +20,13 @@ import uvloop
 
 from engine.api.plan import Plan
 from engine.config.cluster import cluster_of
-from engine.errors import ConfigError, Error, MismatchError, PreprocessingError
+from engine.errors import ConfigError, Error, PreprocessingError
 from engine.net.address import Address
 from engine.runtime.party import Party
 from engine.runtime.profile import Profile
 from engine.runtime.session import open_party
-from engine.scenario.inputs import Value, read_input, unknown_shape
+from engine.scenario.agreement import agreed_shapes, announcement
+from engine.scenario.inputs import Value, arguments_of, read_input, unknown_shape
 from engine.scenario.outcome import Outcome
 from engine.scenario.planning import Program, known_shapes, make_plan, weights_of, with_program
 from engine.scenario.results import keep_results, require_room
@@ -81,15 +82,11 @@ def prepare(scenario: Scenario, me: str, work: Work) -> Part:
 
 async def take_part(part: Part, party: Party, progress: Callable[[float], None]) -> Outcome:
     scenario, work = part.scenario, part.work
-    own = {
-        name: list(shape)
-        for name, shape in known_shapes(scenario, part.values).items()
-        if part.me in scenario.holders(name)
-    }
+    own = announcement(scenario, part.me, part.values)
     command = "preprocess" if work.preprocess_runs else "run"
     announced = await party._announce(f"hushring {command}", own, _SHAPES_JOB)
     try:
-        shapes = _agreed_shapes(scenario, announced)
+        shapes = agreed_shapes(scenario, announced)
         plan = part.plan or await party._board.unless_lost(_plan_in_thread(part, shapes))
     except Error:
         party._withdraw(_RUN_JOB)
@@ -98,11 +95,9 @@ async def take_part(part: Part, party: Party, progress: Callable[[float], None])
         profile = await party.preprocess(plan, work.preprocess_runs, _RUN_JOB, progress=progress)
         return Outcome({}, profile.as_dict())
     profile = Profile()
-    program = plan._program
-    inputs = program.argument_structure.build(part.values.get(slot.name) for slot in program.inputs)
-    inputs |= part.weights
+    inputs = {**arguments_of(scenario, plan, part.values), **part.weights}
     result = await party.run(plan, inputs, job=_RUN_JOB, profile=profile, progress=progress)
-    return Outcome(keep_results(result, part.me, work.out, work.staging), profile.as_dict())
+    return Outcome(keep_results(result, part.me, work), profile.as_dict())
 
 
 def run_deployed(
@@ -187,21 +182,3 @@ def _check_deployment(scenario: Scenario, me: str) -> None:
                 entry.owner,
                 name,
             )
-
-
-def _agreed_shapes(
-    scenario: Scenario, announced: Mapping[str, Mapping[str, Any]]
-) -> dict[str, tuple[int, ...]]:
-    """Each input's shape, if its holders announce the same one as this party's file declares."""
-    shapes = known_shapes(scenario, {})
-    for name in scenario.inputs:
-        for holder in scenario.holders(name):
-            if name not in announced[holder]:
-                raise MismatchError(f"{holder}'s scenario gives {holder} no input {name!r}.")
-            shape = tuple(announced[holder][name])
-            if shapes.setdefault(name, shape) != shape:
-                raise MismatchError(
-                    f"{holder}'s input {name!r} has the shape {list(shape)}, "
-                    f"where {list(shapes[name])} is expected."
-                )
-    return shapes

@@ -6,15 +6,16 @@ from dataclasses import replace
 from typing import Any
 
 from engine.api.plan import Plan, trace
-from engine.errors import ConfigError, InputError, TraceError, suggestion
+from engine.errors import ConfigError, InputError, TraceError
 from engine.graph.inputs import Input
 from engine.graph.ir import Line
-from engine.graph.program import receivers_of
-from engine.graph.structure import Kind
-from engine.scenario.inputs import Value, declare
+from engine.scenario.entries import Side
+from engine.scenario.inputs import Value, declare, shape_of
+from engine.scenario.joins import by_parameter, joining_first
 from engine.scenario.model import Network, with_model
+from engine.scenario.plan_file import completed_by
 from engine.scenario.program import blaming_the_program, load_program
-from engine.scenario.schema import InputEntry, Scenario
+from engine.scenario.schema import Scenario
 
 Program = Plan | Network | Callable[..., Any]
 
@@ -33,20 +34,13 @@ def with_program(scenario: Scenario, party: str | None = None) -> tuple[Scenario
             )
         return scenario, program
     _require_approval(scenario, program)
-    _require_same_receivers(scenario, program)
-    specs = dict(program._program.inputs)
-    for name in scenario.inputs:
-        if name not in specs:
-            message = f"The plan has no input {name!r}.{suggestion(name, specs)}"
-            raise scenario.document.error(("inputs", name), message)
-    inputs = {name: _completed(scenario, name, spec) for name, spec in specs.items()}
-    return replace(scenario, inputs=inputs), program
+    return completed_by(scenario, program), program
 
 
 def known_shapes(scenario: Scenario, values: Mapping[str, Value]) -> dict[str, tuple[int, ...]]:
     declared = {name: entry.shape for name, entry in scenario.inputs.items()}
     shapes = {name: tuple(shape) for name, shape in declared.items() if shape is not None}
-    return shapes | {name: value.shape for name, value in values.items()}
+    return shapes | {name: shape_of(value) for name, value in values.items()}
 
 
 def make_plan(
@@ -64,8 +58,10 @@ def make_plan(
         if isinstance(program, Network):
             plan = _trace_network(scenario, program, specs)
         else:
+            if any(isinstance(entry, Side) for entry in scenario.inputs.values()):
+                program = joining_first(program)
             with blaming_the_program(scenario):
-                plan = trace(program, specs, scenario.outputs)
+                plan = trace(program, by_parameter(scenario, specs), scenario.outputs)
     except InputError as error:  # The function does not fit `inputs` or `outputs`.
         key = "outputs" if str(error).startswith("outputs") else "inputs"
         raise scenario.document.error((key,), str(error)) from None
@@ -98,44 +94,3 @@ def _require_approval(scenario: Scenario, plan: Plan) -> None:
             "This is not the approved plan. Review it with `hushring check`.\n"
             f"  approved:  {approved}\n  this plan: {plan.digest}"
         )
-
-
-def _completed(scenario: Scenario, name: str, spec: Input) -> InputEntry:
-    if name not in scenario.inputs:
-        raise scenario.document.error(
-            ("inputs",), f"The plan needs the input {name!r}, with `owner: {spec.owner}`."
-        )
-    entry = scenario.inputs[name]
-    planned = {
-        "owner": spec.owner,
-        "shape": list(spec.shape),
-        "dtype": spec.dtype.value,
-        "missing": spec.missing,
-        "range": spec.range and [list(pair) for pair in spec.range],
-    }
-    written = {key: getattr(entry, key) for key in planned if key in entry.model_fields_set}
-    if entry.range and not isinstance(entry.range[0], list):
-        written["range"] = [entry.range]
-    for key, value in written.items():
-        if value != planned[key]:
-            raise scenario.document.error(
-                ("inputs", name, key), f"In the plan, `{key}` of {name} is {planned[key]}."
-            )
-    return entry.model_copy(update=planned)
-
-
-def _require_same_receivers(scenario: Scenario, plan: Plan) -> None:
-    """A plan file decides who learns what, so the scenario must not suggest otherwise."""
-    program, outputs = plan._program, scenario.outputs
-    for stranger in sorted(set(program.parties) - set(scenario.parties)):
-        raise scenario.document.error(("parties",), f"The plan needs the party {stranger!r}.")
-    if outputs is None:
-        return
-    structure = program.result_structure
-    for path, slot in zip(structure.paths(), program.outputs, strict=True):
-        key = str(path[0]) if structure.kind == Kind.DICT else "result"
-        written = outputs.get(key) if isinstance(outputs, dict) else outputs
-        if written is None or receivers_of(written) != slot.receivers:
-            raise scenario.document.error(
-                ("outputs", key), f"In the plan, {slot.name} goes to {', '.join(slot.receivers)}."
-            )

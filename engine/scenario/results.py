@@ -1,8 +1,11 @@
 """A party's results, from what `Party.run` returns to plain data and files."""
 
+import json
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 from urllib.parse import quote
 
 import numpy as np
@@ -12,6 +15,8 @@ from engine.errors import ConfigError, Error
 from engine.graph.inputs import SHARED
 from engine.graph.structure import KeyPath, Kind, path_name, take_apart
 from engine.runtime.secret import Secret
+from engine.scenario.formats import csv_lines, jsonable, tables
+from engine.scenario.work import Work
 
 
 def require_room(plan: Plan, me: str, out: Path | None) -> None:
@@ -28,8 +33,8 @@ def require_room(plan: Plan, me: str, out: Path | None) -> None:
             raise ConfigError(f"{file} holds an earlier share. Move it, or choose another --out.")
 
 
-def keep_results(result: Any, me: str, out: Path | None, staging: Path | None) -> dict[str, Any]:
-    """`Outcome.outputs`. With `out`, every array is also written into `staging`."""
+def keep_results(result: Any, me: str, work: Work) -> dict[str, Any]:
+    """`Outcome.outputs`. With `work.out`, they are also written into `work.staging`."""
 
     def plain(part: Any, path: KeyPath) -> Any:
         kind, children = (Kind.LEAF, {}) if isinstance(part, Secret) else take_apart(part)
@@ -43,16 +48,24 @@ def keep_results(result: Any, me: str, out: Path | None, staging: Path | None) -
         return {key: child for key, child in kept.items() if child is not None}
 
     def keep(leaf: Any, name: str) -> Any:
-        if out is None or staging is None:
-            return np.asarray(leaf)
-        file = _file_name(me, name, ".secret" if isinstance(leaf, Secret) else ".npy")
-        try:
-            _write(leaf, staging / file)
-        except OSError as error:
-            raise Error(f"Cannot write {out / file}: {error.strerror}.") from None
-        return out / file if isinstance(leaf, Secret) else np.asarray(leaf)
+        if work.out and isinstance(leaf, Secret):
+            file = _file_name(me, name, ".secret")
+            with _staged(work, file) as staged:
+                leaf.save(staged)
+            return work.out / file
+        if work.out and work.format == "npy":
+            with _created(work, _file_name(me, name, ".npy")) as stream:
+                np.save(stream, leaf, allow_pickle=False)
+        return np.asarray(leaf)
 
     outputs: dict[str, Any] = plain(result if isinstance(result, dict) else {"result": result}, ())
+    if work.out and work.format == "json" and outputs:
+        with _created(work, _file_name(me, "result", ".json")) as stream:
+            stream.write(json.dumps(jsonable(outputs), allow_nan=False).encode() + b"\n")
+    if work.out and work.format == "csv":
+        for path, table in tables(outputs):
+            with _created(work, _file_name(me, path_name(path) or "result", ".csv")) as stream:
+                stream.writelines(line.encode() for line in csv_lines(table))
     return outputs
 
 
@@ -62,12 +75,22 @@ def _file_name(party: str, output: str, suffix: str) -> Path:
     return Path(party, safe + suffix)
 
 
-def _write(leaf: Any, file: Path) -> None:
-    file.parent.mkdir(exist_ok=True)
-    if isinstance(leaf, Secret):
-        leaf.save(file)
-        return
-    with open(os.open(file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as stream:
-        np.save(stream, leaf, allow_pickle=False)
+@contextmanager
+def _staged(work: Work, file: Path) -> Iterator[Path]:
+    assert work.out and work.staging
+    try:
+        (work.staging / file).parent.mkdir(exist_ok=True)
+        yield work.staging / file
+    except OSError as error:
+        raise Error(f"Cannot write {work.out / file}: {error.strerror}.") from None
+
+
+@contextmanager
+def _created(work: Work, file: Path) -> Iterator[BinaryIO]:
+    with (
+        _staged(work, file) as staged,
+        open(os.open(staged, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as stream,
+    ):
+        yield stream
         stream.flush()
         os.fsync(stream.fileno())

@@ -1,58 +1,24 @@
 """What a scenario file may say about its program, inputs and outputs.
 
-Loading a scenario opens no other file and runs no code. Each field's description ends the
-sentence "`key` must be ...", which is all that an error shows: a `value` may be secret.
+Loading a scenario opens no other file and runs no code.
 """
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple, TypeVar
-
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, ValidationError
+from typing import Any, NamedTuple
 
 from engine.config.cluster import read_parties, read_settings, unknown_party
 from engine.config.document import Document, Location
 from engine.config.settings import Settings
 from engine.config.yaml_file import read_yaml
-from engine.errors import ConfigError, suggestion
+from engine.errors import suggestion
+from engine.scenario.entries import DIALECT_KEYS, InputEntry, ModelEntry, Side, validated
+from engine.scenario.sides import read_sides, resolve_files
 
 # As in engine.graph.inputs, which a local run's parent would wait for numpy to import.
 PUBLIC = "public"
 SHARED = "shared"
-
-_Pair = Annotated[list[int | float], Field(min_length=2, max_length=2)]
-
-
-class InputEntry(BaseModel):
-    model_config = ConfigDict(strict=True, frozen=True)
-
-    owner: str = Field(description="a party's name, public or shared")
-    file: str | None = Field(None, min_length=1, description="the path of a file")
-    value: Any = Field(None, repr=False)
-    column: str | None = Field(None, description="one name, in quotes if it is a number")
-    columns: list[str] | None = Field(None, min_length=1, description="a list of names")
-    decimal: Literal[".", ","] | None = Field(None, description='"." or ","')
-    shape: list[NonNegativeInt] | None = Field(None, description="a list of sizes, as in [100, 3]")
-    dtype: Literal["real", "integer", "boolean"] = Field(
-        "real", description="real, integer or boolean"
-    )
-    range: _Pair | list[_Pair] | None = Field(
-        None, description="[low, high], or a list of one such pair for each column"
-    )
-    missing: bool = Field(False, description="true or false")
-
-
-class ModelEntry(BaseModel):
-    model_config = ConfigDict(strict=True, frozen=True)
-
-    file: str = Field(min_length=1, description="the path of an ONNX file")
-    owner: str = Field(description="the name of the party that has the weights")
-    skeleton: str | None = Field(None, min_length=1, description="the path of a skeleton")
-    range: _Pair | None = Field(None, description="[low, high]")
-
-
-_Entry = TypeVar("_Entry", InputEntry, ModelEntry)
 
 
 class Options(NamedTuple):
@@ -62,6 +28,7 @@ class Options(NamedTuple):
     settings: Mapping[str, Any]
     inputs: Mapping[str, str]
     approve: str | None = None
+    party: str | None = None
 
 
 @dataclass(frozen=True)
@@ -73,6 +40,7 @@ class Scenario:
     program: str
     """Empty if there is a model."""
     inputs: Mapping[str, InputEntry]
+    """A join is here as its tables, each a `Side`."""
     outputs: list[str] | dict[str, list[str]] | None
     model: ModelEntry | None = None
 
@@ -80,6 +48,12 @@ class Scenario:
         """The parties that supply an input."""
         owner = self.inputs[name].owner
         return self.parties if owner in (PUBLIC, SHARED) else (owner,)
+
+    def location(self, name: str) -> Location:
+        entry = self.inputs[name]
+        if isinstance(entry, Side):
+            return ("inputs", entry.join, "join", entry.position)
+        return ("inputs", name)
 
     def file_of(self, name: str, party: str) -> Path | None:
         if name in self.options.inputs:
@@ -100,11 +74,19 @@ def load_scenario(options: Options) -> Scenario:
         raise document.error(
             ("inputs",), "`inputs` must map each parameter of the program to its owner and data."
         )
-    inputs = {name: _input(document, name, parties) for name in written}
-    for name in options.inputs:
-        if name not in inputs:
-            hint = suggestion(name, inputs) or f" The inputs are {', '.join(inputs)}."
-            raise ConfigError(f"--input: {options.file} has no input {name!r}.{hint}")
+    inputs: dict[str, InputEntry] = {}
+    for name, given in written.items():
+        if not (isinstance(given, dict) and "join" in given):
+            inputs[name] = _input(document, name, parties)
+            continue
+        if model:
+            raise document.error(("inputs", name), "A join needs a `program`, not a `model`.")
+        for side in read_sides(document, name, parties):
+            if (full := f"{name}.{side.label}") in (*written, *inputs):
+                raise document.error(("inputs", name), f"Two inputs go by the name {full!r}.")
+            inputs[full] = side
+    files = resolve_files(options.inputs, inputs, options.party, options.file)
+    options = options._replace(inputs=files)
     outputs = _outputs(document, parties)
     return Scenario(document, options, tuple(parties), settings, program, inputs, outputs, model)
 
@@ -117,22 +99,10 @@ def _model(document: Document, parties: list[str]) -> ModelEntry | None:
     given = document.data["model"]
     if not isinstance(given, dict):
         raise document.error(("model",), "Write the model as {file: FILE.onnx, owner: PARTY}.")
-    entry = _validated(document, ("model",), given, ModelEntry)
+    entry = validated(document, ("model",), "model", given, ModelEntry)
     if entry.owner not in parties:
         raise document.error(("model", "owner"), unknown_party(entry.owner, parties))
     return entry
-
-
-def _validated(
-    document: Document, location: Location, given: dict[str, Any], form: type[_Entry]
-) -> _Entry:
-    document.refuse_unknown(location, given, form.model_fields)
-    try:
-        return form.model_validate(given)
-    except ValidationError as error:
-        key = str(error.errors()[0]["loc"][0])
-        message = f"`{key}` of {location[-1]} must be {form.model_fields[key].description}."
-        raise document.error((*location, key), message) from None
 
 
 def _input(document: Document, name: str, parties: list[str]) -> InputEntry:
@@ -142,14 +112,14 @@ def _input(document: Document, name: str, parties: list[str]) -> InputEntry:
         raise document.error(location, f"Write {name} as {{owner: PARTY, file: FILE}}.")
     if any(key[:1].isdigit() for key in given):  # {value: 1,200} has a key "200".
         raise document.error(location, "Write numbers without commas, as in 1200.5.")
-    entry = _validated(document, location, given, InputEntry)
+    entry = validated(document, location, name, given, InputEntry)
     if entry.owner not in (*parties, PUBLIC, SHARED):
         raise document.error((*location, "owner"), _unknown(entry.owner, parties, PUBLIC, SHARED))
     for first, second in ("file", "value"), ("column", "columns"):
         if first in given and second in given:
             raise document.error((*location, second), f"Give `{first}` or `{second}`, not both.")
     if entry.owner == SHARED:
-        for key in given.keys() & {"value", "column", "columns", "decimal"}:
+        for key in given.keys() & {"value", "column", "columns", *DIALECT_KEYS}:
             raise document.error(
                 (*location, key), f"A shared input is a saved Secret, and takes no `{key}`."
             )

@@ -11,6 +11,7 @@ class Work(NamedTuple):
     out: Path | None = None
     staging: Path | None = None
     """Where the results lie until every party here has succeeded."""
+    format: str = "npy"
 
     @property
     def makes_material(self) -> bool:

@@ -22,6 +22,30 @@ outputs: {mean: [alice, bob], senior: alice}
 """
 MEAN = 51200.5
 SENIOR = 112401.0
+JOIN = """\
+parties: [alice, bob, carol]
+program: rows.py:rows
+inputs:
+  people:
+    join:
+      - {owner: alice, file: patients.csv, key: id, columns: %s}
+      - {owner: bob, file: claims.csv, key: member, columns: [cost], repeats: true}
+outputs: alice
+""".replace("%s", "{age: {dtype: integer}, region: {categories: [north, south]}}")
+JOINED = [(0, 0, 0, False)] * 2 + [(30, 0, -1.5, True), (30, 0, 2.5, True), (40, 1, 6, True)]
+
+
+def write_join(directory, scenario=JOIN):
+    directory.mkdir(exist_ok=True)
+    (directory / "patients.csv").write_text("id,age,region\n007,30,north\nb,40,south\nc,50,south\n")
+    (directory / "claims.csv").write_text("member,cost\n7,9\n007,2.5\nb,6\nd,8\n007,-1.5\n")
+    (directory / "rows.py").write_text("def rows(people):\n    return people\n")
+    (directory / "s.yaml").write_text(scenario)
+    return directory / "s.yaml"
+
+
+def rows_of(table):
+    return sorted(zip(*(table[name] for name in ("age", "region", "cost", "matched")), strict=True))
 
 
 def write_payroll(directory, scenario=SCENARIO, program=PROGRAM):

@@ -13,13 +13,17 @@ from cryptography import x509
 from cryptography.hazmat.primitives.hashes import SHA256
 
 from tests.cli.command import (
+    JOIN,
+    JOINED,
     MEAN,
     PROGRAM,
     SCENARIO,
     SENIOR,
     finish,
     hushring,
+    rows_of,
     start,
+    write_join,
     write_payroll,
 )
 
@@ -116,6 +120,26 @@ def test_different_programs_do_not_run(hosts):
     for name, done in run_all(hosts).items():
         assert (done.returncode, done.stdout) == (1, "")
         assert name == "bob" or "bob" in done.stderr.partition("Error: ")[2]
+
+
+@pytest.mark.long
+def test_a_join_needs_each_table_only_at_its_owner_and_the_same_categories(hosts):
+    for name in PARTIES:
+        roster = (hosts / name / "s.yaml").read_text().partition("program")[0]
+        write_join(hosts / name, roster + JOIN.partition("\n")[2])
+    (hosts / "bob/claims.csv").rename(hosts / "export.csv")
+    for file in "alice/claims", "bob/patients", "carol/claims", "carol/patients":
+        (hosts / f"{file}.csv").unlink()
+    flags = {"bob": ["--input", f"people={hosts}/export.csv"]}
+    done = run_all(hosts, **flags)
+    assert [done[name].returncode for name in PARTIES] == [0, 0, 0], done
+    assert rows_of(json.loads(done["alice"].stdout)["outputs"]["alice"]) == JOINED
+
+    file = hosts / "bob/s.yaml"
+    file.write_text(file.read_text().replace("north, south", "south, north"))
+    for done in run_all(hosts, **flags).values():
+        assert (done.returncode, done.stdout) == (1, "")
+        assert "the categories of people.region" in done.stderr
 
 
 def test_sigterm_ends_a_waiting_party_like_ctrl_c(hosts):

@@ -5,6 +5,7 @@ import sys
 
 import numpy as np
 import pandas as pd
+import statsmodels.api as sm
 from sklearn.datasets import load_breast_cancer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -55,10 +56,44 @@ def test_breast_cancer_equals_scikit_learn():
     }
 
 
+def test_survey_equals_pandas_and_statsmodels_on_the_matched_rows():
+    folder = ROOT / "scenarios/survey"
+    registry = pd.read_csv(folder / "registry.csv", sep=";", decimal=",", dtype={"ID": str})
+    pollster = pd.read_csv(folder / "pollster.csv", dtype={"Respondent": str})
+    people = registry.merge(pollster, left_on="ID", right_on="Respondent")
+    assert (len(registry), len(pollster), len(people)) == (400, 350, 250)
+    outputs = run_json(folder / "scenario.yaml")["outputs"]
+    assert outputs["helper"] == {}
+    assert outputs["registry"] == outputs["pollster"]
+    result = outputs["registry"]
+
+    levels = "grade school,some high school,high school,some college,college,master,PhD"
+    groups = people.groupby("Education").agg(
+        count=("Age", "size"),
+        mean_age=("Age", "mean"),
+        mean_news=("TV news", "mean"),
+        leftmost=("Left-right", "min"),
+        rightmost=("Left-right", "max"),
+    )
+    assert 0 < groups["count"].min() < 10  # so some group is withheld
+    groups = groups[groups["count"] >= 10].reindex(levels.split(","), fill_value=0)
+    table = pd.DataFrame(result["by_education"]).set_index("education")
+    np.testing.assert_allclose(table[groups.columns], groups, atol=1e-7)
+
+    x = sm.add_constant(people[["Left-right", "Age", "Town (millions)"]])
+    fit = sm.OLS(people["Party"], x).fit()
+    np.testing.assert_allclose(list(result["coefficients"].values()), fit.params, atol=1e-6)
+    np.testing.assert_allclose(list(result["standard_errors"].values()), fit.bse, atol=1e-6)
+    np.testing.assert_allclose(result["r_squared"], fit.rsquared, atol=1e-7)
+
+
 def test_the_script_writes_the_committed_data(tmp_path):
     subprocess.run([sys.executable, ROOT / "scenarios/make_data.py", tmp_path], check=True)
     files = sorted((ROOT / "scenarios").glob("*/*.csv"))
-    assert len(files) == 10
+    assert len(files) == 12
     for file in files:
+        if file.parent.name == "survey":
+            assert (tmp_path / "survey" / file.name).read_bytes() == file.read_bytes()
+            continue
         written = pd.read_csv(tmp_path / file.parent.name / file.name)
         pd.testing.assert_frame_equal(written, pd.read_csv(file))

@@ -1,0 +1,59 @@
+"""What the parties tell each other before they plan, and must agree on.
+
+A plan holds numbers only. Parties that number their categories differently, or whose keys have
+different numbers of columns, would have the same plan and a wrong result. So those are compared.
+"""
+
+import hashlib
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from engine.errors import MismatchError
+from engine.scenario.entries import Side, Typed
+from engine.scenario.inputs import Value
+from engine.scenario.planning import known_shapes
+from engine.scenario.schema import Scenario
+
+
+def announcement(scenario: Scenario, me: str, values: Mapping[str, Value]) -> dict[str, Any]:
+    shapes = known_shapes(scenario, values)
+    own = {name: list(shape) for name, shape in shapes.items() if me in scenario.holders(name)}
+    return {"shapes": own, "meanings": dict(_meanings(scenario))}
+
+
+def agreed_shapes(
+    scenario: Scenario, announced: Mapping[str, Mapping[str, Any]]
+) -> dict[str, tuple[int, ...]]:
+    """Each input's shape, if its holders announce the same one as this party's file declares."""
+    shapes = known_shapes(scenario, {})
+    for name in scenario.inputs:
+        for holder in scenario.holders(name):
+            if name not in announced[holder]["shapes"]:
+                raise MismatchError(f"{holder}'s scenario gives {holder} no input {name!r}.")
+            shape = tuple(announced[holder]["shapes"][name])
+            if shapes.setdefault(name, shape) != shape:
+                raise MismatchError(
+                    f"{holder}'s input {name!r} has the shape {list(shape)}, "
+                    f"where {list(shapes[name])} is expected."
+                )
+    ours = dict(_meanings(scenario))
+    for party, facts in announced.items():
+        for topic in sorted(ours.keys() | facts["meanings"].keys()):
+            if ours.get(topic) != facts["meanings"].get(topic):
+                raise MismatchError(f"{party}'s scenario differs from this one in {topic}.")
+    return shapes
+
+
+def _meanings(scenario: Scenario) -> Iterator[tuple[str, Any]]:
+    for name, entry in scenario.inputs.items():
+        columns: Mapping[str, Typed] = {name: entry}
+        if isinstance(entry, Side):
+            yield f"the number of key columns of {entry.join}", len(entry.key)
+            columns = {f"{entry.join}.{column}": typed for column, typed in entry.table.items()}
+        for column, typed in columns.items():
+            if typed.categories:
+                digest = hashlib.sha256(json.dumps(typed.categories).encode()).hexdigest()
+                yield f"the categories of {column}, or their order", digest
+            elif typed.dtype == "date":
+                yield f"whether {column} holds dates", True

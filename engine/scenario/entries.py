@@ -1,0 +1,152 @@
+"""The keys of a scenario's inputs and model, and what they mean for a plan.
+
+Each field's description ends the sentence "`key` must be ...", which is all that an error shows: a
+`value` may be secret.
+"""
+
+from datetime import date
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, ValidationError
+
+from engine.config.document import Document, Location
+
+DIALECT_KEYS = ("decimal", "dates", "sheet", "array")
+_USUAL_DATES = ("1900-01-01", "2199-12-31")
+
+_Pair = Annotated[list[int | float], Field(min_length=2, max_length=2)]
+_Ends = Annotated[list[int | float | str], Field(min_length=2, max_length=2)]
+_RANGE = "[low, high], or a list of one such pair for each column"
+
+
+class Entry(BaseModel):
+    model_config = ConfigDict(strict=True, frozen=True)
+
+
+class Typed(Entry):
+    """What the cells of an input, or of one column of a join, hold."""
+
+    dtype: Literal["real", "integer", "boolean", "date"] = Field(
+        "real", description="date, real, integer or boolean"
+    )
+    range: _Ends | list[_Ends] | None = Field(None, description=_RANGE)
+    missing: bool = Field(False, description="true or false")
+    categories: list[str] | None = Field(
+        None, min_length=1, description="a list of names, each in quotes if it is a number"
+    )
+
+    @property
+    def plan_dtype(self) -> str:
+        if self.categories or self.dtype == "date":
+            return "real" if self.missing else "integer"
+        return self.dtype
+
+    @property
+    def plan_range(self) -> list[list[float]] | None:
+        """Pairs of numbers. An end that is no date raises ValueError."""
+        if self.categories:
+            return [[0, len(self.categories) - 1]]
+        given: Any = self.range or (_USUAL_DATES if self.dtype == "date" else None)
+        if given is None:
+            return None
+        pairs = given if isinstance(given[0], list) else [given]
+        return [[days(end) if isinstance(end, str) else end for end in pair] for pair in pairs]
+
+
+class ColumnEntry(Typed):
+    header: str | None = Field(None, description="one name, in quotes if it is a number")
+
+
+class _Source(Typed):
+    owner: str = Field(description="a party's name, public or shared")
+    file: str | None = Field(None, min_length=1, description="the path of a file")
+    decimal: Literal[".", ","] | None = Field(None, description='"." or ","')
+    dates: Literal["dmy", "mdy"] | None = Field(None, description="dmy or mdy")
+    sheet: str | None = Field(None, description="one name, in quotes if it is a number")
+    array: str | None = Field(None, description="one name, in quotes if it is a number")
+
+
+class InputEntry(_Source):
+    value: Any = Field(None, repr=False)
+    column: str | None = Field(None, description="one name, in quotes if it is a number")
+    columns: list[str] | None = Field(None, min_length=1, description="a list of names")
+    shape: list[NonNegativeInt] | None = Field(None, description="a list of sizes, as in [100, 3]")
+
+
+class SideEntry(_Source):
+    """One table of a join, as it is written."""
+
+    owner: str = Field(description="a party's name")
+    key: str | Annotated[list[str], Field(min_length=1)] = Field(
+        description="a column's name, or a list of names"
+    )
+    columns: list[str] | dict[str, dict[str, Any] | None] | None = Field(
+        None, description="a list of names, or a mapping as in {age: {dtype: integer}}"
+    )
+    repeats: bool = Field(False, description="true or false")
+    shape: NonNegativeInt | Annotated[list[NonNegativeInt], Field(min_length=1, max_length=1)] = (
+        Field(0, description="its number of rows")
+    )
+
+
+class Side(InputEntry):
+    """One table of a join, as the input `JOIN.LABEL` of its owner, whose shape is [rows]."""
+
+    join: str
+    label: str
+    position: int
+    key: list[str]
+    repeats: bool = False
+    table: dict[str, ColumnEntry]
+    """The columns by the names that the program knows, with the side's defaults filled in."""
+
+
+class ModelEntry(Entry):
+    file: str = Field(min_length=1, description="the path of an ONNX file")
+    owner: str = Field(description="the name of the party that has the weights")
+    skeleton: str | None = Field(None, min_length=1, description="the path of a skeleton")
+    range: _Pair | None = Field(None, description="[low, high]")
+
+
+_Form = TypeVar("_Form", bound=Entry)
+
+
+def validated(
+    document: Document, location: Location, name: str, given: dict[str, Any], form: type[_Form]
+) -> _Form:
+    document.refuse_unknown(location, given, form.model_fields)
+    try:
+        entry = form.model_validate(given)
+    except ValidationError as error:
+        key = str(error.errors()[0]["loc"][0])
+        message = f"`{key}` of {name} must be {form.model_fields[key].description}."
+        raise document.error((*location, key), message) from None
+    if isinstance(entry, Typed) and (fault := _fault(entry)):
+        raise document.error((*location, fault[0]), f"`{fault[0]}` of {name} {fault[1]}.")
+    return entry
+
+
+def days(text: str) -> int:
+    """Since 1970-01-01, which is how a plan holds a date."""
+    return (date.fromisoformat(text.strip()) - date(1970, 1, 1)).days
+
+
+def _fault(entry: Typed) -> tuple[str, str] | None:
+    if entry.categories:
+        if entry.range or ("dtype" in entry.model_fields_set and entry.dtype != "integer"):
+            return "categories", "settle its `dtype` and `range`. Leave those out"
+        names = {name.strip() for name in entry.categories}
+        if "" in names or len(names) < len(entry.categories):
+            return "categories", "must all differ, and none be empty"
+    if entry.dtype == "date":
+        try:
+            _ = entry.plan_range
+        except ValueError:
+            return "range", "must be dates, as in [2020-01-01, 2029-12-31]"
+    elif any(isinstance(end, str) for end in _ends(entry.range or [])):
+        return "range", f"must be {_RANGE}. Only with `dtype: date` may those be dates"
+    return None
+
+
+def _ends(given: list[Any]) -> list[Any]:
+    return [end for part in given for end in (part if isinstance(part, list) else [part])]

@@ -1,0 +1,97 @@
+"""A scenario's joins: each owner's table as a plan declares it and as it is read from its file."""
+
+from collections.abc import Callable, Mapping
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+from engine.errors import Error, InputError
+from engine.graph.inputs import Input
+from engine.scenario.entries import DIALECT_KEYS, InputEntry, Side, Typed
+from engine.scenario.schema import Scenario
+from engine.tables.joining import join
+from engine.tables.keys import COLUMNS, REPEATING, UNIQUE, hash_keys, keyed_input
+from engine.tables.read import Column, Dialect, read_columns
+
+Table = dict[str, Any]
+"""As `engine.tables.keyed` gives it, or with an `Input` in place of each array."""
+
+
+def key_of(table: Table) -> Any:
+    return table[REPEATING if REPEATING in table else UNIQUE]
+
+
+def declare_table(scenario: Scenario, name: str, side: Side, rows: int) -> Table:
+    table = keyed_input(side.owner, rows, [], side.repeats)
+    for column, entry in side.table.items():
+        try:
+            spec = Input(side.owner, (rows,), entry.plan_dtype, entry.plan_range, entry.missing)
+        except Error as error:
+            location = (*scenario.location(name), "columns", column)
+            raise scenario.document.error(location, f"Column {column!r}. {error}") from None
+        table[COLUMNS][column] = spec
+    return table
+
+
+def read_table(scenario: Scenario, name: str, side: Side, file: Path) -> Table:
+    wanted = [Column(header, "text") for header in side.key] + [
+        Column(entry.header or column, cell_type(entry), entry.missing, categories_of(entry))
+        for column, entry in side.table.items()
+    ]
+    values, place = read_columns(file, wanted, dialect_of(side))
+    try:
+        hashes = hash_keys(values[: len(side.key)], side.repeats, place)
+    except InputError as error:
+        raise InputError(str(error) if str(file) in str(error) else f"{file}: {error}") from None
+    columns = dict(zip(side.table, values[len(side.key) :], strict=True))
+    for column, spec in declare_table(scenario, name, side, len(hashes))[COLUMNS].items():
+        for low, high in spec.range or ():
+            if (outside := (columns[column] < low) | (columns[column] > high)).any():
+                raise InputError(
+                    f"In {place(int(outside.argmax()))}, {column!r} is outside the declared range "
+                    f"[{low}, {high}].{date_advice(side.table[column])}"
+                )
+        spec.checked(columns[column], column)
+    return {REPEATING if side.repeats else UNIQUE: hashes, COLUMNS: columns}
+
+
+def by_parameter(scenario: Scenario, by_input: Mapping[str, Any]) -> dict[str, Any]:
+    """With the tables of each join gathered in a dict, as the plan takes them."""
+    arguments: dict[str, Any] = {}
+    for name, given in by_input.items():
+        if isinstance(side := scenario.inputs[name], Side):
+            arguments.setdefault(side.join, {})[side.label] = given
+        else:
+            arguments[name] = given
+    return arguments
+
+
+def joining_first(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The function, given the joined table wherever the plan takes a dict of tables."""
+
+    def joined(argument: Any) -> Any:
+        return join(*argument.values()) if isinstance(argument, dict) else argument
+
+    @wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return function(*map(joined, args), **{name: joined(x) for name, x in kwargs.items()})
+
+    return call
+
+
+def dialect_of(entry: InputEntry) -> Dialect:
+    return Dialect(**{key: getattr(entry, key) for key in DIALECT_KEYS})
+
+
+def cell_type(entry: Typed) -> str:
+    return "integer" if entry.categories else entry.dtype
+
+
+def categories_of(entry: Typed) -> tuple[str, ...]:
+    return tuple(entry.categories or ())
+
+
+def date_advice(entry: Typed) -> str:
+    if entry.dtype != "date":
+        return ""
+    return " Dates count in days since 1970-01-01. Set `range`, as in [1850-01-01, 9999-12-31]."

@@ -1,0 +1,133 @@
+"""A scenario whose program is a plan file, which has the last word on inputs and receivers."""
+
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from engine.api.plan import Plan
+from engine.config.document import Location
+from engine.errors import suggestion
+from engine.graph.inputs import Input
+from engine.graph.program import InputSlot, receivers_of
+from engine.graph.structure import Kind
+from engine.scenario.entries import ColumnEntry, InputEntry, Side, Typed
+from engine.scenario.joins import Table, key_of
+from engine.scenario.schema import Scenario
+from engine.scenario.sides import column_of
+from engine.tables.keys import COLUMNS, REPEATING, UNIQUE
+
+_Typed = TypeVar("_Typed", bound=Typed)
+
+
+def completed_by(scenario: Scenario, plan: Plan) -> Scenario:
+    """The scenario with what the plan says of its inputs, which it must not contradict."""
+    _require_same_receivers(scenario, plan)
+    specs = planned_inputs(plan)
+    for name in scenario.inputs:
+        if name not in specs:
+            message = f"The plan has no input {name!r}.{suggestion(name, specs)}"
+            raise scenario.document.error(scenario.location(name), message)
+    inputs = {name: _completed(scenario, name, spec) for name, spec in specs.items()}
+    return replace(scenario, inputs=inputs)
+
+
+def planned_inputs(plan: Plan) -> dict[str, Input | Table]:
+    """By the names that a scenario gives them."""
+    program = plan._program
+    specs: dict[str, Input | Table] = dict(program.inputs)
+    arguments = program.argument_structure.build(program.inputs)
+    for join, tables in arguments.items():
+        for label, table in tables.items() if isinstance(tables, dict) else ():
+            if _is_table(table):
+                key = REPEATING if REPEATING in table else UNIQUE
+                columns = {name: specs.pop(slot.name) for name, slot in table[COLUMNS].items()}
+                specs[f"{join}.{label}"] = {key: specs.pop(table[key].name), COLUMNS: columns}
+    return specs
+
+
+def _is_table(part: Any) -> bool:
+    return (
+        isinstance(part, dict)
+        and part.keys() in ({UNIQUE, COLUMNS}, {REPEATING, COLUMNS})
+        and isinstance(part[COLUMNS], dict)
+        and all(isinstance(slot, InputSlot) for slot in [key_of(part), *part[COLUMNS].values()])
+        and len(key_of(part).spec.shape) == 2
+    )
+
+
+def _completed(scenario: Scenario, name: str, spec: Input | Table) -> InputEntry:
+    owner = (spec if isinstance(spec, Input) else key_of(spec)).owner
+    entry = scenario.inputs.get(name)
+    if isinstance(entry, Side) and not isinstance(spec, Input):
+        return _completed_side(scenario, name, entry, spec)
+    if entry is None or isinstance(entry, Side) or not isinstance(spec, Input):
+        kind = "input" if isinstance(spec, Input) else "join's table"
+        raise scenario.document.error(
+            ("inputs",), f"The plan needs the {kind} {name!r}, with `owner: {owner}`."
+        )
+    location = scenario.location(name)
+    entry = _held_to(scenario, location, name, entry, {"owner": owner, "shape": list(spec.shape)})
+    return _typed_as(scenario, location, name, entry, spec)
+
+
+def _completed_side(scenario: Scenario, name: str, side: Side, table: Table) -> Side:
+    location, key, specs = scenario.location(name), key_of(table), table[COLUMNS]
+    planned = {"owner": key.owner, "shape": [key.shape[0]], "repeats": REPEATING in table}
+    side = _held_to(scenario, location, name, side, planned)
+    written = side.table or dict.fromkeys(specs, column_of(side, ColumnEntry.model_validate({})))
+    if written.keys() != specs.keys():
+        raise scenario.document.error(
+            (*location, "columns"), f"In the plan, `columns` of {name} is {list(specs)}."
+        )
+    columns = {
+        column: _typed_as(scenario, (*location, "columns", column), column, entry, specs[column])
+        for column, entry in written.items()
+    }
+    return side.model_copy(update={"table": columns})
+
+
+def _typed_as(
+    scenario: Scenario, location: Location, name: str, entry: _Typed, spec: Input
+) -> _Typed:
+    entry = _held_to(scenario, location, name, entry, {"missing": spec.missing})
+    dtype, pairs = spec.dtype.value, spec.range and [list(pair) for pair in spec.range]
+    stated = entry.model_fields_set
+    if stated & {"dtype", "categories"} and entry.plan_dtype != dtype:
+        raise _contradiction(scenario, location, name, "dtype", dtype)
+    if stated & {"range", "categories"} and entry.plan_range != pairs:
+        raise _contradiction(scenario, location, name, "range", pairs)
+    return entry.model_copy(
+        update={"range": pairs, "dtype": "date" if entry.dtype == "date" else dtype}
+    )
+
+
+def _held_to(
+    scenario: Scenario, location: Location, name: str, entry: _Typed, planned: dict[str, Any]
+) -> _Typed:
+    for key, value in planned.items():
+        if key in entry.model_fields_set and getattr(entry, key) != value:
+            raise _contradiction(scenario, location, name, key, value)
+    return entry.model_copy(update=planned)
+
+
+def _contradiction(
+    scenario: Scenario, location: Location, name: str, key: str, planned: object
+) -> Exception:
+    message = f"In the plan, `{key}` of {name} is {planned}."
+    return scenario.document.error((*location, key), message)
+
+
+def _require_same_receivers(scenario: Scenario, plan: Plan) -> None:
+    """A plan file decides who learns what, so the scenario must not suggest otherwise."""
+    program, outputs = plan._program, scenario.outputs
+    for stranger in sorted(set(program.parties) - set(scenario.parties)):
+        raise scenario.document.error(("parties",), f"The plan needs the party {stranger!r}.")
+    if outputs is None:
+        return
+    structure = program.result_structure
+    for path, slot in zip(structure.paths(), program.outputs, strict=True):
+        key = str(path[0]) if structure.kind == Kind.DICT else "result"
+        written = outputs.get(key) if isinstance(outputs, dict) else outputs
+        if written is None or receivers_of(written) != slot.receivers:
+            raise scenario.document.error(
+                ("outputs", key), f"In the plan, {slot.name} goes to {', '.join(slot.receivers)}."
+            )
