@@ -38,7 +38,7 @@ def group_by(
     `keys` is a column, or a dict of columns. `statistics` maps each name to a column and one of
     "count", "sum", "mean", "min" and "max", all of which skip NaN. Only rows that are true in
     `where` take part. Groups of fewer than `min_size` rows are withheld, and a statistic of fewer
-    values than that is NaN.
+    values than that is NaN, but for a "count", and a "sum" at a `min_size` of 1.
 
     With `categories` (a list of keys, or a dict of lists), the rows are those keys, in that order.
     Without, the groups come in rising order, and then padding up to the most that there can be.
@@ -79,7 +79,7 @@ def _by_category(
 ) -> list[Any]:
     member = keep[:, None]
     for key, label in zip(keys, labels, strict=True):
-        member = member & (key[:, None] == label)
+        member = member & (blank(keep, key)[:, None] == label)
 
     def fold(columns: Sequence[Any], merge: Merge) -> Sequence[Any]:
         spread = [blank(member, column[:, None]) for column in columns]

@@ -56,10 +56,15 @@ def join(*tables: Mapping[str, Any]) -> dict[str, Any]:
 
 def _line_up(tables: list[_Table], keys: list[Any], stacked: list[Any]) -> tuple[Any, list[Any]]:
     """Where no key repeats, a match is a run with one row of each table, so a shift aligns it."""
-    (high, low, *columns), count = sort_rows(keys, keys + stacked), len(tables)
+    sizes, count = [len(table.hashes) for table in tables], len(tables)
+    is_second = _in_stack(np.broadcast_to(True, (sizes[1],)), sizes, 1)
+    high, low, is_second, *columns = sort_rows(keys, [*keys, is_second, *stacked])
     windows = max(len(high) - count + 1, 0)
     rows = [slice(at, at + windows) for at in range(count)]
     matched = (high[rows[0]] == high[rows[-1]]) & (low[rows[0]] == low[rows[-1]])
+    # A key that repeats after all must not stand in for another table's, and so uncover its rows.
+    for at, row in enumerate(rows):
+        matched = matched & (is_second[row] if at == 1 else ~is_second[row])
     owners = [at for at, table in enumerate(tables) for _ in table.columns]
     return matched, [column[rows[at]] for column, at in zip(columns, owners, strict=True)]
 

@@ -13,6 +13,7 @@ from engine.graph.recording import current_recording
 from engine.graph.tracer import Tracer
 from engine.protocols import sorting
 from engine.protocols.permutation import KEY_WIDTH, order_of
+from engine.protocols.randomness import Stream
 from engine.protocols.sorting import most_comparisons, most_levels
 from engine.ring.array import RingArray
 from engine.testing import loopback
@@ -167,6 +168,23 @@ async def test_a_store_serves_as_many_sorts_as_it_was_filled_for(protocol, tmp_p
             results, profiles = await run(parties, plan, arguments)
             assert np.array_equal(results[-1], np.sort(arguments.sum(axis=0)))
             assert profiles[0].offline.bytes == 0
+
+
+@pytest.mark.parametrize("protocol", ["3pc", "2pc", "2pc-dealer"])
+async def test_the_slices_of_a_level_share_no_mask_and_fit_a_store(protocol, tmp_path, monkeypatch):
+    draws, draw = [], Stream.draw
+    monkeypatch.setattr(sorting, "SLICE", 8)
+    names, arguments = ["alice", "bob"], np.random.default_rng(0).integers(-9, 9, (2, 45))
+    names += ["carol"] * (protocol == "3pc")
+    plan = plan_for(lambda x, y: sort(x + y), names, arguments)
+    async with loopback(names, protocol=protocol, store=tmp_path) as parties:
+        if protocol != "3pc":
+            await asyncio.gather(*[party.preprocess(plan, 1) for party in parties.values()])
+        monkeypatch.setattr(Stream, "draw", lambda *call: draws.append(call[:3]) or draw(*call))
+        results, profiles = await run(parties, plan, arguments)
+    assert np.array_equal(results[-1], np.sort(arguments.sum(axis=0)))
+    assert profiles[0].offline.bytes == 0
+    assert len(set(draws)) == len(draws) > 0
 
 
 def test_a_sort_without_its_shuffle_would_be_caught(opened, monkeypatch):

@@ -106,6 +106,19 @@ def test_tables_with_equal_results_open_equal_arrays(categories):
     np.testing.assert_equal(first, second)
 
 
+@pytest.mark.parametrize("categories", [None, [1, 4]])
+def test_a_key_that_overflowed_is_an_error_only_in_a_row_that_takes_part(categories):
+    def counts(keep):
+        def function(key, keep):
+            return group_by(key * key, where=keep, categories=categories)["count"]
+
+        return engine.simulate(function, np.array([1, 1, 2**31]), np.array(keep), ring=64).value
+
+    assert counts([True, True, False])[:2].tolist() == [2, 0]
+    with pytest.raises(engine.RangeError):
+        counts([True, True, True])
+
+
 def test_an_overflow_in_a_shown_group_is_an_error():
     with pytest.raises(engine.RangeError):
         engine.simulate(

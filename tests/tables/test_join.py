@@ -104,6 +104,20 @@ async def test_the_smallest_secret_tables_join(sizes, repeating):
     assert_is_the_join(found, given, min(sizes) if repeating is None else sizes[1])
 
 
+@pytest.mark.parametrize("count", [2, 3])
+async def test_a_key_repeated_by_hand_cannot_stand_in_for_another_table(count):
+    """Bob holds "a" twice, and the last other table lacks it. That table's "b" matches."""
+    bob = keyed(["a", "a", "b"], {}, repeats=True)
+    bob["key"] = bob.pop("repeating_key")
+    alice = keyed(["a" if count == 3 else "c", "b", "d"], {"age": [1, 2, 3]})
+    tables = [alice, bob, keyed(["b", "e", "f"], {})][:count]
+    specs = [keyed_input(n, 3, list(t["columns"])) for n, t in zip(NAMES, tables, strict=False)]
+    plan = engine.trace(lambda tables: join(*tables), {"tables": specs}, "alice")
+    async with engine.testing.loopback(NAMES) as parties:
+        found = await run(parties, plan, tables, NAMES)
+    assert found["age"][found["matched"]].tolist() == [2]
+
+
 async def test_the_order_of_the_rows_tells_nothing():
     """Two matches and a row left over. Without the shuffle, they would always come in one order."""
     left, right = keyed(["a", "b", "c"], {"age": [1, 2, 3]}), keyed(["b", "a", "d"], {})
