@@ -6,6 +6,7 @@ and no alias expands without bound. Errors never quote the file, which may hold 
 
 import re
 import warnings
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,11 @@ _TYPED = {_TAG + kind for kind in ("null", "bool", "int", "float")}
 _TEXT = {_TAG + kind for kind in ("str", "timestamp", "value", "merge")}
 # Text pasted from a web page has no-break spaces where YAML needs plain ones.
 _PASTED_SPACES = re.compile("(?:^|(?<=[:,-]))[ \u00a0]+", re.MULTILINE)
+_NUMBERS = (_TAG + "int", _TAG + "float")
+_SPLIT_NUMBER = (
+    "A comma here may be part of a number. Write numbers as 1234.5, "
+    "and put a space after each comma between them."
+)
 
 
 def read_yaml(file: Path) -> Document:
@@ -82,6 +88,21 @@ def _explain(error: MarkedYAMLError, text: str, source: str) -> str:
     return f"{message}."
 
 
+def _touch(left: Node, right: Node) -> bool:
+    """Whether only a comma parts two numbers, which may then have been meant as one."""
+    if not all(isinstance(x, ScalarNode) and x.tag in _NUMBERS for x in (left, right)):
+        return False
+    return bool(left.end_mark.index + 1 == right.start_mark.index and right.value[:1].isdigit())
+
+
+def _splits_a_number(items: list[Node]) -> bool:
+    """[1,2,3] is three numbers, but [1,000] and [1,5, 2,5] are hardly what they seem to YAML."""
+    neighbours = [(a, b) for a, b in pairwise(items) if a.end_mark.line == b.start_mark.line]
+    tails = [right.value for left, right in neighbours if _touch(left, right)]
+    spaced = any(right.start_mark.index > left.end_mark.index + 1 for left, right in neighbours)
+    return any(spaced or re.match(r"0\d", tail) for tail in tails)
+
+
 class _Builder:
     def __init__(self, yaml: YAML, source: str) -> None:
         self.lines: dict[Location, int] = {}
@@ -99,6 +120,8 @@ class _Builder:
         if isinstance(node, MappingNode):
             return self._mapping(node, location, depth + 1)
         if isinstance(node, SequenceNode):
+            if _splits_a_number(node.value):
+                raise self._error(node, _SPLIT_NUMBER)
             return [
                 self.build(item, (*location, index), depth + 1)
                 for index, item in enumerate(node.value)
@@ -115,6 +138,9 @@ class _Builder:
     def _mapping(self, node: MappingNode, location: Location, depth: int) -> dict[str, Any]:
         own: dict[str, Any] = {}
         merges: list[Node] = []
+        for (_, before), (key, value) in pairwise(node.value):
+            if _touch(before, key) and value.value == "":
+                raise self._error(key, _SPLIT_NUMBER)
         for key, value in node.value:
             if not isinstance(key, ScalarNode):
                 raise self._error(key, "A key must be plain text.")

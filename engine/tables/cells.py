@@ -1,130 +1,165 @@
-"""Cells of text to numbers.
-
-1,234 is about one in Paris and over a thousand in London. So the decimal mark is chosen once for
-all the cells: a cell that reads only one way settles it, and where none does the user must.
-"""
+"""What every file format is read into: columns of cells, each of which knows its place."""
 
 import math
-import re
-from collections.abc import Callable, Iterator
+import unicodedata
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
-from engine.errors import InputError
-from engine.graph.ir import DType
+from engine.errors import InputError, suggestion
 
-_MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none"})
-_BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
-_OTHER_MARK = {".": ",", ",": "."}
-_SPACERS = " '\u2019\u00a0\u202f"
-_TO_PYTHON = {
-    mark: str.maketrans(mark + "\u2212", ".-", other + _SPACERS)
-    for mark, other in _OTHER_MARK.items()
-}
-_NUMBER = {
-    mark: re.compile(
-        rf"[-+\u2212]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{other}{_SPACERS}]\d{{3}})+)(?:[{mark}]\d*)?"
-        rf"|[{mark}]\d+)(?:[eE][-+]?\d{{1,3}})?",
-        re.ASCII,
-    )
-    for mark, other in _OTHER_MARK.items()
-}
+EXACT_IN_A_FLOAT = 2**53
+_MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "nat", "<na>", "null", "none", "\\n"})
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class Number:
+    """A cell that its file stores as a number, so that no decimal mark applies to it."""
+
+    value: int | float | Decimal
+    sheet_format: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Unreadable:
+    """A cell that is an error only if its column is asked for."""
+
+    reason: str
+    missing: bool = False
+
+
+Cell = str | Number | Unreadable
+
+
+class Source(NamedTuple):
+    """One column as its file has it: a list of cells, or a numpy vector of numbers."""
+
+    cells: Any
+    where: Callable[[int], str]
+
+    def error(self, row: int, message: str) -> InputError:
+        return InputError(f"{self.where(row)}: {message}")
+
+    def listed(self) -> list[Cell]:
+        if isinstance(self.cells, list):
+            return self.cells
+        return list(map(to_cell, self.cells.tolist()))
+
+    def parsed(self, parse: Callable[[Any], T], missing: bool | None) -> list[T | float]:
+        """Each cell through `parse`, which raises ValueError. With `missing` None, NA is text."""
+        cells = self.listed()
+        known: dict[Cell, T | float] = {}
+        for cell in dict.fromkeys(cells):
+            try:
+                if isinstance(cell, Unreadable):
+                    raise ValueError(cell.reason)
+                known[cell] = parse(cell)
+            except ValueError as error:
+                if missing is None or not is_missing(cell):
+                    raise self.error(cells.index(cell), str(error)) from None
+                if not missing:
+                    message = "The cell is empty or NA. If that is meant, set `missing: true`."
+                    raise self.error(cells.index(cell), message) from None
+                known[cell] = math.nan
+        return [known[cell] for cell in cells]
 
 
 class Table(NamedTuple):
     file: str
-    delimiter: str
+    unit: str
+    """What the file's rows are called: line, row or record."""
     names: list[str]
-    lines: list[int]
-    columns: list[list[str]]
+    numbers: Sequence[int]
+    columns: list[Any]
+    points_may_group: bool = False
+    """Whether the file may well be from a country where 1.234 is over a thousand."""
 
-    def cells(self) -> Iterator[tuple[int, int, str]]:
-        for column, cells in enumerate(self.columns):
-            for row, cell in enumerate(cells):
-                yield row, column, cell
+    def place(self, row: int) -> str:
+        return f"{self.unit} {self.numbers[row]} of {self.file}"
 
-    def error(self, row: int, column: int, message: str) -> InputError:
-        return InputError(f"{self.file}:{self.lines[row]}, column {self.names[column]}: {message}")
+    def source(self, column: int) -> Source:
+        def where(row: int) -> str:
+            return f"{locate(self.file, self.unit, self.numbers[row])}, column {self.names[column]}"
 
-
-def is_missing(cell: str) -> bool:
-    return cell.lower() in _MISSING
-
-
-def is_number(cell: str) -> bool:
-    return any(pattern.fullmatch(cell) for pattern in _NUMBER.values())
+        return Source(self.columns[column], where)
 
 
-def to_array(table: Table, dtype: DType, missing: bool, decimal: str | None) -> NDArray[Any]:
-    """The table as a matrix, with NaN for a missing value."""
-    mark = decimal or _decimal_mark(table)
-    parse: Callable[[str, str], float] = _PARSERS[dtype]
-    values = []
-    for row, column, cell in table.cells():
-        try:
-            values.append(parse(cell, mark))
-        except ValueError as error:
-            if not is_missing(cell):
-                raise table.error(row, column, str(error)) from None
-            if not missing:
-                message = "The cell is empty or NA. If that is meant, set `missing: true`."
-                raise table.error(row, column, message) from None
-            values.append(math.nan)
-    return np.array(values).reshape(len(table.columns), -1).T
+def locate(file: str, unit: str, number: int) -> str:
+    return f"{file}:{number}" if unit == "line" else f"{file}, {unit} {number}"
 
 
-def _decimal_mark(table: Table) -> str:
-    ambiguous = None
-    for row, column, cell in table.cells():
-        if "." not in cell and "," not in cell:
-            continue
-        marks = [mark for mark, pattern in _NUMBER.items() if pattern.fullmatch(cell)]
-        if len(marks) == 1:
-            return marks[0]
-        # Semicolons hint at a country where 1.234 is over a thousand.
-        if marks and ("," in cell or table.delimiter == ";"):
-            ambiguous = ambiguous or (row, column)
-    if ambiguous:
-        raise table.error(
-            *ambiguous,
-            "The mark in this number may separate decimals or thousands. "
-            'Set `decimal: "."` or `decimal: ","`.',
-        )
-    return "."
+def to_cell(value: object) -> Cell:
+    if isinstance(value, str):
+        return value.strip()
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, int | float | Decimal):
+        return Number(value) if value == value else ""
+    if value is None:
+        return ""
+    return Unreadable("The cell is not a single number, boolean, date or text.")
 
 
-def _plain(cell: str, mark: str) -> str:
-    if _NUMBER[mark].fullmatch(cell):
-        return cell.translate(_TO_PYTHON[mark])
-    if is_number(cell):
-        raise ValueError(f"The cell does not use {mark!r} as its decimal mark, unlike the rest.")
-    raise ValueError("The cell is not a finite number.")
+def from_array(array: Any) -> Any:
+    """A vector as the cells of a Source."""
+    if array.dtype.kind in "biuf":
+        return array
+    if array.dtype.kind == "M":
+        array = np.where(np.isnat(array), "", array.astype(str))
+    return list(map(to_cell, array.tolist()))
 
 
-def _real(cell: str, mark: str) -> float:
-    value = float(_plain(cell, mark))
-    if math.isinf(value):
-        raise ValueError("The cell is not a finite number.")
-    return value
+def is_missing(cell: Cell) -> bool:
+    if isinstance(cell, str):
+        return cell.lower() in _MISSING
+    return isinstance(cell, Unreadable) and cell.missing
 
 
-def _integer(cell: str, mark: str) -> int:
-    value = Decimal(_plain(cell, mark))
-    if not -(2**63) < value < 2**63:
-        raise ValueError("The number does not fit in 64 bits.")
-    if value != int(value):
-        raise ValueError("The cell is not a whole number, as `dtype: integer` requires.")
-    return int(value)
+def folded(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
 
 
-def _boolean(cell: str, mark: str) -> bool:
-    try:
-        return _BOOLEANS[cell.lower().removesuffix(f"{mark}0")]
-    except KeyError:
-        raise ValueError("The cell is none of true, false, yes, no, 1 and 0.") from None
+def position(name: str, titles: Sequence[str], where: str, kind: str = "column") -> int:
+    """Which title is `name`. A message shows only a title near it: the others may be data."""
+    found = [at for at, title in enumerate(titles) if title.strip() == name]
+    found = found or [at for at, title in enumerate(titles) if folded(title) == folded(name)]
+    if len(found) > 1:
+        raise InputError(f"{where}: More than one {kind} is called {name!r}. Rename one.")
+    if not found:
+        raise InputError(f"{where}: There is no {kind} {name!r}.{suggestion(name, titles)}")
+    return found[0]
 
 
-_PARSERS = {DType.REAL: _real, DType.INTEGER: _integer, DType.BOOLEAN: _boolean}
+def choose(titles: Sequence[str], name: str | None, file: str, kind: str) -> int:
+    """The only sheet or array, or the one that the option `kind` names."""
+    if name is not None:
+        return position(name, titles, file, kind)
+    if not titles:
+        raise InputError(f"{file} is empty.")
+    if len(titles) > 1:
+        listed = ", ".join(titles[:20])
+        raise InputError(f"{file} has {len(titles)} {kind}s: {listed}. Choose one with `{kind}:`.")
+    return 0
+
+
+def named_table(
+    file: str, unit: str, titles: Sequence[str], names: Sequence[str], take: Callable[[int], Any]
+) -> Table:
+    """From a format that stores its columns by name: those in `names`, or else all."""
+    chosen = [position(name, titles, file) for name in names] or range(len(titles))
+    columns = [take(index) for index in chosen]
+    lengths = sorted(set(map(len, columns)))
+    if len(lengths) > 1:
+        raise InputError(f"{file}: The columns differ in length: {lengths}.")
+    if not any(lengths):
+        raise InputError(f"{file} has no rows.")
+    return Table(file, unit, [titles[at] for at in chosen], range(1, lengths[0] + 1), columns)
+
+
+def needs_extra(file: str) -> InputError:
+    return InputError(f"{file} needs the extra `tables`: pip install 'hushring[tables]'.")

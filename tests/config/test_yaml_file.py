@@ -31,6 +31,10 @@ def test_scalars_follow_yaml_1_2(read):
     assert data == {"a": [0.001, "no", 10, "2024-01-02", True, None], "7": "x"}
 
 
+def test_commas_need_no_spaces(read):
+    assert read("a: [[1,200,-3], [0,0.5,\n 7]]").data == {"a": [[1, 200, -3], [0, 0.5, 7]]}
+
+
 def test_a_merge_gives_way_to_the_mappings_own_keys(read):
     assert read("a: &a {x: 1, y: 2}\nb: {<<: *a, y: 3}").data["b"] == {"x": 1, "y": 3}
 
@@ -52,6 +56,9 @@ BOMB = "a0: &a0 [x, x, x, x, x, x, x, x, x]\n" + "".join(
         ("a:\n\tb: 1", "s.yaml:2: .*spaces, not tabs"),
         ("a: {address: [::1]:7001}", "IPv6 address needs quotes"),
         ("a: \x07", "control character"),
+        ("a: [1,000]", "s.yaml:1: A comma here may be part of a number"),
+        ("a: [1,5, 2,5]", "part of a number"),
+        ("a: {value: 1,200.5}", "part of a number"),
         ("", "is empty"),
         ("- a", "not a YAML mapping"),
         ("#" * 2**21, "larger than"),
