@@ -120,7 +120,8 @@ class _Builder:
         if isinstance(node, MappingNode):
             return self._mapping(node, location, depth + 1)
         if isinstance(node, SequenceNode):
-            if _splits_a_number(node.value):
+            # Any other list of numbers has a known length, which a split number would upset.
+            if "value" in location and _splits_a_number(node.value):
                 raise self._error(node, _SPLIT_NUMBER)
             return [
                 self.build(item, (*location, index), depth + 1)
@@ -138,9 +139,6 @@ class _Builder:
     def _mapping(self, node: MappingNode, location: Location, depth: int) -> dict[str, Any]:
         own: dict[str, Any] = {}
         merges: list[Node] = []
-        for (_, before), (key, value) in pairwise(node.value):
-            if _touch(before, key) and value.value == "":
-                raise self._error(key, _SPLIT_NUMBER)
         for key, value in node.value:
             if not isinstance(key, ScalarNode):
                 raise self._error(key, "A key must be plain text.")

@@ -32,7 +32,7 @@ def test_scalars_follow_yaml_1_2(read):
 
 
 def test_commas_need_no_spaces(read):
-    assert read("a: [[1,200,-3], [0,0.5,\n 7]]").data == {"a": [[1, 200, -3], [0, 0.5, 7]]}
+    assert read("value: [[1,200,-3], [0,0.5,\n 7]]").data == {"value": [[1, 200, -3], [0, 0.5, 7]]}
 
 
 def test_a_merge_gives_way_to_the_mappings_own_keys(read):
@@ -56,9 +56,8 @@ BOMB = "a0: &a0 [x, x, x, x, x, x, x, x, x]\n" + "".join(
         ("a:\n\tb: 1", "s.yaml:2: .*spaces, not tabs"),
         ("a: {address: [::1]:7001}", "IPv6 address needs quotes"),
         ("a: \x07", "control character"),
-        ("a: [1,000]", "s.yaml:1: A comma here may be part of a number"),
-        ("a: [1,5, 2,5]", "part of a number"),
-        ("a: {value: 1,200.5}", "part of a number"),
+        ("value: [1,000]", "s.yaml:1: A comma here may be part of a number"),
+        ("value: [1,5, 2,5]", "part of a number"),
         ("", "is empty"),
         ("- a", "not a YAML mapping"),
         ("#" * 2**21, "larger than"),
