@@ -7,6 +7,7 @@ from typing import Any
 
 from engine.errors import Error, InputError
 from engine.graph.inputs import Input
+from engine.graph.mistakes import standing_at
 from engine.scenario.entries import DIALECT_KEYS, InputEntry, Side, Typed
 from engine.scenario.schema import Scenario
 from engine.tables.joining import join
@@ -66,17 +67,21 @@ def by_parameter(scenario: Scenario, by_input: Mapping[str, Any]) -> dict[str, A
     return arguments
 
 
-def joining_first(function: Callable[..., Any]) -> Callable[..., Any]:
+def joining_first(scenario: Scenario, function: Callable[..., Any]) -> Callable[..., Any]:
     """The function, given the joined table wherever the plan takes a dict of tables."""
 
-    def joined(argument: Any) -> Any:
-        return join(*argument.values()) if isinstance(argument, dict) else argument
+    def joined(argument: Any, *name: str) -> Any:
+        if not isinstance(argument, dict):
+            return argument
+        with standing_at(scenario.document.where(("inputs", *name))):
+            return join(*argument.values())
 
     @wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
-        return function(*map(joined, args), **{name: joined(x) for name, x in kwargs.items()})
+        return function(*map(joined, args), **{name: joined(x, name) for name, x in kwargs.items()})
 
-    return call
+    has_join = any(isinstance(entry, Side) for entry in scenario.inputs.values())
+    return call if has_join else function
 
 
 def dialect_of(entry: InputEntry) -> Dialect:

@@ -9,7 +9,6 @@ from engine.api.plan import Plan, trace
 from engine.errors import ConfigError, InputError, TraceError
 from engine.graph.inputs import Input
 from engine.graph.ir import Line
-from engine.scenario.entries import Side
 from engine.scenario.inputs import Value, declare, shape_of
 from engine.scenario.joins import by_parameter, joining_first
 from engine.scenario.model import Network, with_model
@@ -58,10 +57,9 @@ def make_plan(
         if isinstance(program, Network):
             plan = _trace_network(scenario, program, specs)
         else:
-            if any(isinstance(entry, Side) for entry in scenario.inputs.values()):
-                program = joining_first(program)
+            function = joining_first(scenario, program)
             with blaming_the_program(scenario):
-                plan = trace(program, by_parameter(scenario, specs), scenario.outputs)
+                plan = trace(function, by_parameter(scenario, specs), scenario.outputs)
     except InputError as error:  # The function does not fit `inputs` or `outputs`.
         key = "outputs" if str(error).startswith("outputs") else "inputs"
         raise scenario.document.error((key,), str(error)) from None

@@ -26,6 +26,7 @@ def test_an_approved_plan_file_joins_from_a_store(tmp_path, protocol):
     file = write_join(tmp_path, text)
     shown = hushring("check", file, "--save-plan", tmp_path / "p.plan").stdout
     assert "The join people reveals the tables' sizes" in shown
+    assert "s.yaml:5" in shown  # as the place of the join's steps
     assert "people.bob    5 rows" in shown
     file.write_text(text.replace("rows.py:rows", "p.plan"))
     flags = ["--approve", shown.split()[-1], "--store", tmp_path / "store"]

@@ -46,7 +46,10 @@ def evaluate(scenario):
 
 def test_the_function_gets_the_joined_table(load):
     assert rows_of(evaluate(load())) == JOINED
-    assert compare_scenario(load()).line is None
+
+
+def test_compare_is_not_misled_by_the_join_s_random_order(load):
+    assert [compare_scenario(load()).line for _ in range(4)] == [None] * 4
 
 
 def test_one_party_may_own_two_of_three_tables(load, tmp_path):

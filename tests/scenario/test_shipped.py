@@ -5,6 +5,7 @@ import sys
 
 import numpy as np
 import pandas as pd
+import pytest
 import statsmodels.api as sm
 from sklearn.datasets import load_breast_cancer
 from sklearn.linear_model import LogisticRegression
@@ -56,6 +57,7 @@ def test_breast_cancer_equals_scikit_learn():
     }
 
 
+@pytest.mark.long
 def test_survey_equals_pandas_and_statsmodels_on_the_matched_rows():
     folder = ROOT / "scenarios/survey"
     registry = pd.read_csv(folder / "registry.csv", sep=";", decimal=",", dtype={"ID": str})
