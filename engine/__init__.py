@@ -19,11 +19,12 @@ from engine.errors import (
 from engine.release import RELEASE as __version__
 
 if TYPE_CHECKING:
-    from engine import nn, tables, testing
+    from engine import nn, random, tables, testing, train
     from engine.api.compare import compare
     from engine.api.connect import connect
     from engine.api.plan import Plan, trace
     from engine.api.simulate import simulate
+    from engine.graph.gradients.transform import grad, value_and_grad
     from engine.graph.inputs import PUBLIC, SHARED, Input
     from engine.graph.loops import scan
     from engine.graph.pairwise import reduce
@@ -56,7 +57,9 @@ __all__ = [
     "connect",
     "from_onnx",
     "from_torch",
+    "grad",
     "nn",
+    "random",
     "reduce",
     "scan",
     "scope",
@@ -64,6 +67,8 @@ __all__ = [
     "tables",
     "testing",
     "trace",
+    "train",
+    "value_and_grad",
 ]
 
 _HOMES = {
@@ -71,6 +76,7 @@ _HOMES = {
     "api.connect": ("connect",),
     "api.plan": ("Plan", "trace"),
     "api.simulate": ("simulate",),
+    "graph.gradients.transform": ("grad", "value_and_grad"),
     "graph.inputs": ("PUBLIC", "SHARED", "Input"),
     "graph.loops": ("scan",),
     "graph.pairwise": ("reduce",),
@@ -81,7 +87,7 @@ _HOMES = {
     "runtime.profile": ("Profile",),
     "runtime.secret": ("Secret",),
 }
-_MODULES = ("nn", "tables", "testing")
+_MODULES = ("nn", "random", "tables", "testing", "train")
 
 
 def __getattr__(name: str) -> Any:

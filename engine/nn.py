@@ -1,4 +1,4 @@
-"""Layers for neural networks, with the arguments of torch.nn.functional and `axis` for `dim`."""
+"""Layers and losses, with the arguments of torch.nn.functional and `axis` for `dim`."""
 
 from engine.graph.layers import (
     avg_pool2d,
@@ -11,14 +11,19 @@ from engine.graph.layers import (
     sigmoid,
     softmax,
 )
+from engine.graph.losses import binary_cross_entropy_with_logits, cross_entropy, dropout, mse_loss
 
 __all__ = [
     "avg_pool2d",
+    "binary_cross_entropy_with_logits",
     "conv2d",
+    "cross_entropy",
+    "dropout",
     "gelu",
     "layer_norm",
     "log_softmax",
     "max_pool2d",
+    "mse_loss",
     "relu",
     "sigmoid",
     "softmax",

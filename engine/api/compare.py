@@ -19,7 +19,8 @@ from engine.config.settings import Settings
 from engine.errors import InputError, RangeError
 from engine.graph.dtypes import Array
 from engine.graph.inputs import Input
-from engine.graph.ir import DType, Node
+from engine.graph.ir import DType, Graph, Node
+from engine.graph.meanings import random, shuffle
 from engine.graph.operations import evaluate
 from engine.graph.program import Program
 from engine.protocols.share import Share
@@ -96,7 +97,28 @@ def compare(
 
 def _in_one_place(program: Program) -> Program:
     specs = tuple(Input(HOST, s.shape, s.dtype, s.range, s.missing) for s in program.specs)
-    return replace(program, specs=specs, deliveries=dict.fromkeys(program.deliveries, (HOST,)))
+    deliveries = dict.fromkeys(program.deliveries, (HOST,))
+    return replace(
+        program, graph=_without_chance(program.graph), specs=specs, deliveries=deliveries
+    )
+
+
+def _without_chance(graph: Graph) -> Graph:
+    """Draw each random number and order now, so that both runs get the same."""
+    nodes = []
+    for node in graph.nodes:
+        if node.op == "scan":
+            body = _without_chance(node.attrs["body"])
+            nodes.append(replace(node, attrs={**node.attrs, "body": body}))
+        elif node.op == "random":
+            nodes.append(replace(node, op="constant", attrs={"value": random(**node.attrs)}))
+        elif node.op == "shuffle":
+            attrs = {"axis": 0, "indices": shuffle(np.arange(node.results[0].shape[0]))[0]}
+            for operand, result in zip(node.operands, node.results, strict=True):
+                nodes.append(Node("take", (operand,), (result,), attrs, node.scope, node.line))
+        else:
+            nodes.append(node)
+    return replace(graph, nodes=tuple(nodes))
 
 
 class _Judge(Compilable):

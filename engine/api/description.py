@@ -128,7 +128,7 @@ def _constant_row(node: Node) -> tuple[str, ...]:
     shown = ", ".join(map(str, value.flat[:_ELEMENTS_SHOWN].tolist()))
     if value.ndim:
         shown = f"[{shown}{', ...' * (value.size > _ELEMENTS_SHOWN)}]"
-    place = f"{PurePath(node.line.file).name}:{node.line.number}"
+    place = str(node.line._replace(file=PurePath(node.line.file).name))
     return place, _type_name(node.results[0]), shown
 
 

@@ -69,6 +69,10 @@ class Builder:
             known = self._emitted[value, width] = self.constant(RingArray.from_ints(value, width))
         return known
 
+    def random(self, shape: Shape, width: int) -> Wire:
+        step = _call("random", self.protocol.random, {}, width, shape)
+        return self._emit(step, [], shape, width, NOBODY, by_chance=True)
+
     def local(
         self,
         name: str,

@@ -54,9 +54,9 @@ def maximum(guards: Guards, node: Node, x: Number, y: Number) -> Number:
     range = Interval(max(x.range.low, y.range.low), max(x.range.high, y.range.high))
     if y.wire is -x.wire:  # abs(x)
         range = Interval(max(range.low, 0), range.high)
-    return x.holding(guards.builder.where(is_less(guards, x, y), y.wire, x.wire), range)
+    return x.holding(guards.builder.where(is_less(guards, y, x), x.wire, y.wire), range)
 
 
 def minimum(guards: Guards, node: Node, x: Number, y: Number) -> Number:
     range = Interval(min(x.range.low, y.range.low), min(x.range.high, y.range.high))
-    return x.holding(guards.builder.where(is_less(guards, x, y), x.wire, y.wire), range)
+    return x.holding(guards.builder.where(is_less(guards, y, x), y.wire, x.wire), range)

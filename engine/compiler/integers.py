@@ -44,6 +44,13 @@ def extend(builder: Builder, x: Wire, bits: int, width: int) -> Wire:
     return total - (_to_floor(builder, total, builder.truncate(total, bits), bits) << bits)
 
 
+def random(guards: Guards, node: Node) -> Number:
+    bits = node.attrs["bits"]
+    drawn = guards.builder.random(node.results[0].shape, bits)
+    wire = extend(guards.builder, drawn, bits, guards.format.ring)
+    return Number(wire, DType.INTEGER, 0, Interval(0, (1 << bits) - 1))
+
+
 def rounded(guards: Guards, node: Node, x: Number) -> Number:
     builder, mode, shift = guards.builder, node.attrs["mode"], x.scale
     if not shift:

@@ -122,6 +122,10 @@ def _is_linear(node: Node, operands: list[Operand]) -> bool:
 def _lower_node(guards: Guards, node: Node, operands: list[Operand]) -> Sequence[Operand]:
     if node.op == "constant":
         return [Constant(node.attrs["value"], node.results[0].dtype, node.line)]
+    if node.op == "detach":
+        return operands
+    if node.op == "random":
+        return [integers.random(guards, node)]
     if node.op == "scan":
         return lower_scan(guards, node, operands, lower)
     if node.op in _REORDERING:

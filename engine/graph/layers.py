@@ -17,7 +17,7 @@ Pair = int | Sequence[int]
 """One number for both height and width, or one for each."""
 
 
-def _reals(x: Any) -> Any:
+def as_reals(x: Any) -> Any:
     operand_dtype(x)  # which refuses whatever is no number
     return lift(x, DType.REAL) if holds_secret(x) else np.asarray(x, float)
 
@@ -37,7 +37,7 @@ def relu(input: Any) -> Any:
 def sigmoid(input: Any) -> Any:
     """1 / (1 + exp(-input)), without overflow."""
     with blaming("sigmoid"):
-        return _apply("sigmoid", _reals(input))
+        return _apply("sigmoid", as_reals(input))
 
 
 def gelu(input: Any, approximate: str = "none") -> Any:
@@ -45,23 +45,23 @@ def gelu(input: Any, approximate: str = "none") -> Any:
     with blaming("gelu"):
         if approximate not in ("none", "tanh"):
             raise ValueError(f"approximate must be 'none' or 'tanh', not {approximate!r}")
-        return _apply("gelu", _reals(input), approximated=approximate == "tanh")
+        return _apply("gelu", as_reals(input), approximated=approximate == "tanh")
 
 
 def softmax(input: Any, axis: int = -1) -> Any:
     """exp(input), scaled to sum to 1 along the axis. An element masked with -inf gets 0."""
     with blaming("softmax"):
-        x = _reals(input)
+        x = as_reals(input)
         return _apply("softmax", x, axis=normalize_axis_index(axis, x.ndim))
 
 
 def log_softmax(input: Any, axis: int = -1) -> Any:
     """The logarithm of `softmax`, also where that is too small to hold."""
     with blaming("log_softmax"):
-        x = _reals(input)
+        x = as_reals(input)
         if not x.shape[normalize_axis_index(axis, x.ndim)]:
             return x.copy()
-        gaps = x - np.max(x, axis, keepdims=True)
+        gaps = x - _apply("detach", np.max(x, axis, keepdims=True))  # Its gradient would cancel.
         return gaps - np.log(np.sum(np.exp(gaps), axis, keepdims=True))
 
 
@@ -74,11 +74,11 @@ def layer_norm(
 ) -> Any:
     """Mean 0 and variance 1 over the last axes, of `normalized_shape`; then weight and bias."""
     with blaming("layer_norm"):
-        x = _reals(input)
+        x = as_reals(input)
         shape = tuple(map(operator.index, np.atleast_1d(normalized_shape)))
         if not shape or x.shape[-len(shape) :] != shape:
             raise ValueError(f"shape {x.shape} does not end in normalized_shape, {shape}")
-        weight, bias = (None if part is None else _reals(part) for part in (weight, bias))
+        weight, bias = (None if part is None else as_reals(part) for part in (weight, bias))
         if any(part is not None and part.shape != shape for part in (weight, bias)):
             raise ValueError(f"weight and bias need the shape {shape}")
         axes = tuple(range(-len(shape), 0))

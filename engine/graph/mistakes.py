@@ -22,9 +22,9 @@ _place: ContextVar[Line | None] = ContextVar("place", default=None)
 
 
 @contextlib.contextmanager
-def standing_at(place: str) -> Iterator[None]:
-    """Name a place that is no line of code, such as a model's layer."""
-    token = _place.set(Line(place, 0))
+def standing_at(place: str | Line) -> Iterator[None]:
+    """Name a line that is not on the stack, or a place that is none, such as a model's layer."""
+    token = _place.set(place if isinstance(place, Line) else Line(place, 0))
     try:
         yield
     finally:

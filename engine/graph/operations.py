@@ -22,6 +22,9 @@ MAX_RANK = 32
 MAX_ELEMENTS = 2**40
 MAX_LOOP_DEPTH = 16
 
+BY_CHANCE = ("random", "shuffle")
+"""These give another result each time."""
+
 _BOOLEANS = (DType.BOOLEAN,)
 _REALS = (DType.REAL,)
 _NUMBERS = (DType.INTEGER, DType.REAL)
@@ -214,6 +217,12 @@ def _sort_type(*operands: TensorType, keys: int) -> list[TensorType]:
     return list(operands[keys:])
 
 
+def _random_type(*, shape: Shape, bits: int) -> TensorType:
+    require(type(shape) is tuple, "a shape is a tuple")
+    require(_is_count(bits) and 2 <= bits <= 48, "a random integer has from 2 to 48 bits")
+    return TensorType(shape, DType.INTEGER)
+
+
 def _shuffle_type(*operands: TensorType) -> list[TensorType]:
     lengths = {operand.shape[:1] for operand in operands}
     require(len(lengths) == 1 and () not in lengths, "the arrays need a first axis, of one length")
@@ -335,6 +344,7 @@ OPERATIONS: Mapping[str, Operation] = {
     "constant": Operation(_constant_type, lambda value: value),
     "cast": Operation(_cast_type, lambda x, to: x.astype(NUMPY[to.dtype]), True),
     "conceal": Operation(lambda x, /: x, lambda x: x),
+    "detach": Operation(lambda x, /: x, lambda x: x),
     "add": _elementwise(np.add, _NUMBERS),
     "subtract": _elementwise(np.subtract, _NUMBERS),
     "multiply": _elementwise(np.multiply, _NUMBERS),
@@ -377,6 +387,7 @@ OPERATIONS: Mapping[str, Operation] = {
     "remainder": _elementwise(np.remainder, _NUMBERS),
     "bitwise": _one_of("gate", meanings.GATES, _elementwise(np.bitwise_and, (DType.INTEGER,))),
     "sort": Operation(_sort_type, meanings.sort),
+    "random": Operation(_random_type, meanings.random),
     "shuffle": Operation(_shuffle_type, meanings.shuffle),
     "gather": Operation(_gather_type, meanings.gather),
     "reshape": Operation(_reshape_type, lambda x, to: np.asarray(x).reshape(to.shape), True),

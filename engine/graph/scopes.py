@@ -24,6 +24,13 @@ def top_scope() -> AbstractContextManager[None]:
     return _entered(None)
 
 
+@contextmanager
+def exact_scope(path: str) -> Iterator[None]:
+    """Enter a whole path, whatever the current scope."""
+    with top_scope(), _entered(path):
+        yield
+
+
 def current_scope() -> str:
     return _PATH.get()
 

@@ -59,6 +59,9 @@ class Protocol:
     """(x, length=, columns=): each table of x, of shape (count, length, columns), with its rows in
     a fresh order that no party knows."""
 
+    random: Primitive[Words]
+    """(): uniform elements that no party knows, without a message."""
+
     multiplies_private: bool = False
     """Whether `multiply` is cheaper when given a party's plain value than its sharing."""
 

@@ -1,12 +1,7 @@
 """Comparing fixed point with floating point on a scenario, whose every input is read here."""
 
-from collections.abc import Iterator
-from dataclasses import replace
-
 from engine.api.compare import Comparison, compare
-from engine.api.plan import Plan
 from engine.graph.inputs import SHARED
-from engine.graph.ir import Node
 from engine.scenario.inputs import arguments_of, read_input
 from engine.scenario.planning import known_shapes, make_plan, weights_of, with_program
 from engine.scenario.schema import Scenario
@@ -28,20 +23,4 @@ def compare_scenario(scenario: Scenario) -> Comparison:
     settings = scenario.settings
     weights = weights_of(program, scenario.model.owner) if scenario.model else {}
     arguments = arguments_of(scenario, plan, values) | weights
-    plan = _unshuffled(plan)
     return compare(plan, arguments, ring=settings.ring, fraction_bits=settings.fraction_bits)
-
-
-def _unshuffled(plan: Plan) -> Plan:
-    """A join ends in a shuffle, after which the two runs' rows would not line up."""
-
-    def in_place(node: Node) -> Iterator[Node]:
-        if node.op != "shuffle":
-            yield node
-            return
-        for operand, result in zip(node.operands, node.results, strict=True):
-            yield replace(node, op="reshape", operands=(operand,), results=(result,))
-
-    program = plan._program
-    nodes = tuple(new for node in program.graph.nodes for new in in_place(node))
-    return Plan(replace(program, graph=replace(program.graph, nodes=nodes)))

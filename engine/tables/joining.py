@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from engine.graph.chance import shuffle
+from engine.graph.chance import permutation
 from engine.graph.dispatch import blaming
 from engine.graph.scopes import scope
 from engine.tables.keys import COLUMNS, LIMB_BITS, REPEATING, UNIQUE
@@ -49,7 +49,7 @@ def join(*tables: Mapping[str, Any]) -> dict[str, Any]:
         align = _pass_down if ordered[-1].repeats else _line_up
         matched, columns = align(ordered, _stacked_keys(ordered), stacked)
         count = sizes[-1] if ordered[-1].repeats else min(sizes)
-        matched, *columns = shuffle(first_rows(matched, columns, count))
+        matched, *columns = permutation(first_rows(matched, columns, count))
     found = dict(zip((name for table in ordered for name in table.columns), columns, strict=True))
     return {name: found[name] for table in given for name in table.columns} | {MATCHED: matched}
 

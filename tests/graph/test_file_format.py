@@ -11,7 +11,7 @@ from engine import nn
 from engine.api.plan import Plan, trace
 from engine.errors import InputError
 from engine.graph import file_format
-from engine.graph.chance import shuffle
+from engine.graph.chance import permutation
 from engine.graph.file_format import MAGIC
 from engine.graph.inputs import PUBLIC, SHARED, Input
 from engine.graph.loops import scan
@@ -22,7 +22,7 @@ from engine.graph.tracer import conceal
 from tests.graph.oracle import assert_same, sample
 
 SAMPLE = Path(__file__).parent.parent / "samples" / "version-1.plan"
-BY_CHANCE = {"shuffle"}
+FOR_TRAINING = {"shuffle", "random", "detach"}
 HEADER = len(MAGIC) + 2 + 32
 
 
@@ -79,16 +79,20 @@ def test_the_version_1_sample_still_opens():
 
 
 def test_chance_survives_a_round_trip(tmp_path):
-    plan = trace(lambda x: shuffle(x), {"x": Input("alice", (50,), int)}, "bob")
-    assert operations_in(plan._program.graph) == BY_CHANCE
+    def function(x):
+        return permutation(x), nn.dropout(np.exp(nn.log_softmax(x * 0)) * 25)
+
+    plan = trace(function, {"x": Input("alice", (50,), int)}, "bob")
+    assert operations_in(plan._program.graph) >= FOR_TRAINING
     plan.save(tmp_path / "a.plan")
-    rows = Plan.load(tmp_path / "a.plan")(np.arange(50)).tolist()
-    assert rows != sorted(rows) == list(range(50))
+    rows, dropped = Plan.load(tmp_path / "a.plan")(np.arange(50))
+    assert rows.tolist() != sorted(rows) == list(range(50))
+    assert set(dropped.round(9)) == {0, 1}
 
 
 def test_every_operation_survives_a_round_trip(tmp_path):
     plan = traced()
-    assert operations_in(plan._program.graph) == set(OPERATIONS) - BY_CHANCE
+    assert operations_in(plan._program.graph) == set(OPERATIONS) - FOR_TRAINING
     plan.save(tmp_path / "a.plan")
     loaded = Plan.load(tmp_path / "a.plan")
     assert_computes_everything(loaded)

@@ -22,6 +22,7 @@ ADDITIVE = Protocol(
     select=transfer.select,
     addends=bits.addends,
     leaves=bits.leaves,
+    random=sharing.random,
     shuffle=shuffling.shuffle,
     multiplies_private=True,
 )

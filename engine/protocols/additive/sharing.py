@@ -29,3 +29,8 @@ def open_to(ctx: Context, x: Words, receivers: Sequence[int]) -> Rounds[Words | 
         expect=[(other(ctx), ctx.layout)] if ctx.me in receivers else [],
     )
     return Share(x.only + received[0]) if received else None
+
+
+@local
+def random(ctx: Context) -> Words:
+    return Share(ctx.private("random", ctx.layout))

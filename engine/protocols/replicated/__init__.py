@@ -24,5 +24,6 @@ REPLICATED = Protocol(
     select=bits.select,
     addends=bits.addends,
     leaves=bits.leaves,
+    random=sharing.random,
     shuffle=shuffling.shuffle,
 )

@@ -40,6 +40,12 @@ def share_input(ctx: Context, x: Words | None, owner: int, parties: int) -> Roun
     return Share(last, ctx.pair(owner, "input", ctx.layout))
 
 
+@local
+def random(ctx: Context) -> Words:
+    """Each part comes from its two holders' key, so every party lacks one."""
+    return Share(*[ctx.pair(peer(ctx), "random", ctx.layout) for peer in (preceding, following)])
+
+
 @costs(lambda count, width, receivers: flight(*[count * width] * len(receivers)))
 def open_to(ctx: Context, x: Words, receivers: Sequence[int]) -> Rounds[Words | None]:
     """Each receiver, and nobody else, is sent the one part that it lacks."""
