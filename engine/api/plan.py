@@ -78,6 +78,12 @@ class Plan(Compilable):
         """Read a saved plan, without running or importing anything that the file names."""
         return cls(load_program(path))
 
+    def to_torch(self) -> Any:
+        """A torch.nn.Module that computes the plan in the clear, with its state as parameters."""
+        from engine.models.exporting import to_module
+
+        return to_module(self._program)
+
     def __repr__(self) -> str:
         program = self._program
         inputs, outputs = ", ".join(map(str, program.argument_structure.children)), program.outputs

@@ -3,7 +3,7 @@
 import hashlib
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ import numpy as np
 
 from engine.errors import InputError, TraceError, suggestion
 from engine.graph.dispatch import blaming
+from engine.graph.dtypes import Array
 from engine.graph.encoding import encode_graph, encode_input, encode_structure
 from engine.graph.inputs import PUBLIC, SHARED, Input, is_party_name
 from engine.graph.ir import Graph, TensorType
@@ -43,6 +44,8 @@ class Program:
     argument_structure: Structure  # a dict, in the order of the function's parameters
     result_structure: Structure
     deliveries: Mapping[KeyPath, Receivers]  # the parts of the result that `outputs` named
+    state: Mapping[int, Array] = field(default_factory=dict)
+    """Read-only default values of public inputs, by position in `inputs`."""
 
     @cached_property
     def inputs(self) -> tuple[InputSlot, ...]:
