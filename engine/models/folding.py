@@ -26,6 +26,7 @@ def fold_constants(network: Network) -> dict[str, str]:
         constants.update(results)
         unread = operators()[node.op].shape_only
         sources = [n for at, n in enumerate(node.inputs) if n in origins and at not in unread]
+        sources.sort(key=lambda name: origins[name] in network.literals)
         for name in results if sources else ():
             origins[name] = name if node.op == "Identity" else origins[sources[0]]
     network.nodes = kept

@@ -11,7 +11,7 @@ from engine.errors import InputError, suggestion
 from engine.graph.inputs import numeric_array
 from engine.graph.mistakes import standing_at
 from engine.graph.scopes import scope
-from engine.graph.tracer import Tracer, holds_secret, lift
+from engine.graph.tracer import Tracer, emit, holds_secret, lift
 from engine.models.network import Array, Network, Signature, widened
 from engine.models.registry import evaluate
 from engine.models.skeleton import encode_skeleton
@@ -59,6 +59,9 @@ class Model:
         """The output, or a tuple if there are several. It works on secrets and on plain arrays."""
         network = self._network
         values = {**network.constants, **self._fit_weights(weights), **self._fit_inputs(inputs)}
+        for name in sorted(network.literals):
+            if isinstance(values[name], Tracer):
+                values[name] = emit("detach", values[name])
         last_reader = {name: node for node in network.nodes for name in node.inputs}
         for node in network.nodes:
             with scope(node.scope), standing_at(f"layer {node.scope.replace('/', '.')}"):

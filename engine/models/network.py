@@ -35,6 +35,8 @@ class Network:
     nodes: list[Node]
     constants: dict[str, Array]
     weight_shapes: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    literals: set[str] = field(default_factory=set)
+    """The single numbers that were written in the model's source, and that training must leave."""
 
     def makers(self) -> dict[str, Node]:
         return {name: node for node in self.nodes for name in node.outputs if name}

@@ -98,6 +98,7 @@ def read_network(proto: Any) -> Network:
             (value,) = node.attributes.values() or [np.zeros(0, int)]
             constants[node.outputs[0]] = _numbered(np.asarray(value))
             types[node.outputs[0]] = source.attribute[0].t.data_type
+            network.literals.update(node.outputs if np.size(value) == 1 else ())
             continue
         if op in ("Cast", "Identity"):
             types[node.outputs[0]] = node.attributes.get("to", types.get(node.inputs[0], 0))

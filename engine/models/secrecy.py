@@ -64,6 +64,7 @@ def take_weights(network: Network, origins: Mapping[str, str]) -> dict[str, Arra
     in_order = [*(name for node in network.nodes for name in node.inputs), *network.outputs]
     found = {n: network.constants[n] for n in in_order if n in network.constants}
     weights: dict[str, Array] = {}
+    literals, network.literals = network.literals, set()
     for name, value in found.items():
         value = widened(value)
         is_real = value.dtype == np.float64
@@ -92,4 +93,6 @@ def take_weights(network: Network, origins: Mapping[str, str]) -> dict[str, Arra
                 node.inputs = [key if given == name else given for given in node.inputs]
         weights[key] = np.array(value, np.float64, order="C")
         network.weight_shapes[key] = value.shape
+        if origins.get(name, name) in literals and name not in parameters:
+            network.literals.add(key)
     return weights

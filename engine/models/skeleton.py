@@ -15,7 +15,7 @@ from engine.models.network import Network, Node, widened
 from engine.models.reading import OWN_DOMAIN, array_of, attributes_of, signature_of
 
 _VERSION = 1
-_WEIGHT = "weight"
+_WEIGHT, _LITERAL = "weight", "literal"
 
 
 def is_skeleton(proto: Any) -> bool:
@@ -29,8 +29,11 @@ def encode_skeleton(network: Network) -> bytes:
         make.make_tensor_value_info(name, make.np_dtype_to_tensor_dtype(dtype), shape)
         for name, (shape, dtype) in network.inputs.items()
     ]
+    kinds = {
+        name: _LITERAL if name in network.literals else _WEIGHT for name in network.weight_shapes
+    }
     weights = [
-        make.make_tensor_value_info(name, onnx.TensorProto.DOUBLE, shape, doc_string=_WEIGHT)
+        make.make_tensor_value_info(name, onnx.TensorProto.DOUBLE, shape, doc_string=kinds[name])
         for name, shape in network.weight_shapes.items()
     ]
     nodes = [
@@ -52,7 +55,7 @@ def decode_skeleton(proto: Any) -> Network:
         raise InputError(f"The skeleton has format {version}. Upgrade Hushring to read it.")
     graph = proto.graph
     network = Network(
-        {x.name: signature_of(x) for x in graph.input if x.doc_string != _WEIGHT},
+        {x.name: signature_of(x) for x in graph.input if x.doc_string not in (_WEIGHT, _LITERAL)},
         [x.name for x in graph.output],
         [
             Node(n.op_type, [*n.input], [*n.output], attributes_of(n), name=n.name)
@@ -61,6 +64,8 @@ def decode_skeleton(proto: Any) -> Network:
         {tensor.name: widened(array_of(tensor)) for tensor in graph.initializer},
     )
     for x in graph.input:
-        if x.doc_string == _WEIGHT:
+        if x.doc_string == _LITERAL:
+            network.literals.add(x.name)
+        if x.doc_string in (_WEIGHT, _LITERAL):
             network.weight_shapes[x.name] = tuple(d.dim_value for d in x.type.tensor_type.shape.dim)
     return network

@@ -31,7 +31,7 @@ def convolutional():
 
 
 @pytest.mark.parametrize("build", [convolutional, Text])
-def test_an_imported_model_has_pytorchs_gradients(build):
+def test_an_imported_model_has_pytorchs_gradients(build, tmp_path):
     torch.manual_seed(0)
     module, labels = build().eval(), torch.tensor([0, 2, 1, 2])
     with torch.no_grad():
@@ -42,14 +42,17 @@ def test_an_imported_model_has_pytorchs_gradients(build):
     expected = functional.cross_entropy(module.double()(x if build is Text else x.double()), labels)
     expected.backward()
 
+    model.save_skeleton(tmp_path / "skeleton.onnx")
+    skeleton = engine.from_onnx(tmp_path / "skeleton.onnx")
+
     def loss(weights, x, labels):
-        return nn.cross_entropy(model(weights, x), labels)
+        return nn.cross_entropy(skeleton(weights, x), labels)
 
     both, arguments = engine.value_and_grad(loss), (model.weights, x.numpy(), labels.numpy())
     results = [both(*arguments), engine.simulate(both, *arguments, checks=False).value]
-    assert len(model.weights) == len(list(module.parameters()))
     for value, slopes in results:
         assert value == pytest.approx(expected.item(), abs=1e-6)
+        assert sum(x.any() for x in slopes.values()) == len(list(module.parameters()))
         for parameter in module.parameters():
             # The export renames some weights and transposes some, so find each by its values.
             (found,) = [

@@ -132,7 +132,7 @@ def of_concatenate(gs: list[Any], results: list[Any], parts: list[Any], axis: in
 
 def of_sort(gs: list[Any], results: list[Any], operands: list[Any], keys: int) -> list[Any]:
     shape = operands[0].shape
-    positions = np.broadcast_to(lift(np.arange(shape[-1])), shape)
+    positions: Any = np.broadcast_to(lift(np.arange(shape[-1])), shape)
     origins = sorted_by([lift(key) for key in operands[:keys]], [lift(positions)])
     restored = iter(sorted_by(origins, [lift(g) for g in gs if g is not None]))
     return [None] * keys + [None if g is None else next(restored) for g in gs]

@@ -8,6 +8,7 @@ import numpy as np
 from engine.graph import meanings
 from engine.graph.convolution import convolve
 from engine.graph.dtypes import Array
+from engine.graph.functions.shapes import broadcast_to
 from engine.graph.tracer import emit, lift
 from engine.ring.windows import gather
 
@@ -63,7 +64,7 @@ def of_table(g: Any, out: Any, table: Any, index: Any) -> Any:
     batch, length, _ = table.shape
     rows = np.arange(length)[:, None]
     # Looking the position up makes a negative one count from the end, and a wrong one a fault.
-    positions = emit("gather", np.broadcast_to(lift(rows), (batch, length, 1)), lift(index))
+    positions = emit("gather", broadcast_to(lift(rows), (batch, length, 1)), lift(index))
     return (np.swapaxes(positions, 1, 2) == rows) @ g
 
 
@@ -75,7 +76,7 @@ def of_images(g: Any, out: Any, x: Any, w: Any, groups: int, **sliding: Any) -> 
         g = scatter(g, at, ends, axis.size + axis.span - 1)
     kernel, rank = w.shape[2:], len(axes)
     swapped = np.swapaxes(w.reshape(groups, -1, *w.shape[1:]), 1, 2)
-    filters = np.flip(swapped.reshape(x.shape[1], -1, *kernel), range(2, 2 + rank))
+    filters = np.flip(swapped.reshape(x.shape[1], -1, *kernel), tuple(range(2, 2 + rank)))
     moves = {"strides": [1] * rank, "pads": [(0, 0)] * rank, "dilations": sliding["dilations"]}
     return convolve(g, filters, groups=groups, **moves)
 
