@@ -9,6 +9,7 @@ from engine.compiler.compile import Compilable, Target, compile_program, declare
 from engine.compiler.interval import Format
 from engine.compiler.schedule import Port, Schedule
 from engine.errors import Error
+from engine.graph.dtypes import Array
 from engine.graph.inputs import PUBLIC, SHARED
 from engine.graph.ir import DType, Graph, Line, Node, TensorType
 from engine.graph.program import InputSlot, OutputSlot, Program
@@ -31,6 +32,8 @@ def describe(plan: Compilable, target: Target) -> str:
     lines = [f"Plan {program.digest}"]
     lines += table("Inputs", [_input_row(slot) for slot in program.inputs])
     lines += table("Outputs", list(map(_output_row, program.outputs, marks)))
+    defaults = [_state_row(program.inputs[at], program.state[at]) for at in sorted(program.state)]
+    lines += table("Public state", defaults)
     # The largest come first: they are the likeliest to be data that was captured by mistake.
     constants = sorted(_constants(program.graph), key=lambda node: -node.attrs["value"].size)
     rows = list(dict.fromkeys(map(_constant_row, constants)))
@@ -123,13 +126,18 @@ def _output_row(slot: OutputSlot, marks: str) -> tuple[str, ...]:
     return slot.name, _type_name(slot.type), fate, marks
 
 
-def _constant_row(node: Node) -> tuple[str, ...]:
-    value = node.attrs["value"]
+def _first_elements(value: Array) -> str:
     shown = ", ".join(map(str, value.flat[:_ELEMENTS_SHOWN].tolist()))
-    if value.ndim:
-        shown = f"[{shown}{', ...' * (value.size > _ELEMENTS_SHOWN)}]"
+    return f"[{shown}{', ...' * (value.size > _ELEMENTS_SHOWN)}]" if value.ndim else shown
+
+
+def _state_row(slot: InputSlot, value: Array) -> tuple[str, ...]:
+    return slot.name, _type_name(slot.spec.type), _first_elements(value)
+
+
+def _constant_row(node: Node) -> tuple[str, ...]:
     place = str(node.line._replace(file=PurePath(node.line.file).name))
-    return place, _type_name(node.results[0]), shown
+    return place, _type_name(node.results[0]), _first_elements(node.attrs["value"])
 
 
 def _constants(graph: Graph) -> Iterator[Node]:

@@ -8,25 +8,41 @@ import numpy as np
 
 from engine.api.description import describe
 from engine.compiler.compile import Compilable
+from engine.config.cluster import name_fault
 from engine.config.settings import Settings
 from engine.errors import InputError
 from engine.graph.file_format import load_program, save_program
 from engine.graph.operations import evaluate
 from engine.graph.program import trace_program
+from engine.graph.state import STATE_IS_PUBLIC
+from engine.graph.structure import flatten, path_name
 from engine.runtime.forecast import forecast
 from engine.runtime.offline import estimate
 from engine.runtime.profile import Profile, predict
 from engine.runtime.roster import fill_roster, target_of
+from engine.runtime.secret import Secret
 
 
-def trace(fn: Callable[..., Any], inputs: Mapping[str, Any], outputs: Any) -> "Plan":
+def trace(
+    fn: Callable[..., Any],
+    inputs: Mapping[str, Any],
+    outputs: Any,
+    state: Mapping[str, Any] | None = None,
+) -> "Plan":
     """Turn a numpy function into a plan, from shapes and owners alone.
 
     `inputs` has an `Input`, or a nest of them, for each parameter of `fn`. `outputs` says who
     learns the result: a party, a list of parties, `SHARED`, or a dict of those, key by key.
     Any array that `fn` takes from elsewhere becomes a public constant of the plan.
+
+    `state` has default values for public inputs, which are saved with the plan. A name that
+    `inputs` leaves out is declared public, with its value's shape and dtype.
     """
-    return Plan(trace_program(fn, inputs, outputs))
+    leaves, structure = flatten(state)
+    for path, leaf in zip(structure.paths(), leaves, strict=True):
+        if isinstance(leaf, Secret):
+            raise InputError(f"{path_name(('state', *path))} is a Secret. {STATE_IS_PUBLIC}")
+    return Plan(trace_program(fn, inputs, outputs, state))
 
 
 class Plan(Compilable):
@@ -36,6 +52,34 @@ class Plan(Compilable):
     def digest(self) -> str:
         """SHA-256, in hex, of all but paths, line numbers and scope names."""
         return self._program.digest
+
+    @property
+    def state(self) -> dict[str, Any]:
+        """The read-only defaults, by input name. A part of an input that has none is None."""
+        program = self._program
+        leaves = [None] * len(program.inputs)
+        for at, value in program.state.items():
+            leaves[at] = value[()]
+        paths = program.argument_structure.paths()
+        names = {paths[at][0] for at in program.state}
+        nested = program.argument_structure.build(leaves)
+        return {name: value for name, value in nested.items() if name in names}
+
+    def bind(self, roles: Mapping[str, str] | None = None, /, **names: str) -> Self:
+        """A plan whose roles have other parties' names: `plan.bind(alice="north")`.
+
+        Roles that are left out keep their names. No party may end up with two roles.
+        """
+        roles = {} if roles is None else roles
+        if not isinstance(roles, Mapping):
+            raise InputError(f"bind takes a dict of roles to names, not a {type(roles).__name__}.")
+        if twice := sorted(roles.keys() & names.keys()):
+            raise InputError(f"The role {twice[0]} is bound twice.")
+        names = {**roles, **names}
+        for role, name in names.items():
+            if fault := name_fault(name):
+                raise InputError(f"Cannot bind {role}: {fault}")
+        return type(self)(self._program.bind(names))
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Evaluate in the clear, in float64, on everyone's inputs."""
@@ -70,7 +114,7 @@ class Plan(Compilable):
         return predict(schedule, offline, times)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the plan to a file. It holds the public constants, and no code."""
+        """Write the plan to a file. It holds the public constants and state, and no code."""
         save_program(self._program, path)
 
     @classmethod

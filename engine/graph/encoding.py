@@ -6,12 +6,13 @@ LookupError for data that no trace could have made.
 """
 
 import math
+from collections.abc import Mapping
 from pathlib import PurePath
 from typing import Any
 
 import numpy as np
 
-from engine.graph.dtypes import NUMPY, dtype_of
+from engine.graph.dtypes import NUMPY, Array, dtype_of
 from engine.graph.inputs import Input
 from engine.graph.ir import DType, Graph, Line, Node, TensorType
 from engine.graph.operations import MAX_LOOP_DEPTH, OPERATIONS, check_shape, require, result_types
@@ -84,6 +85,16 @@ def decode_input(data: Any) -> Input:
     return Input(owner, shape, DType(dtype), ranges, missing)
 
 
+def encode_state(state: Mapping[int, Array]) -> Any:
+    return [[at, _encode_array(state[at])] for at in sorted(state)]
+
+
+def decode_state(data: Any) -> dict[int, Array]:
+    state = {at: _decode_array(array) for at, array in data}
+    require(len(state) == len(data) and {*map(type, state)} <= {int}, "its state is malformed")
+    return state
+
+
 def _encode_bound(bound: float) -> str | float:
     """Whole numbers go as text: msgpack's stop at 64 bits, and 10 must equal 10.0."""
     return str(int(bound)) if math.isfinite(bound) and bound == int(bound) else bound
@@ -93,9 +104,13 @@ def _encode_attr(value: Any, notes: bool) -> Any:
     if isinstance(value, Graph):
         return {"graph": encode_graph(value, notes)}
     if isinstance(value, np.ndarray):
-        little_endian = value.astype(value.dtype.newbyteorder("<"), copy=False)
-        return {"array": [(value.shape, dtype_of(value.dtype)), little_endian.tobytes()]}
+        return {"array": _encode_array(value)}
     return value
+
+
+def _encode_array(array: Array) -> Any:
+    little_endian = array.astype(array.dtype.newbyteorder("<"), copy=False)
+    return [(array.shape, dtype_of(array.dtype)), little_endian.tobytes()]
 
 
 def _decode_attr(data: Any, depth: int) -> Any:
@@ -104,7 +119,11 @@ def _decode_attr(data: Any, depth: int) -> Any:
         return data
     if "graph" in data:
         return decode_graph(data["graph"], depth + 1)
-    encoded_type, content = data["array"]
+    return _decode_array(data["array"])
+
+
+def _decode_array(data: Any) -> Array:
+    encoded_type, content = data
     shape, dtype = _decode_type(encoded_type)
     require(
         dtype != DType.BOOLEAN or not bytes.translate(content, None, b"\0\1"), "a bit is no bit"

@@ -21,6 +21,8 @@ import msgpack
 
 from engine.errors import InputError
 from engine.graph import encoding
+from engine.graph.dtypes import dtype_of
+from engine.graph.inputs import PUBLIC
 from engine.graph.ir import Graph, Node, TensorType
 from engine.graph.operations import require
 from engine.graph.program import Program, receivers_of
@@ -56,10 +58,11 @@ def save_program(program: Program, path: str | os.PathLike[str]) -> None:
             "arguments": encoding.encode_structure(program.argument_structure, notes=True),
             "result": encoding.encode_structure(program.result_structure, notes=True),
             "deliveries": list(program.deliveries.items()),
+            **({"state": encoding.encode_state(program.state)} if program.state else {}),
         }
     )
     if len(body) > MAX_BYTES:
-        raise InputError(f"Cannot save {path}: it would pass 1 GiB. Make large constants inputs.")
+        raise InputError(f"Cannot save {path}: it would pass 1 GiB. Pass large arrays as inputs.")
     draft = Path(path).parent / f".{secrets.token_hex(8)}.draft"
     try:
         with draft.open("xb") as file:
@@ -131,7 +134,13 @@ def _decode(data: Any) -> Program:
     for path in result.paths():
         holders = sum(path[:n] in deliveries for n in range(len(path) + 1))
         require(holders == 1, "an output lacks one clear set of receivers")
-    program = Program(graph, specs, arguments, result, deliveries)
+    state = encoding.decode_state(data.get("state", ()))
+    program = Program(graph, specs, arguments, result, deliveries, state)
+    for at, value in state.items():
+        require(0 <= at < len(specs) and specs[at].owner == PUBLIC, "its state is no public input")
+        name, spec = program.inputs[at]
+        require(dtype_of(value.dtype) == spec.dtype, f"its state for {name} is not {spec.dtype}")
+        spec.checked(value, name)
     _check_work(program)
     return program
 

@@ -155,6 +155,8 @@ def numeric_array(value: Any, name: str, exact: bool) -> Array:
         raise InputError(f"Input {name} is a masked array. Use .filled() to say what it holds.")
     try:
         array = np.asarray(value)
+    except InputError as error:
+        raise InputError(f"Input {name}: {error}") from None
     except (ValueError, TypeError):
         array = None  # Raised out here, the error cannot carry numpy's, which may quote the data.
     if array is None:

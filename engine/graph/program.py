@@ -3,7 +3,7 @@
 import hashlib
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -13,13 +13,14 @@ import numpy as np
 from engine.errors import InputError, TraceError, suggestion
 from engine.graph.dispatch import blaming
 from engine.graph.dtypes import Array
-from engine.graph.encoding import encode_graph, encode_input, encode_structure
+from engine.graph.encoding import encode_graph, encode_input, encode_state, encode_structure
 from engine.graph.inputs import PUBLIC, SHARED, Input, is_party_name
 from engine.graph.ir import Graph, TensorType
 from engine.graph.mistakes import mistake
 from engine.graph.pruning import prune
 from engine.graph.recording import record
 from engine.graph.scopes import top_scope
+from engine.graph.state import accept_default, declare_public
 from engine.graph.structure import KeyPath, Kind, Structure, flatten, path_name, take_apart
 from engine.graph.tracer import Tracer, lift
 
@@ -67,7 +68,7 @@ class Program:
 
     @cached_property
     def digest(self) -> str:
-        """SHA-256 of what is computed, from whose inputs and for whom."""
+        """SHA-256 of what is computed, from whose inputs and which defaults, and for whom."""
         content = [
             "hushring program",
             encode_graph(self.graph, notes=False),
@@ -76,12 +77,14 @@ class Program:
             encode_structure(self.result_structure, notes=False),
             [slot.receivers for slot in self.outputs],
         ]
+        if self.state:
+            content.append(encode_state(self.state))
         return hashlib.sha256(msgpack.packb(content)).hexdigest()
 
     def gather(
         self, arguments: Mapping[str, Any], wanted: Callable[[InputSlot], bool]
     ) -> dict[int, Any]:
-        """The unchecked value of each wanted input, by its position in `inputs`."""
+        """The unchecked value of each wanted input, or its default, by position in `inputs`."""
         if not isinstance(arguments, Mapping):
             raise InputError(
                 f"Pass the inputs as a dict by name, not a {type(arguments).__name__}."
@@ -97,6 +100,8 @@ class Program:
                 raise InputError(
                     f"Input {slot.name} {whose}, and is not passed here. Leave it out."
                 )
+            elif wanted(slot) and at in self.state:
+                values[at] = self.state[at]
             elif wanted(slot):
                 missing.append(slot.name)
         if missing:
@@ -108,6 +113,29 @@ class Program:
         parts = self._parts.values()
         received = {part for part, leaf in zip(parts, leaves, strict=True) if leaf is not None}
         return self.result_structure.build(leaves, absent=set(parts) - received)
+
+    def bind(self, names: Mapping[str, str]) -> "Program":
+        """The same program, with its roles given these party names, all at once."""
+        for role in names:
+            if role not in self.parties:
+                raise InputError(
+                    f"The plan has no role {role!r}. Its roles are {list(self.parties)}."
+                    + suggestion(role, self.parties)
+                )
+        roles: dict[str, str] = {}
+        for role in self.parties:
+            name = names.get(role, role)
+            if roles.setdefault(name, role) != role:
+                raise InputError(
+                    f"{name} would play both {roles[name]} and {role}, and learn what the plan "
+                    "keeps apart. Bind each role to a party of its own."
+                )
+        specs = tuple(replace(spec, owner=names.get(spec.owner, spec.owner)) for spec in self.specs)
+        deliveries = {
+            part: receivers_of([names.get(role, role) for role in receivers])
+            for part, receivers in self.deliveries.items()
+        }
+        return replace(self, specs=specs, deliveries=deliveries)
 
     @cached_property
     def _argument_paths(self) -> list[KeyPath]:
@@ -122,12 +150,21 @@ class Program:
         }
 
 
-def trace_program(fn: Callable[..., Any], inputs: Mapping[str, Any], outputs: Any) -> Program:
+def trace_program(
+    fn: Callable[..., Any],
+    inputs: Mapping[str, Any],
+    outputs: Any,
+    state: Mapping[str, Any] | None = None,
+) -> Program:
     """Run `fn` on stand-ins for `inputs`, and keep what it does."""
     if not callable(fn):
         raise mistake(f"only a function can be traced, not a {type(fn).__name__}.")
     if not isinstance(inputs, Mapping) or not all(isinstance(name, str) for name in inputs):
         raise InputError("inputs must be a dict from the function's parameters to Inputs.")
+    state = {} if state is None else state
+    if not isinstance(state, Mapping) or not all(isinstance(name, str) for name in state):
+        raise InputError("state must be a dict from the function's parameters to their defaults.")
+    inputs = {**inputs, **{n: declare_public(state[n], (n,)) for n in state if n not in inputs}}
     positional, by_keyword = _calling_order(fn, list(inputs))
     specs, argument_structure = flatten({name: inputs[name] for name in positional + by_keyword})
     for path, spec in zip(argument_structure.paths(), specs, strict=True):
@@ -136,6 +173,12 @@ def trace_program(fn: Callable[..., Any], inputs: Mapping[str, Any], outputs: An
                 f"Declare input {path_name(path)} as Input(owner, shape), not as a "
                 f"{type(spec).__name__}. Data comes later, when the plan runs."
             )
+    given = dict(_given_leaves(argument_structure, state, ()))
+    defaults = {
+        at: accept_default(path_name(path), specs[at], given[path])
+        for at, path in enumerate(argument_structure.paths())
+        if path in given
+    }
     with record() as recording, top_scope():
         arguments = argument_structure.build(Tracer(recording.parameter(s.type)) for s in specs)
         try:
@@ -153,7 +196,7 @@ def trace_program(fn: Callable[..., Any], inputs: Mapping[str, Any], outputs: An
     if result_structure.kind != Kind.DICT and isinstance(outputs, Mapping):
         outputs = outputs["result"] if list(outputs) == ["result"] else outputs
     deliveries = dict(_deliveries(result_structure, outputs, ()))
-    return Program(graph, tuple(specs), argument_structure, result_structure, deliveries)
+    return Program(graph, tuple(specs), argument_structure, result_structure, deliveries, defaults)
 
 
 def receivers_of(given: Any) -> Receivers:
@@ -199,6 +242,8 @@ def _given_leaves(declared: Structure, value: Any, at: KeyPath) -> Iterator[tupl
     if value is None:
         return
     if declared.kind == Kind.LEAF:
+        if isinstance(value, Mapping):
+            raise InputError(f"Input {path_name(at)} is declared as one array, not a dict.")
         yield at, value
         return
     kind, parts = take_apart(value)

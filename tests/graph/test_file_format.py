@@ -197,3 +197,19 @@ def test_a_wrong_field_is_refused_or_leaves_a_plan_that_works(tmp_path):
             assert plan.digest in str(plan)
         container[key] = right
     assert refused > 450
+
+
+@pytest.mark.parametrize(
+    ("state", "cause"),
+    [
+        ([[0, [[[2, 3], "real"], bytes(48)]]], "no public input"),
+        ([[-1, [[[3], "boolean"], bytes(3)]]], "no public input"),
+        ([[1, [[[3], "real"], bytes(24)]]], "flags is not boolean"),
+        ([[1, [[[2], "boolean"], bytes(2)]]], r"flags has shape \(2,\)"),
+        ([[1, [[[3], "boolean"], bytes(3)]]] * 2, "malformed"),
+        (None, "malformed"),
+    ],
+)
+def test_state_is_checked_again(tmp_path, state, cause):
+    with pytest.raises(InputError, match=cause):
+        load(tmp_path, with_valid_checksum(sample_body() | {"state": state}))
