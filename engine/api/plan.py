@@ -57,7 +57,7 @@ class Plan(Compilable):
     def state(self) -> dict[str, Any]:
         """The read-only defaults, by input name. A part of an input that has none is None."""
         program = self._program
-        leaves = [None] * len(program.inputs)
+        leaves: list[Any] = [None] * len(program.inputs)
         for at, value in program.state.items():
             leaves[at] = value[()]
         paths = program.argument_structure.paths()
