@@ -1,0 +1,292 @@
+"""What each of the graph's operations is in PyTorch. Importing this file imports torch.
+
+A rule takes a `Call`, the operands and the node's attributes. It reads shapes from the graph and
+never branches on a tensor, so what a tracer records for one input is right for all.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from engine.errors import RangeError
+from engine.graph.dtypes import Array
+from engine.graph.ir import DType, Graph, Node, Shape, TensorType
+from engine.graph.meanings import sliding_axes
+from engine.graph.operations import Ranges
+from engine.ring import windows
+
+Rule = Callable[..., Any]
+
+
+class Step(NamedTuple):
+    node: Node
+    operands: tuple[TensorType, ...]
+    table: int | None  # the position of the node's `_table` among the context's
+    body: "Routine | None"
+    spent: set[int]  # the values that no later step needs
+
+
+class Routine(NamedTuple):
+    steps: list[Step]
+    results: tuple[int, ...]
+
+
+class Context(NamedTuple):
+    """What follows the module through `.float()` and `.to(device)`."""
+
+    real: torch.dtype
+    device: torch.device
+    tables: Sequence[Tensor]
+
+    def dtype(self, dtype: DType) -> torch.dtype:
+        return {DType.REAL: self.real, DType.INTEGER: torch.int64, DType.BOOLEAN: torch.bool}[dtype]
+
+
+class Call(NamedTuple):
+    step: Step
+    context: Context
+
+    @property
+    def result(self) -> TensorType:
+        return self.step.node.results[0]
+
+    @property
+    def shapes(self) -> list[Shape]:
+        return [operand.shape for operand in self.step.operands]
+
+    @property
+    def table(self) -> Tensor:
+        assert self.step.table is not None
+        return self.context.tables[self.step.table]
+
+
+def prepare(graph: Graph, keep: Callable[[Array], int]) -> Routine:
+    """`keep` adds an array to the tables, and gives its position."""
+    types = graph.types()
+    last_use = {value: at for at, node in enumerate(graph.nodes) for value in node.operands}
+    last_use.update(dict.fromkeys(graph.results, len(graph.nodes)))
+    steps = []
+    for at, node in enumerate(graph.nodes):
+        operands = tuple(types[value] for value in node.operands)
+        table = _table(node, operands)
+        body = prepare(node.attrs["body"], keep) if node.op == "scan" else None
+        spent = {value for value in node.operands if last_use[value] == at}
+        steps.append(Step(node, operands, None if table is None else keep(table), body, spent))
+    return Routine(steps, graph.results)
+
+
+def run(routine: Routine, arguments: Sequence[Tensor], context: Context) -> list[Tensor]:
+    values = dict(enumerate(arguments))
+    count = len(arguments)
+    for step in routine.steps:
+        node = step.node
+        operands = [values[value] for value in node.operands]
+        results = RULES[node.op](Call(step, context), *operands, **node.attrs)
+        values.update(enumerate(results if isinstance(results, list) else [results], count))
+        count += len(node.results)
+        for value in step.spent:
+            del values[value]
+    return [values[value] for value in routine.results]
+
+
+def _table(node: Node, operands: Sequence[TensorType]) -> Array | None:
+    """The fixed array that a node needs, if any."""
+    attrs = node.attrs
+    if node.op in ("constant", "take"):
+        return np.asarray(attrs["value" if node.op == "constant" else "indices"])
+    if node.op == "windows" or (node.op == "convolve" and operands[0].dtype != DType.REAL):
+        shape = operands[0].shape
+        kernel = attrs["kernel"] if node.op == "windows" else operands[1].shape[2:]
+        sliding = {name: attrs[name] for name in ("strides", "pads", "dilations")}
+        # The pixel that each tap reads, counted from 1, since padding reads as 0.
+        pixels = np.arange(1, prod(shape[2:]) + 1).reshape(1, 1, *shape[2:])
+        axes = sliding_axes(shape, kernel, **sliding)
+        return windows.gather(pixels, axes, attrs.get("repeat", False)).ravel()
+    return None
+
+
+def _plain(function: Rule) -> Rule:
+    return lambda call, *operands: function(*operands)
+
+
+def _along_axis(function: Rule) -> Rule:
+    return lambda call, x, axis: function(x, axis)
+
+
+def _cast(call: Call, x: Tensor) -> Tensor:
+    return x.to(call.context.dtype(call.result.dtype))
+
+
+# At a tie, torch's own maximum and minimum halve the gradient. These pass it as engine.grad does.
+def _maximum(x: Tensor, y: Tensor) -> Tensor:
+    return torch.where((y < x) | x.isnan(), x, y)
+
+
+def _minimum(x: Tensor, y: Tensor) -> Tensor:
+    return torch.where((y < x) | y.isnan(), y, x)
+
+
+def _safe_divisor(y: Tensor) -> Tensor:
+    """numpy has an answer for a zero divisor and for -2^63 // -1, where torch has none."""
+    return y.masked_fill((y == 0) | (y == -1), 1)
+
+
+def _floor_divide(call: Call, x: Tensor, y: Tensor) -> Tensor:
+    if call.result.dtype == DType.REAL:
+        return torch.div(x, y, rounding_mode="floor")
+    divisor = _safe_divisor(y)
+    return torch.where(divisor == y, torch.div(x, divisor, rounding_mode="floor"), x * y)
+
+
+def _remainder(call: Call, x: Tensor, y: Tensor) -> Tensor:
+    return torch.remainder(x, y if call.result.dtype == DType.REAL else _safe_divisor(y))
+
+
+def _taps(call: Call, x: Tensor) -> Tensor:
+    """(batch, channels, each tap of each window)"""
+    return functional.pad(x.flatten(2), (1, 0)).index_select(2, call.table)
+
+
+def _convolve(
+    call: Call,
+    x: Tensor,
+    w: Tensor,
+    *,
+    groups: int,
+    strides: Shape,
+    pads: Sequence[Shape],
+    dilations: Shape,
+) -> Tensor:
+    if call.result.dtype == DType.REAL:
+        convolution = (functional.conv1d, functional.conv2d, functional.conv3d)[len(pads) - 1]
+        padded = functional.pad(x, [n for pair in reversed(pads) for n in pair])
+        return convolution(padded, w, None, strides, 0, dilations, groups)
+    # Not all of torch's convolutions take integers.
+    batch, filters, *spatial = call.result.shape
+    terms = prod(call.shapes[1][1:])
+    patches = _taps(call, x).reshape(batch, groups, terms, prod(spatial))
+    return (w.reshape(groups, filters // groups, terms) @ patches).reshape(call.result.shape)
+
+
+def _sort(call: Call, *operands: Tensor, keys: int) -> list[Tensor]:
+    """Stable sorts by each key, the leading one last."""
+    order = torch.sort(operands[keys - 1], dim=-1, stable=True).indices
+    for key in reversed(operands[: keys - 1]):
+        order = order.gather(-1, torch.sort(key.gather(-1, order), dim=-1, stable=True).indices)
+    return [x.gather(-1, order) for x in operands[keys:]]
+
+
+def _random(call: Call, *, shape: Shape, bits: int) -> Tensor:
+    return torch.randint(0, 2**bits, shape, device=call.context.device)
+
+
+def _shuffle(call: Call, *operands: Tensor) -> list[Tensor]:
+    order = torch.randperm(call.shapes[0][0], device=call.context.device)
+    return [x.index_select(0, order) for x in operands]
+
+
+def _gather(call: Call, table: Tensor, index: Tensor) -> Tensor:
+    batch, length, _ = call.shapes[0]
+    try:
+        return table[torch.arange(batch, device=call.context.device).unsqueeze(1), index]
+    except IndexError:
+        raise RangeError(f"An index is out of bounds for an axis of length {length}.") from None
+
+
+def _slice(call: Call, x: Tensor, *, ranges: Ranges) -> Tensor:
+    """torch has no negative steps, so those go forwards and are then flipped."""
+    key = []
+    for start, count, step in ranges:
+        low, high = sorted((start, start + (count - 1) * step))
+        key.append(slice(low, high + 1, abs(step) if count > 1 else 1) if count else slice(0, 0))
+    backwards = [axis for axis, (_, _, step) in enumerate(ranges) if step < 0]
+    return x[tuple(key)].flip(backwards) if backwards else x[tuple(key)]
+
+
+def _scan(
+    call: Call, *operands: Tensor, body: Graph, length: int, carries: int, sliced: int
+) -> list[Tensor]:
+    routine, context = call.step.body, call.context
+    assert routine is not None
+    carry, captured = list(operands[:carries]), operands[carries + sliced :]
+    if not length:
+        return carry + [
+            torch.zeros(y.shape, dtype=context.dtype(y.dtype), device=context.device)
+            for y in call.step.node.results[carries:]
+        ]
+    xs = [x.unbind() for x in operands[carries : carries + sliced]]
+    ys = []
+    for at in range(length):
+        results = run(routine, [*carry, *(x[at] for x in xs), *captured], context)
+        carry = results[:carries]
+        ys.append(results[carries:])
+    return carry + [torch.stack(column) for column in zip(*ys, strict=True)]
+
+
+_ROUNDINGS = {"floor": torch.floor, "ceil": torch.ceil, "trunc": torch.trunc, "even": torch.round}
+_GATES = {"and": torch.bitwise_and, "or": torch.bitwise_or, "xor": torch.bitwise_xor}
+
+RULES: Mapping[str, Rule] = {
+    "constant": lambda call, value: call.table,
+    "cast": _cast,
+    "conceal": lambda call, x: x,
+    "detach": lambda call, x: x.detach(),
+    "add": _plain(torch.add),
+    "subtract": _plain(torch.sub),
+    "multiply": _plain(torch.mul),
+    "negative": _plain(torch.neg),
+    "divide": _plain(torch.div),
+    "maximum": _plain(_maximum),
+    "minimum": _plain(_minimum),
+    "less": _plain(torch.lt),
+    "less_equal": _plain(torch.le),
+    "equal": _plain(torch.eq),
+    "isnan": _plain(torch.isnan),
+    "and": _plain(torch.logical_and),
+    "or": _plain(torch.logical_or),
+    "xor": _plain(torch.logical_xor),
+    "not": _plain(torch.logical_not),
+    "where": _plain(torch.where),
+    "matmul": _plain(torch.matmul),
+    "convolve": _convolve,
+    "sum": _along_axis(torch.sum),
+    "mean": _along_axis(torch.mean),
+    "max": lambda call, x, axis: torch.max(x, axis).values,
+    "min": lambda call, x, axis: torch.min(x, axis).values,
+    "argmax": _along_axis(torch.argmax),
+    "argmin": _along_axis(torch.argmin),
+    "cumsum": _along_axis(torch.cumsum),
+    "softmax": _along_axis(torch.softmax),
+    "exp": _plain(torch.exp),
+    "log": _plain(torch.log),
+    "sqrt": _plain(torch.sqrt),
+    "sin": _plain(torch.sin),
+    "cos": _plain(torch.cos),
+    "tanh": _plain(torch.tanh),
+    "sigmoid": _plain(torch.sigmoid),
+    "gelu": lambda call, x, approximated: functional.gelu(
+        x, approximate="tanh" if approximated else "none"
+    ),
+    "round": lambda call, x, mode: _ROUNDINGS[mode](x),
+    "to_integer": _cast,
+    "floor_divide": _floor_divide,
+    "remainder": _remainder,
+    "bitwise": lambda call, x, y, gate: _GATES[gate](x, y),
+    "sort": _sort,
+    "random": _random,
+    "shuffle": _shuffle,
+    "gather": _gather,
+    "reshape": lambda call, x: x.reshape(call.result.shape),
+    "broadcast": lambda call, x: x.expand(call.result.shape),
+    "transpose": lambda call, x, axes: x.permute(axes),
+    "slice": _slice,
+    "take": lambda call, x, axis, indices: x.index_select(axis, call.table),
+    "windows": lambda call, x, **sliding: _taps(call, x).reshape(call.result.shape),
+    "concatenate": lambda call, *parts, axis: torch.cat(parts, axis),
+    "scan": _scan,
+}
