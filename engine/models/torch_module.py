@@ -28,6 +28,8 @@ class PlanModule(torch.nn.Module):  # type: ignore[misc]
     def __init__(self, program: Program) -> None:
         super().__init__()
         self._program = program
+        # Fills the program's cached properties, whose lock a strict torch.export cannot trace.
+        program.gather({}, lambda slot: False)
         paths = program.argument_structure.paths()
         with_state = {paths[at][0] for at in program.state}
         with_others = {path[0] for at, path in enumerate(paths) if at not in program.state}

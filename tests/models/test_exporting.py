@@ -230,6 +230,13 @@ def test_torch_optim_trains_the_module_and_not_the_plan(rng):
     assert_same(plan.to_torch()(x), x @ sample((3, 2)) + 1)
 
 
+@pytest.mark.long
+def test_a_strict_export():
+    plan, x = linear_plan(), sample((8, 3))
+    strict = torch.export.export(plan.to_torch(), blank((tensors(x),)), strict=True)
+    assert_same(strict.module()(tensors(x)), plan(x=x))
+
+
 def test_precision():
     module, x = linear_plan().to_torch(), tensors(sample((8, 3)))
     wanted = module(x)
