@@ -240,8 +240,10 @@ def check(
 
         scenario = _load(file, settings, inputs, None)
         _check_reports(reports)
-        plan, cost = check_scenario(scenario, save_plan)
+        plan, cost, start = check_scenario(scenario, save_plan)
     print(report.of_check(scenario, plan, cost, by_scope or scenario.model is not None))
+    if start:
+        print(f"\n{report.of_training(scenario, cost, start)}")
     if save_plan:
         print(f"\nSaved the plan as {save_plan}. To run no other: --approve {plan.digest}")
     _save_reports(cost.as_dict(), reports)

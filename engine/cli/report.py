@@ -51,12 +51,33 @@ def of_run(
 
 
 def of_check(scenario: Scenario, plan: "Plan", cost: "Profile", by_scope: bool) -> str:
-    bill = [(str(kind), f"{count:,}") for kind, count in cost.bill.items()]
+    run = "epoch" if scenario.state else "run"
     sections = [
         plan._describe(scenario.settings, list(scenario.parties)),
         *_joins(scenario, plan),
         _cost(scenario, cost.as_dict(), by_scope, predicted=True),
-        _section("Preprocessing for one run", bill or [("none", "")]),
+        _section(f"Preprocessing for one {run}", _bill(cost.bill)),
+    ]
+    return "\n\n".join(sections)
+
+
+def of_training(scenario: Scenario, epoch: "Profile", start: "Profile") -> str:
+    repeat, first, each = scenario.repeat, start.as_dict(), epoch.as_dict()
+    total = {
+        phase: {
+            key: None if value is None else value * repeat + first[phase][key]
+            for key, value in each[phase].items()
+        }
+        for phase in _PHASES
+    }
+    bill = {
+        kind: epoch.bill.get(kind, 0) * repeat + start.bill.get(kind, 0)
+        for kind in epoch.bill | start.bill
+    }
+    whole = f"`start` and {repeat:,} epoch{'s' * (repeat > 1)}"
+    sections = [
+        _section(f"That is one epoch. Cost of {whole}", [(p, _spent(total, p)) for p in _PHASES]),
+        _section(f"Preprocessing for {whole}", _bill(bill)),
     ]
     return "\n\n".join(sections)
 
@@ -68,7 +89,8 @@ def of_preprocessing(
     if not profile["offline"]["bytes"]:
         return "Nothing is needed: this plan uses no preprocessed material."
     cost = _section(_cost_title(scenario), [("offline", _spent(profile, "offline"))])
-    return f"Added material for {_runs(runs)} to {store}.\n\n{cost}"
+    epochs = f" of `start` and {scenario.repeat:,} epochs" if scenario.state else ""
+    return f"Added material for {_runs(runs)}{epochs} to {store}.\n\n{cost}"
 
 
 def of_store(path: Path, summary: "Summary") -> str:
@@ -100,6 +122,10 @@ def _joins(scenario: Scenario, plan: "Plan") -> Iterator[str]:
             _section(f"The join {join} reveals the tables' sizes to every party", rows)
             + "\n  Keys, who matched and how many stay secret, but for what the outputs tell."
         )
+
+
+def _bill(bill: Mapping[Any, int]) -> list[tuple[str, str]]:
+    return [(str(kind), f"{count:,}") for kind, count in bill.items()] or [("none", "")]
 
 
 def _runs(count: int) -> str:

@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager, redirect_stdout
 from typing import NoReturn
 
 from engine.errors import ConfigError, Error, InputError, TraceError
+from engine.scenario.work import Progress
 
 _BAR_AFTER = 1.0  # seconds; a short run shows no bar
 _LINE_EVERY = 5.0  # seconds between lines of progress, where stderr is not a terminal
@@ -57,13 +58,13 @@ def _end(message: str, status: int) -> NoReturn:
 
 
 @contextmanager
-def progress_bar(label: str) -> Iterator[Callable[[float], None]]:
+def progress_bar(label: str) -> Iterator[Progress]:
     """A function to call with the fraction done. It shows nothing until the run proves long."""
     terminal = sys.stderr.isatty()
-    show: Callable[[float], None] | None = None
+    show: Callable[[float, str], None] | None = None
     due: float | None = None
 
-    def update(fraction: float) -> None:
+    def update(fraction: float, stage: str = "") -> None:
         nonlocal show, due
         now = time.monotonic()
         if due is None:
@@ -72,19 +73,19 @@ def progress_bar(label: str) -> Iterator[Callable[[float], None]]:
             return
         if terminal:
             show = show or _start_bar(stack, label)
-            show(fraction)
+            show(fraction, stage or label)
         else:
-            print(f"{label}: {fraction:.0%}", file=sys.stderr)
+            print(f"{stage or label}: {fraction:.0%}", file=sys.stderr)
             due = now + _LINE_EVERY
 
     with ExitStack() as stack:
         yield update
 
 
-def _start_bar(stack: ExitStack, label: str) -> Callable[[float], None]:
+def _start_bar(stack: ExitStack, label: str) -> Callable[[float, str], None]:
     from rich.console import Console
-    from rich.progress import Progress
+    from rich.progress import Progress as Bar
 
-    bar = stack.enter_context(Progress(console=Console(stderr=True), transient=True))
+    bar = stack.enter_context(Bar(console=Console(stderr=True), transient=True))
     task = bar.add_task(label, total=1)
-    return lambda fraction: bar.update(task, completed=fraction)
+    return lambda fraction, stage: bar.update(task, completed=fraction, description=stage)

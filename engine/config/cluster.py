@@ -19,7 +19,7 @@ from engine.net.address import Address, Member
 from engine.net.identity import Identity, read_certificate
 
 DEALER = "dealer"
-_KEYS = (*NAMES, "parties", DEALER, "program", "model", "inputs", "outputs")
+_KEYS = (*NAMES, "parties", DEALER, "program", "model", "inputs", "outputs", "repeat", "roles")
 _RESERVED = ("public", "shared", DEALER)
 _NAME = re.compile(r"\w[\w.-]{0,63}")  # Names become file names.
 

@@ -2,6 +2,7 @@
 
 import logging
 import os
+from functools import partial
 from pathlib import Path
 
 from engine.api.plan import Plan
@@ -10,13 +11,16 @@ from engine.errors import ConfigError
 from engine.runtime.profile import Profile
 from engine.scenario.inputs import Value, absence, read_input, unknown_shape
 from engine.scenario.model import Network, is_skeleton
-from engine.scenario.planning import known_shapes, make_plan, with_program
+from engine.scenario.planning import known_shapes, make_plan, start_of, with_program
 from engine.scenario.schema import Scenario
 
 _log = logging.getLogger("engine.scenario")
 
 
-def check_scenario(scenario: Scenario, save_plan: Path | None) -> tuple[Plan, Profile]:
+def check_scenario(
+    scenario: Scenario, save_plan: Path | None
+) -> tuple[Plan, Profile, Profile | None]:
+    """The plan, the cost of one run of it, and the cost of `start` if there is one."""
     scenario, program = with_program(scenario)
     values = {
         name: value for name in scenario.inputs if (value := _readable(scenario, name)) is not None
@@ -28,7 +32,8 @@ def check_scenario(scenario: Scenario, save_plan: Path | None) -> tuple[Plan, Pr
         else:
             program.weights(program.entry.owner)
     settings = scenario.settings
-    cost = plan.cost(
+    cost = partial(
+        Plan.cost,
         protocol=settings.protocol,
         ring=settings.ring,
         fraction_bits=settings.fraction_bits,
@@ -43,11 +48,14 @@ def check_scenario(scenario: Scenario, save_plan: Path | None) -> tuple[Plan, Pr
             _log.warning("A run with --party would fail. %s", error)
     if save_plan:
         _save(plan, save_plan)
-    return plan, cost
+    start = start_of(values)
+    return plan, cost(plan), cost(start) if start else None
 
 
 def _readable(scenario: Scenario, name: str) -> Value | None:
     entry = scenario.inputs[name]
+    if entry.start:
+        return read_input(scenario, name, scenario.parties[0])
     files = {party: scenario.file_of(name, party) for party in scenario.holders(name)}
     for party, file in files.items():
         if file is None and entry.value is None:

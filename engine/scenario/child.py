@@ -42,7 +42,8 @@ def main(me: str, channel: Channel, listener: socket.socket) -> None:
     watcher = threading.Thread(target=_end_with_parent, args=(channel, orders))
     watcher.start()
     logging.getLogger().addHandler(_Forward(channel))
-    logging.getLogger("engine.job").setLevel(logging.INFO)
+    for name in "engine.job", "engine.scenario.training":
+        logging.getLogger(name).setLevel(logging.INFO)
     logging.captureWarnings(True)
     try:
         _tell(channel, "outcome", uvloop.run(_run(me, channel, listener, orders)))
@@ -71,13 +72,13 @@ async def _run(
     if me == DEALER:
         await deal_for_ever(cluster, identity, listener)
     part = prepare(scenario, me, Work(*orders["work"]).of(me))
-    reported = -1.0
+    reported = -1.0, ""
 
-    def progress(fraction: float) -> None:
+    def progress(fraction: float, stage: str = "") -> None:
         nonlocal reported
-        if fraction - reported >= 0.002:
-            reported = fraction
-            _tell(channel, "progress", fraction)
+        if fraction - reported[0] >= 0.002 or stage != reported[1]:
+            reported = fraction, stage
+            _tell(channel, "progress", reported)
 
     async with open_party(cluster, me, identity, listen=listener, store=part.work.store) as party:
         return await take_part(part, party, progress)

@@ -71,6 +71,7 @@ class InputEntry(_Source):
     column: str | None = Field(None, description="one name, in quotes if it is a number")
     columns: list[str] | None = Field(None, min_length=1, description="a list of names")
     shape: list[NonNegativeInt] | None = Field(None, description="a list of sizes, as in [100, 3]")
+    start: str | None = Field(None, min_length=1, description="FILE.py:FUNCTION, or a plan file")
 
 
 class SideEntry(_Source):

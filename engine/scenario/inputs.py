@@ -1,5 +1,6 @@
 """One party's inputs: read from its own files, and checked before anything is sent."""
 
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,10 @@ from numpy.typing import NDArray
 from engine.api.plan import Plan
 from engine.errors import Error, InputError
 from engine.graph.inputs import SHARED, Input
+from engine.graph.ir import DType, TensorType
+from engine.graph.structure import Kind
 from engine.runtime.secret import Secret
+from engine.scenario.checkpoints import trained_state
 from engine.scenario.entries import InputEntry, Side, days
 from engine.scenario.joins import (
     Table,
@@ -23,13 +27,18 @@ from engine.scenario.joins import (
     key_of,
     read_table,
 )
+from engine.scenario.nests import SUFFIX, Nest, load_nest
 from engine.scenario.schema import Scenario
+from engine.scenario.state import Start, load_start
 from engine.tables.read import Reading, read_array
 
-Value = NDArray[Any] | Secret | Table
+Value = NDArray[Any] | Secret | Table | Nest | Start
 
 
 def shape_of(value: Value) -> tuple[int, ...]:
+    """For a table that is its number of rows, and for a nest its number of arrays."""
+    if isinstance(value, Nest | Start):
+        return value.types[0].shape if value.structure.kind == Kind.LEAF else (len(value.types),)
     return (len(key_of(value)),) if isinstance(value, dict) else value.shape
 
 
@@ -42,9 +51,18 @@ def declare(scenario: Scenario, name: str, shape: Sequence[int], value: Value | 
     if isinstance(value, Secret) and "dtype" not in entry.model_fields_set:
         dtype = value.dtype
     try:
+        if isinstance(value, Nest | Start):
+            return value.structure.build(_declare_part(entry, kind) for kind in value.types)
         return Input(entry.owner, tuple(shape), dtype, entry.plan_range, entry.missing)
     except Error as error:
         raise scenario.document.error(("inputs", name), str(error)) from None
+
+
+def _declare_part(entry: InputEntry, kind: TensorType) -> Input:
+    """A nest's `range` and `missing` are those of its reals."""
+    if kind.dtype is DType.REAL:
+        return Input(SHARED, kind.shape, kind.dtype, entry.plan_range, entry.missing)
+    return Input(SHARED, kind.shape, kind.dtype)
 
 
 def read_input(scenario: Scenario, name: str, party: str) -> Value:
@@ -60,10 +78,14 @@ def arguments_of(scenario: Scenario, plan: Plan, values: Mapping[str, Value]) ->
     program = plan._program
     nested = program.argument_structure.build(values.get(slot.name) for slot in program.inputs)
     tables = {name: x for name, x in values.items() if isinstance(scenario.inputs[name], Side)}
-    return {**nested, **by_parameter(scenario, tables)}
+    nests = {name: x.tree() for name, x in values.items() if isinstance(x, Nest)}
+    return {**nested, **nests, **by_parameter(scenario, tables)}
 
 
 def unknown_shape(scenario: Scenario, name: str, file: Path | None) -> Error:
+    if scenario.inputs[name].owner == SHARED and file and file.suffix != ".secret":
+        message = f"{name!r} is unknown, because {absence(file)}. First run what saves it."
+        return scenario.document.error(scenario.location(name), message)
     is_side = isinstance(scenario.inputs[name], Side)
     example = "with its number of rows" if is_side else "as in [100, 3], or [] for one number"
     return scenario.document.error(
@@ -84,12 +106,14 @@ def _read(scenario: Scenario, name: str, party: str) -> Value:
         if file is None:
             raise InputError(f"It has no `file`. Add one, or use --input {name}=PATH.")
         return read_table(scenario, name, entry, file)
+    if entry.start:
+        return load_start(scenario, name)
     if file is None:
         if entry.value is None:
             raise InputError(f"It has no `file` or `value`. Add one, or use --input {name}=PATH.")
         return _literal(_numbered(entry.value, entry))
     if entry.owner == SHARED:
-        return Secret.load(file)
+        return _saved(file, entry.array)
     reading = Reading(
         column=entry.column,
         columns=tuple(entry.columns or ()),
@@ -99,6 +123,16 @@ def _read(scenario: Scenario, name: str, party: str) -> Value:
         dialect=dialect_of(entry),
     )
     return read_array(file, reading)
+
+
+def _saved(path: Path, part: str | None) -> Nest | Secret:
+    if os.path.isdir(path):
+        return trained_state(path).part(part)
+    if path.suffix == SUFFIX:
+        return load_nest(path).part(part)
+    if not path.suffix and not os.path.lexists(path):
+        raise InputError(f"There is no {path}. First run what saves it.")
+    return Nest.of(Secret.load(path)).part(part)
 
 
 def _numbered(value: object, entry: InputEntry) -> object:

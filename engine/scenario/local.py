@@ -16,7 +16,6 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -27,7 +26,7 @@ from engine.net.identity import write_identity
 from engine.scenario.channel import Channel
 from engine.scenario.outcome import Outcome
 from engine.scenario.schema import Scenario
-from engine.scenario.work import Work
+from engine.scenario.work import Progress, Work
 
 _CAUSE_WITHIN = 1.0  # seconds to wait for the cause, after a party reports only its echo
 
@@ -38,9 +37,7 @@ class _Child(NamedTuple):
     channel: Channel
 
 
-def run_locally(
-    scenario: Scenario, work: Work, progress: Callable[[float], None]
-) -> dict[str, Outcome]:
+def run_locally(scenario: Scenario, work: Work, progress: Progress) -> dict[str, Outcome]:
     if work.store is not None:
         _require_directory_of_stores(work.store)
     needs_dealer = scenario.settings.protocol == "2pc-dealer" and work.makes_material
@@ -95,7 +92,7 @@ def _start(name: str, listener: socket.socket, stack: ExitStack) -> _Child:
     return _Child(name, process, Channel(ours))
 
 
-def _collect(children: list[_Child], progress: Callable[[float], None]) -> dict[str, Outcome]:
+def _collect(children: list[_Child], progress: Progress) -> dict[str, Outcome]:
     """Every party's outcome, or the first real cause of a failure.
 
     When one party fails, the others fail with a PeerError, which may well arrive first.
@@ -117,7 +114,7 @@ def _collect(children: list[_Child], progress: Callable[[float], None]) -> dict[
                     raise _died(child)
                 for kind, body in messages:
                     if kind == "progress" and child is children[0]:
-                        progress(body)
+                        progress(*body)
                     elif kind == "log" and tuple(body) not in logged:
                         logged.add(tuple(body))
                         logging.getLogger(body[0]).log(body[1], "%s", body[2])

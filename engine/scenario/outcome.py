@@ -3,7 +3,7 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,6 +15,14 @@ class Outcome(NamedTuple):
     outputs: dict[str, Any]
     """What this party learned: arrays in dicts and lists, and the path of each saved Secret."""
     profile: dict[str, Any]
+
+
+def add_profile(total: dict[str, Any], profile: Mapping[str, Any]) -> None:
+    for key, value in profile.items():
+        if isinstance(value, dict):
+            add_profile(total.setdefault(key, {}), value)
+        else:
+            total[key] = value if total.get(key) is None else total[key] + (value or 0)
 
 
 @contextmanager

@@ -9,7 +9,7 @@ import asyncio
 import logging
 import os
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass
@@ -27,11 +27,19 @@ from engine.runtime.profile import Profile
 from engine.runtime.session import open_party
 from engine.scenario.agreement import agreed_shapes, announcement
 from engine.scenario.inputs import Value, arguments_of, read_input, unknown_shape
-from engine.scenario.outcome import Outcome
-from engine.scenario.planning import Program, known_shapes, make_plan, weights_of, with_program
+from engine.scenario.outcome import Outcome, add_profile
+from engine.scenario.planning import (
+    Program,
+    known_shapes,
+    make_plan,
+    start_of,
+    weights_of,
+    with_program,
+)
 from engine.scenario.results import keep_results, require_room
 from engine.scenario.schema import PUBLIC, SHARED, Scenario
-from engine.scenario.work import Work
+from engine.scenario.training import checkpoints_of, train
+from engine.scenario.work import Progress, Work
 
 _log = logging.getLogger("engine.scenario")
 
@@ -54,7 +62,7 @@ class Part:
 
     def make_plan(self, shapes: Mapping[str, tuple[int, ...]]) -> Plan:
         plan = make_plan(self.scenario, self.program, shapes, self.values)
-        if not self.work.preprocess_runs:
+        if not self.work.preprocess_runs and not self.scenario.state:
             require_room(plan, self.me, self.work.out)
         return plan
 
@@ -71,6 +79,8 @@ def prepare(scenario: Scenario, me: str, work: Work) -> Part:
     mine = [name for name in scenario.inputs if me in scenario.holders(name)]
     if work.preprocess_runs:
         mine = [name for name in mine if _planning_needs(scenario, name, me)]
+    elif scenario.state:
+        checkpoints_of(scenario, scenario.state, me)
     values = {name: read_input(scenario, name, me) for name in mine}
     weights = {} if work.preprocess_runs else weights_of(program, me)
     part = Part(scenario, me, work, program, values, weights)
@@ -80,7 +90,7 @@ def prepare(scenario: Scenario, me: str, work: Work) -> Part:
     return part
 
 
-async def take_part(part: Part, party: Party, progress: Callable[[float], None]) -> Outcome:
+async def take_part(part: Part, party: Party, progress: Progress) -> Outcome:
     scenario, work = part.scenario, part.work
     own = announcement(scenario, part.me, part.values)
     command = "preprocess" if work.preprocess_runs else "run"
@@ -91,11 +101,18 @@ async def take_part(part: Part, party: Party, progress: Callable[[float], None])
     except Error:
         party._withdraw(_RUN_JOB)
         raise
+    start = start_of(part.values)
     if work.preprocess_runs:
-        profile = await party.preprocess(plan, work.preprocess_runs, _RUN_JOB, progress=progress)
-        return Outcome({}, profile.as_dict())
-    profile = Profile()
+        runs, job, spent = work.preprocess_runs, _RUN_JOB, {}
+        if start:
+            spent, job = (await party.preprocess(start, runs, job)).as_dict(), "epochs"
+        profile = await party.preprocess(plan, runs * scenario.repeat, job, progress=progress)
+        add_profile(spent, profile.as_dict())
+        return Outcome({}, spent)
     inputs = {**arguments_of(scenario, plan, part.values), **part.weights}
+    if start:
+        return await train(party, scenario, work, (start, plan), inputs, progress, _RUN_JOB)
+    profile = Profile()
     result = await party.run(plan, inputs, job=_RUN_JOB, profile=profile, progress=progress)
     return Outcome(keep_results(result, part.me, work), profile.as_dict())
 
@@ -106,7 +123,7 @@ def run_deployed(
     key: Path | None,
     listen: str | None,
     work: Work,
-    progress: Callable[[float], None],
+    progress: Progress,
 ) -> Outcome:
     """Run one party of a real deployment, in this process."""
     _check_deployment(scenario, me)
@@ -142,6 +159,8 @@ def run_deployed(
 def _planning_needs(scenario: Scenario, name: str, me: str) -> bool:
     """Whether to read an input though we only preprocess: for its shape, or a Secret's dtype."""
     entry, file = scenario.inputs[name], scenario.file_of(name, me)
+    if entry.start:
+        return True
     readable = entry.value is not None if file is None else os.access(file, os.R_OK)
     if entry.shape is None and not readable:
         raise unknown_shape(scenario, name, file)

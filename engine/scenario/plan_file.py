@@ -5,10 +5,10 @@ from typing import Any, TypeVar
 
 from engine.api.plan import Plan
 from engine.config.document import Location
-from engine.errors import suggestion
-from engine.graph.inputs import Input
+from engine.errors import Error, suggestion
+from engine.graph.inputs import SHARED, Input
 from engine.graph.program import InputSlot, receivers_of
-from engine.graph.structure import Kind
+from engine.graph.structure import Kind, flatten
 from engine.scenario.entries import ColumnEntry, InputEntry, Side, Typed
 from engine.scenario.joins import Table, key_of
 from engine.scenario.schema import Scenario
@@ -18,16 +18,35 @@ from engine.tables.keys import COLUMNS, REPEATING, UNIQUE
 _Typed = TypeVar("_Typed", bound=Typed)
 
 
+def bound(scenario: Scenario, plan: Plan) -> Plan:
+    try:
+        return plan.bind(**scenario.roles) if scenario.roles else plan
+    except Error as error:
+        raise scenario.document.error(("roles",), str(error)) from None
+
+
 def completed_by(scenario: Scenario, plan: Plan) -> Scenario:
     """The scenario with what the plan says of its inputs, which it must not contradict."""
     _require_same_receivers(scenario, plan)
-    specs = planned_inputs(plan)
+    specs, program = planned_inputs(plan), plan._program
+    for at in program.state:
+        if program.inputs[at].name not in scenario.inputs:
+            del specs[program.inputs[at].name]
+    nests = {}
+    for name, argument in program.argument_structure.build(range(len(program.inputs))).items():
+        slots = [program.inputs[at] for at in flatten(argument)[0]]
+        is_nest = name not in specs and {slot.spec.owner for slot in slots} == {SHARED}
+        if is_nest and name in scenario.inputs:
+            entry = scenario.inputs[name]
+            nests[name] = _held_to(scenario, ("inputs", name), name, entry, {"owner": SHARED})
+            for slot in slots:
+                del specs[slot.name]
     for name in scenario.inputs:
-        if name not in specs:
+        if name not in specs and name not in nests:
             message = f"The plan has no input {name!r}.{suggestion(name, specs)}"
             raise scenario.document.error(scenario.location(name), message)
     inputs = {name: _completed(scenario, name, spec) for name, spec in specs.items()}
-    return replace(scenario, inputs=inputs)
+    return replace(scenario, inputs=inputs | nests)
 
 
 def planned_inputs(plan: Plan) -> dict[str, Input | Table]:
@@ -120,7 +139,10 @@ def _require_same_receivers(scenario: Scenario, plan: Plan) -> None:
     """A plan file decides who learns what, so the scenario must not suggest otherwise."""
     program, outputs = plan._program, scenario.outputs
     for stranger in sorted(set(program.parties) - set(scenario.parties)):
-        raise scenario.document.error(("parties",), f"The plan needs the party {stranger!r}.")
+        advice = f"Add it, or say who plays it, as in `roles: {{{stranger}: PARTY}}`."
+        raise scenario.document.error(
+            ("parties",), f"The plan needs the party {stranger!r}. {advice}"
+        )
     if outputs is None:
         return
     structure = program.result_structure

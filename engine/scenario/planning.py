@@ -1,5 +1,6 @@
 """From a scenario and its inputs' shapes to the plan that its party is willing to run."""
 
+import logging
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -12,9 +13,12 @@ from engine.graph.ir import Line
 from engine.scenario.inputs import Value, declare, shape_of
 from engine.scenario.joins import by_parameter, joining_first
 from engine.scenario.model import Network, with_model
-from engine.scenario.plan_file import completed_by
+from engine.scenario.plan_file import bound, completed_by
 from engine.scenario.program import blaming_the_program, load_program
 from engine.scenario.schema import Scenario
+from engine.scenario.state import Start, require_state_kept
+
+_log = logging.getLogger("engine.scenario")
 
 Program = Plan | Network | Callable[..., Any]
 
@@ -27,12 +31,17 @@ def with_program(scenario: Scenario, party: str | None = None) -> tuple[Scenario
     else:
         program = load_program(scenario)
     if not isinstance(program, Plan):
+        if scenario.roles:
+            raise scenario.document.error(("roles",), "`roles` is for a plan file as `program`.")
         if scenario.outputs is None:
             raise scenario.document.error(
                 ("outputs",), "`outputs` must say who learns the result, as in [alice, bob]."
             )
         return scenario, program
     _require_approval(scenario, program)
+    if scenario.roles:
+        _log.info("`roles` renames the parties of the plan %s.", program.digest)
+    program = bound(scenario, program)
     return completed_by(scenario, program), program
 
 
@@ -48,8 +57,23 @@ def make_plan(
     shapes: Mapping[str, tuple[int, ...]],
     values: Mapping[str, Value],
 ) -> Plan:
-    if isinstance(program, Plan):
-        return program
+    plan = program if isinstance(program, Plan) else _traced(scenario, program, shapes, values)
+    for name, value in values.items():
+        if isinstance(value, Start):
+            require_state_kept(scenario, name, plan, value)
+    return plan
+
+
+def start_of(values: Mapping[str, Value]) -> Plan | None:
+    return next((value.plan for value in values.values() if isinstance(value, Start)), None)
+
+
+def _traced(
+    scenario: Scenario,
+    program: Network | Callable[..., Any],
+    shapes: Mapping[str, tuple[int, ...]],
+    values: Mapping[str, Value],
+) -> Plan:
     specs = {
         name: declare(scenario, name, shapes[name], values.get(name)) for name in scenario.inputs
     }

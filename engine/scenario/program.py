@@ -10,65 +10,69 @@ from pathlib import Path
 from typing import Any
 
 from engine.api.plan import Plan
+from engine.config.document import Location
 from engine.errors import Error, TraceError, suggestion
 from engine.scenario.schema import Scenario
 
 _MODULE = "__scenario__"
 
 
-def load_program(scenario: Scenario) -> Plan | Callable[..., Any]:
-    document = scenario.document
-    file, function = _split(scenario)
+def load_program(scenario: Scenario, state: str | None = None) -> Plan | Callable[..., Any]:
+    """The `program`, or the `start` of the input `state`."""
+    document, (location, written) = scenario.document, _source(scenario, state)
+    file, function = _split(scenario, written)
     if not file.is_file():
         nearby = [path.name for path in file.parent.glob("*")]
         hint = suggestion(file.name, nearby)
-        raise document.error(("program",), f"There is no file {file}.{hint}")
+        raise document.error(location, f"There is no file {file}.{hint}")
     if file.suffix != ".py":
         try:
             return Plan.load(file)
         except Error as error:
-            raise document.error(("program",), str(error)) from None
+            raise document.error(location, str(error)) from None
     if not function:
-        raise document.error(("program",), f"Name the function too: {file.name}:FUNCTION.")
-    with blaming_the_program(scenario):
+        raise document.error(location, f"Name the function too: {file.name}:FUNCTION.")
+    with blaming_the_program(scenario, state):
         namespace = _execute(file)
     functions = {name: value for name, value in namespace.items() if callable(value)}
     if function not in functions:
         hint = suggestion(function, functions)
-        raise document.error(("program",), f"{file} has no function {function!r}.{hint}")
+        raise document.error(location, f"{file} has no function {function!r}.{hint}")
     found: Callable[..., Any] = functions[function]
     return found
 
 
 @contextmanager
-def blaming_the_program(scenario: Scenario) -> Iterator[None]:
+def blaming_the_program(scenario: Scenario, state: str | None = None) -> Iterator[None]:
     """Turn what the user's code raises into its line and message, without our traceback."""
+    location, written = _source(scenario, state)
+    file = _split(scenario, written)[0]
     try:
         yield
     except TraceError as error:
-        if _frames_in_program(scenario, error):
+        if _frames_in_program(file, error):
             raise
         # The function has returned, so the line that the tracer found is not the user's.
         message = re.sub(r"^.*?:\d+: ", "", str(error).splitlines()[0])
-        raise scenario.document.error(("program",), message) from None
+        raise scenario.document.error(location, message) from None
     except Error:
         raise
     except SyntaxError as error:
         raise TraceError(f"{error.filename}:{error.lineno}: SyntaxError: {error.msg}") from None
     except (Exception, SystemExit) as error:
-        frames = _frames_in_program(scenario, error)
+        frames = _frames_in_program(file, error)
         if not frames:
-            message = f"{scenario.program}: {type(error).__name__}: {error}"
-            raise scenario.document.error(("program",), message) from None
+            message = f"{written}: {type(error).__name__}: {error}"
+            raise scenario.document.error(location, message) from None
         raise TraceError(
             f"{frames[-1].filename}:{frames[-1].lineno}: {type(error).__name__}: {error}\n"
             f"    {frames[-1].line}"
         ) from None
 
 
-def _frames_in_program(scenario: Scenario, error: BaseException) -> list[traceback.FrameSummary]:
+def _frames_in_program(file: Path, error: BaseException) -> list[traceback.FrameSummary]:
     """The error's way through the program and the modules beside it."""
-    directory = _split(scenario)[0].absolute().parent
+    directory = file.absolute().parent
     return [
         frame
         for frame in traceback.extract_tb(error.__traceback__)
@@ -76,10 +80,16 @@ def _frames_in_program(scenario: Scenario, error: BaseException) -> list[traceba
     ]
 
 
-def _split(scenario: Scenario) -> tuple[Path, str]:
-    file, colon, function = scenario.program.rpartition(":")
+def _source(scenario: Scenario, state: str | None) -> tuple[Location, str]:
+    if state is None:
+        return ("program",), scenario.program
+    return ("inputs", state, "start"), scenario.inputs[state].start or ""
+
+
+def _split(scenario: Scenario, written: str) -> tuple[Path, str]:
+    file, colon, function = written.rpartition(":")
     if not colon or not file.strip().endswith(".py"):
-        file, function = scenario.program, ""
+        file, function = written, ""
     return scenario.document.path(file.strip()), function.strip()
 
 

@@ -13,9 +13,10 @@ import numpy as np
 from engine.api.plan import Plan
 from engine.errors import ConfigError, Error
 from engine.graph.inputs import SHARED
-from engine.graph.structure import KeyPath, Kind, path_name, take_apart
+from engine.graph.structure import Key, KeyPath, Kind, path_name, take_apart
 from engine.runtime.secret import Secret
 from engine.scenario.formats import csv_lines, jsonable, tables
+from engine.scenario.nests import SUFFIX, Nest
 from engine.scenario.work import Work
 
 
@@ -31,6 +32,16 @@ def require_room(plan: Plan, me: str, out: Path | None) -> None:
         file = out / _file_name(me, slot.name, ".secret")
         if os.path.lexists(file):
             raise ConfigError(f"{file} holds an earlier share. Move it, or choose another --out.")
+    structure = plan._program.result_structure
+    for key, part in (
+        structure.children.items() if structure.kind == Kind.DICT else [("result", structure)]
+    ):
+        if (
+            out
+            and part.kind != Kind.LEAF
+            and os.path.lexists(file := out / _file_name(me, path_name((key,)), SUFFIX))
+        ):
+            raise ConfigError(f"{file} lists earlier shares. Move it, or choose another --out.")
 
 
 def keep_results(result: Any, me: str, work: Work) -> dict[str, Any]:
@@ -58,7 +69,10 @@ def keep_results(result: Any, me: str, work: Work) -> dict[str, Any]:
                 np.save(stream, leaf, allow_pickle=False)
         return np.asarray(leaf)
 
-    outputs: dict[str, Any] = plain(result if isinstance(result, dict) else {"result": result}, ())
+    named = result if isinstance(result, dict) else {"result": result}
+    outputs: dict[str, Any] = plain(named, ())
+    for key, tree in named.items() if work.out else ():
+        _index(Nest.of(tree), key, me, work)
     if work.out and work.format == "json" and outputs:
         with _created(work, _file_name(me, "result", ".json")) as stream:
             stream.write(json.dumps(jsonable(outputs), allow_nan=False).encode() + b"\n")
@@ -67,6 +81,14 @@ def keep_results(result: Any, me: str, work: Work) -> dict[str, Any]:
             with _created(work, _file_name(me, path_name(path) or "result", ".csv")) as stream:
                 stream.writelines(line.encode() for line in csv_lines(table))
     return outputs
+
+
+def _index(nest: Nest, key: Key, me: str, work: Work) -> None:
+    """For a nest that stays shared as a whole, so that a later scenario can take it as one."""
+    if nest.structure.kind != Kind.LEAF and {*map(type, nest.secrets)} == {Secret}:
+        names = (path_name((key, *path)) for path in nest.structure.paths())
+        with _created(work, _file_name(me, path_name((key,)), SUFFIX)) as stream:
+            stream.write(nest.index([_file_name(me, name, ".secret").name for name in names]))
 
 
 def _file_name(party: str, output: str, suffix: str) -> Path:

@@ -4,7 +4,7 @@ Loading a scenario opens no other file and runs no code.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -43,6 +43,13 @@ class Scenario:
     """A join is here as its tables, each a `Side`."""
     outputs: list[str] | dict[str, list[str]] | None
     model: ModelEntry | None = None
+    repeat: int = 1
+    roles: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def state(self) -> str | None:
+        """The input that has a `start`."""
+        return next((name for name, entry in self.inputs.items() if entry.start), None)
 
     def holders(self, name: str) -> tuple[str, ...]:
         """The parties that supply an input."""
@@ -88,7 +95,37 @@ def load_scenario(options: Options) -> Scenario:
     files = resolve_files(options.inputs, inputs, options.party, options.file)
     options = options._replace(inputs=files)
     outputs = _outputs(document, parties)
-    return Scenario(document, options, tuple(parties), settings, program, inputs, outputs, model)
+    repeat, roles = _repeat(document, inputs), _roles(document, parties)
+    return Scenario(
+        document, options, tuple(parties), settings, program, inputs, outputs, model, repeat, roles
+    )
+
+
+def _repeat(document: Document, inputs: Mapping[str, InputEntry]) -> int:
+    states = [name for name, entry in inputs.items() if entry.start]
+    if states and "model" in document.data:
+        raise document.error(("inputs", states[0]), "`start` needs a `program`, not a `model`.")
+    if len(states) > 1:
+        raise document.error(
+            ("inputs", states[1], "start"),
+            f"Only one input has a `start`. Make {states[1]} a part of {states[0]}.",
+        )
+    repeat = document.data.get("repeat", 1)
+    if type(repeat) is not int or not 1 <= repeat <= 10**9:
+        raise document.error(("repeat",), "`repeat` must be a whole number from 1 to 10^9.")
+    if "repeat" in document.data and not states:
+        raise document.error(("repeat",), "`repeat` needs a state: a shared input with a `start`.")
+    return repeat
+
+
+def _roles(document: Document, parties: list[str]) -> dict[str, str]:
+    roles = document.data.get("roles", {})
+    if not isinstance(roles, dict):
+        raise document.error(("roles",), "Write `roles` as {NAME IN THE PLAN: PARTY}.")
+    for role, party in roles.items():
+        if party not in parties:
+            raise document.error(("roles", role), unknown_party(party, parties))
+    return roles
 
 
 def _model(document: Document, parties: list[str]) -> ModelEntry | None:
@@ -118,8 +155,12 @@ def _input(document: Document, name: str, parties: list[str]) -> InputEntry:
     for first, second in ("file", "value"), ("column", "columns"):
         if first in given and second in given:
             raise document.error((*location, second), f"Give `{first}` or `{second}`, not both.")
+    if entry.start and entry.owner != SHARED:
+        raise document.error((*location, "start"), "Only a shared input has a `start`.")
+    if entry.start and entry.array:
+        raise document.error((*location, "array"), "Give `start` or `array`, not both.")
     if entry.owner == SHARED:
-        for key in given.keys() & {"value", "column", "columns", *DIALECT_KEYS}:
+        for key in given.keys() & {"value", "column", "columns", *DIALECT_KEYS} - {"array"}:
             raise document.error(
                 (*location, key), f"A shared input is a saved Secret, and takes no `{key}`."
             )

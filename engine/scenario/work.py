@@ -1,7 +1,12 @@
 """What a command asks of a scenario's parties: to run it, or to preprocess for later runs."""
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
+
+
+class Progress(Protocol):
+    def __call__(self, fraction: float, stage: str = "") -> None:
+        """So much is done of a stage such as "Epoch 3 of 20", or else of the whole work."""
 
 
 class Work(NamedTuple):
