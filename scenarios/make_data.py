@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from sklearn.datasets import load_breast_cancer
+from sklearn.datasets import load_breast_cancer, load_digits
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 from statsmodels.datasets import anes96, grunfeld, randhie
@@ -90,6 +90,24 @@ def write_survey(directory: Path) -> None:
     save("pollster.csv", slice(150, 500), answers)
 
 
+def write_train_logistic(directory: Path) -> None:
+    features, benign = load_breast_cancer(return_X_y=True, as_frame=True)
+    clinic, lab = features.iloc[:, :10], features.iloc[:, 10:]
+    labelled = clinic.assign(malignant=1 - benign)
+    labelled[:400].to_csv(directory / "clinic.csv", index=False)
+    lab[:400].to_csv(directory / "lab.csv", index=False)
+    clinic[400:].to_csv(directory / "clinic_new.csv", index=False)
+    lab[400:].to_csv(directory / "lab_new.csv", index=False)
+
+
+def write_train_digits(directory: Path) -> None:
+    table = load_digits(as_frame=True).frame.astype(int).rename(columns={"target": "digit"})
+    table = table.iloc[np.random.RandomState(0).permutation(len(table))]
+    for at, party in enumerate(["alice", "bob", "carol"]):
+        table[400 * at : 400 * (at + 1)].to_csv(directory / f"{party}.csv", index=False)
+    table[1200:].drop(columns="digit").to_csv(directory / "new.csv", index=False)
+
+
 if __name__ == "__main__":
     root = Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parent
     for write in (
@@ -98,6 +116,8 @@ if __name__ == "__main__":
         write_two_banks,
         write_least_squares,
         write_survey,
+        write_train_logistic,
+        write_train_digits,
     ):
         name = write.__name__.removeprefix("write_")
         (root / name).mkdir(parents=True, exist_ok=True)

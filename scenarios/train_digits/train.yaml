@@ -1,0 +1,19 @@
+# A small CNN, trained on handwritten digits of which three parties hold 400 each (see
+# ../README.md). Nobody learns anything: the model stays shared, and predict.yaml uses it.
+parties: [alice, bob, carol]
+program: cnn.py:epoch
+repeat: 16
+
+# An epoch sends a seventh of what it does under the defaults, in half the rounds. Pixels are
+# bounded and the weights decay, so values stay small. But without checks, a training that diverged
+# would overflow unnoticed: after a change, try it on sample data first.
+ring: 64
+checks: false
+
+inputs:
+  model: {owner: shared, start: cnn.py:initial, file: "checkpoints/{party}"}
+  alice: {owner: alice, file: alice.csv, range: [0, 16]}
+  bob: {owner: bob, file: bob.csv, range: [0, 16]}
+  carol: {owner: carol, file: carol.csv, range: [0, 16]}
+
+outputs: {model: shared}

@@ -1,0 +1,18 @@
+# Logistic regression on columns split between two parties (Wisconsin breast cancer; see
+# ../README.md). Nobody learns anything: the model stays shared, and predict.yaml uses it.
+parties: [clinic, lab]
+program: logistic.py:epoch
+repeat: 3
+
+inputs:
+  model: {owner: shared, start: logistic.py:initial, file: "checkpoints/{party}"}
+  clinic:
+    owner: clinic
+    file: clinic.csv
+    columns: [mean radius, mean texture, mean perimeter, mean area, mean smoothness,
+      mean compactness, mean concavity, mean concave points, mean symmetry, mean fractal dimension]
+    range: [0, 10000]
+  malignant: {owner: clinic, file: clinic.csv, column: malignant, range: [0, 1]}
+  lab: {owner: lab, file: lab.csv, range: [0, 10000]}
+
+outputs: {model: shared}
