@@ -13,10 +13,10 @@ demo: .venv/installed
 test: .venv/installed-dev
 	OPENBLAS_NUM_THREADS=1 .venv/bin/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal $(ARGS)
 
-# With these installed, `make test` also runs the tests of ONNX, PyTorch and charts.
+# With these installed, `make test` also runs the tests that need an extra.
 extras: .venv/installed-dev
 	.venv/bin/python $(PIP_INSTALL) torch==2.13.0
-	.venv/bin/python $(PIP_INSTALL) --editable '.[onnx,torch,tables,plot,models]'
+	.venv/bin/python $(PIP_INSTALL) --editable '.[onnx,torch,tables,he,ray,plot,models]'
 
 lint: .venv/installed-dev
 	.venv/bin/ruff check .
