@@ -19,7 +19,7 @@ from engine.errors import (
 from engine.release import RELEASE as __version__
 
 if TYPE_CHECKING:
-    from engine import nn, random, tables, testing, train
+    from engine import devices, nn, random, tables, testing, train
     from engine.api.compare import compare
     from engine.api.connect import connect
     from engine.api.plan import Plan, trace
@@ -55,6 +55,7 @@ __all__ = [
     "__version__",
     "compare",
     "connect",
+    "devices",
     "from_onnx",
     "from_torch",
     "grad",
@@ -87,7 +88,7 @@ _HOMES = {
     "runtime.profile": ("Profile",),
     "runtime.secret": ("Secret",),
 }
-_MODULES = ("nn", "random", "tables", "testing", "train")
+_MODULES = ("devices", "nn", "random", "tables", "testing", "train")
 
 
 def __getattr__(name: str) -> Any:

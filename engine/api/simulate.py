@@ -55,7 +55,7 @@ def plan_for(
         raise InputError(f"ranges needs a list of {len(args)}: a range or None for each argument.")
     flatten(args)  # which refuses odd keys, and containers that hold themselves
     names = parameter_names(fn, len(args))
-    inputs = dict(zip(names, map(_with_arrays, args), strict=True))
+    inputs = dict(zip(names, map(with_arrays, args), strict=True))
 
     def concealed(**tracers: Any) -> Any:
         leaves, structure = flatten([tracers[name] for name in names])
@@ -65,14 +65,14 @@ def plan_for(
     return trace(concealed, declared, HOST), inputs
 
 
-def _with_arrays(value: Any) -> Any:
+def with_arrays(value: Any) -> Any:
     """A list of plain numbers is one array. A list of arrays stays a list."""
     if _is_numbers(value):
         return value if not isinstance(value, list) else numeric_array(value, "list", exact=False)
     kind, parts = take_apart(value)
     if kind is Kind.LEAF:
         return value
-    return _rebuilt(value, {key: _with_arrays(part) for key, part in parts.items()})
+    return _rebuilt(value, {key: with_arrays(part) for key, part in parts.items()})
 
 
 def _rebuilt(container: Any, parts: Mapping[Any, Any]) -> Any:

@@ -98,7 +98,13 @@ def _sampled_row(name):
         return result[:3] if name == "linalg.lstsq" else result  # It gives no singular values.
 
     arguments = [samples[variable] for variable in used]
-    error = "none" if name == "empty_like" else _error(call, arguments)
+    error = (
+        "none"
+        if name == "empty_like"
+        else "random"
+        if name == "nn.dropout"
+        else _error(call, arguments)
+    )
     return [RANGES.get(name) or _notes(function), f"({written})", error, *_cost(call, arguments)]
 
 

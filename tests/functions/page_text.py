@@ -108,6 +108,7 @@ CALLS = {
     "linalg.outer": "x[0], y[0]",
     "nn.avg_pool2d": "x[None], 2",
     "nn.conv2d": "x[None], y[None, None, :3, :3], padding=1",
+    "nn.cross_entropy": "x, np.arange(len(x))",
     "nn.max_pool2d": "x[None], 2",
     "polyval": "[1, 2, 3], x",
     "searchsorted": "np.arange(-4, 4), x",

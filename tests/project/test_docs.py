@@ -33,7 +33,9 @@ def documented(prefix):
     return {name.removeprefix(prefix) for name in names if name.startswith(prefix)}
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/reference.md", "docs/tables.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/reference.md", "docs/tables.md", "docs/devices.md"]
+)
 def test_the_examples_run_as_one_script(page, tmp_path):
     blocks = re.findall(r"^```python\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S)
     assert blocks

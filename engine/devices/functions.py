@@ -1,0 +1,74 @@
+"""A script's functions: what the parties compare of one, and what it sees when it runs later."""
+
+import dis
+import inspect
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from hashlib import sha256
+from types import CellType, CodeType, FunctionType
+from typing import Any
+
+Function = Callable[..., Any]
+
+_WRITES = {"STORE_GLOBAL", "DELETE_GLOBAL"}
+_CELL_WRITES = {"STORE_DEREF", "DELETE_DEREF"}
+
+
+def name_of(fn: Function) -> str:
+    return str(getattr(fn, "__name__", type(fn).__name__))
+
+
+def fingerprint(fn: Function) -> str:
+    """Of its own source, not of what it calls or captures."""
+    code = getattr(inspect.unwrap(fn), "__code__", None)
+    return _digest(code, code.co_filename) if isinstance(code, CodeType) else name_of(fn)
+
+
+@lru_cache(maxsize=1024)
+def _digest(code: CodeType, file: str) -> str:
+    try:
+        text = inspect.getsource(code)
+    except OSError:  # Typed at a prompt. Then the parties need the same version of Python.
+        text = repr([(part.co_code, part.co_names, _numbers(part)) for part in _nested(code)])
+    return "digest " + sha256(text.encode(errors="surrogatepass")).hexdigest()[:16]
+
+
+def _numbers(code: CodeType) -> list[Any]:
+    return [value for value in code.co_consts if isinstance(value, int | float | str)]
+
+
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for value in code.co_consts:
+        if isinstance(value, CodeType):
+            yield from _nested(value)
+
+
+@lru_cache(maxsize=1024)
+def _assigns_outside(code: CodeType) -> bool:
+    return any(
+        step.opname in _WRITES or (step.opname in _CELL_WRITES and step.argval in code.co_freevars)
+        for part in _nested(code)
+        for step in dis.get_instructions(part)
+    )
+
+
+def frozen(fn: Function) -> Function:
+    """The function with its outer variables bound as they are now.
+
+    A step runs after its call has returned, when the script may be in the next turn of a loop.
+    """
+    if not isinstance(fn, FunctionType) or _assigns_outside(fn.__code__):
+        return fn
+    cells = fn.__closure__ and tuple(map(_copied, fn.__closure__))
+    copy = FunctionType(fn.__code__, dict(fn.__globals__), fn.__name__, fn.__defaults__, cells)
+    copy.__kwdefaults__ = fn.__kwdefaults__
+    vars(copy).update(vars(fn))
+    return copy
+
+
+def _copied(cell: CellType) -> CellType:
+    try:
+        return CellType(cell.cell_contents)
+    except ValueError:  # It has no value yet.
+        return cell

@@ -1,0 +1,179 @@
+"""Devices, and the handles by which a script names what lies on them."""
+
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import wraps
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
+
+from engine.devices import nests
+from engine.devices.functions import Function, fingerprint, frozen, name_of
+from engine.devices.steps import Outcomes, Step
+from engine.errors import InputError
+
+if TYPE_CHECKING:
+    from engine.devices.cluster import Cluster
+
+
+@dataclass(frozen=True)
+class Call:
+    fn: Function
+    args: Sequence[Any]
+    kwargs: dict[str, Any]
+    static: tuple[str, ...]
+    count: int
+
+    def split(self, result: Any) -> list[Any]:
+        """A value for each object that the call returned."""
+        if self.count == 1:
+            return [result]
+        if not isinstance(result, list | tuple) or len(result) != self.count:
+            raise InputError(
+                f"{name_of(self.fn)} must return a tuple or list of {self.count} (num_returns)."
+            )
+        return list(result)
+
+
+class Device:
+    """Where data lies. Called with a function, it gives one that runs there and returns at once."""
+
+    party: str | None = None
+    """Whose own device this is."""
+
+    def __init__(self, cluster: "Cluster", title: str) -> None:
+        self.cluster, self.title = cluster, title
+
+    def __repr__(self) -> str:
+        return f"<device: {self.title}>"
+
+    def __call__(
+        self,
+        fn: Function,
+        num_returns: int | None = None,
+        static_argnames: str | Iterable[str] = (),
+    ) -> Function:
+        count = 1 if num_returns is None else num_returns
+        static = (
+            (static_argnames,) if isinstance(static_argnames, str) else (*(static_argnames or ()),)
+        )
+        if not callable(fn):
+            raise InputError(
+                f"A device takes a function, not a {type(fn).__name__}. Move data with devices.to."
+            )
+        if type(count) is not int or count < 1:
+            raise InputError(f"num_returns is a whole number from 1, not {num_returns!r}.")
+
+        @wraps(fn)
+        def start(*args: Any, **kwargs: Any) -> Any:
+            objects = list(nests.find([args, kwargs], DeviceObject))
+            for found in objects:
+                self._require_here(found, name_of(fn))
+            args, kwargs = nests.substitute([args, kwargs], np.ndarray, np.copy)
+            body = self._calling(Call(frozen(fn), args, kwargs, static, count))
+            terms = {"the function's code": fingerprint(fn), "num_returns": str(count)}
+            made = self.make(
+                f"{name_of(fn)} on {self.title}", body, objects, self.party, terms, count
+            )
+            return made[0] if count == 1 else made
+
+        return start
+
+    def make(
+        self,
+        title: str,
+        body: Callable[[Step], Any],
+        operands: Sequence["DeviceObject"] = (),
+        worker: str | None = None,
+        terms: dict[str, str] | None = None,
+        count: int = 1,
+    ) -> tuple["DeviceObject", ...]:
+        """Start a step whose body gives a list with each new object's value."""
+        terms = {"its arguments": ", ".join(x.name for x in operands) or "none", **(terms or {})}
+        needs = [x.outcomes for x in operands] + self.cluster._setup
+        outcomes = self.cluster._runner.submit(title, body, needs, worker, terms)
+        return tuple(DeviceObject(self, outcomes, at) for at in range(count))
+
+    def _calling(self, call: Call) -> Callable[[Step], Any]:
+        raise NotImplementedError
+
+    def _require_here(self, found: "DeviceObject", function: str) -> None:
+        if found.device.cluster is not self.cluster:
+            raise InputError(f"An argument of {function} belongs to another cluster.")
+        if found.device is not self:
+            raise InputError(
+                f"{function} runs on {self.title}, but an argument is on {found.device.title}. "
+                "Move it there first, with .to(device)."
+            )
+
+
+def _forwarded(function: Function, reflected: bool = False) -> Function:
+    def method(self: "DeviceObject", other: Any) -> Any:
+        return self.device(function)(*((other, self) if reflected else (self, other)))
+
+    return method
+
+
+def _sum(x: Any, axis: Any) -> Any:
+    return x.sum(axis)
+
+
+def _bucket_sums(x: Any, buckets: Any, count: int) -> Any:
+    if not hasattr(x, "bucket_sums"):
+        raise InputError("bucket_sums is for encrypted arrays.")
+    return x.bucket_sums(buckets, count)
+
+
+class DeviceObject:
+    """A value on a device, perhaps not yet computed. Its operators are steps on that device."""
+
+    __array_ufunc__ = None  # so that `array @ object` comes to __rmatmul__
+
+    def __init__(self, device: Device, outcomes: Outcomes, at: int) -> None:
+        self.device, self.outcomes, self._at = device, outcomes, at
+        self.name = f"object {next(device.cluster._numbers)}"
+
+    def __repr__(self) -> str:
+        return f"<{self.name} on {self.device.title}>"
+
+    def to(self, device: Device, visibility: str = "secret") -> "DeviceObject":
+        from engine.devices.verbs import to  # which is built on this module
+
+        return to(device, self, visibility)
+
+    def value(self, step: Step) -> Any:
+        """This party's part, in a step that has waited for it."""
+        values = self.outcomes[step.me].result()
+        return values and values[self._at]
+
+    def __getitem__(self, key: Any) -> Any:
+        if self.device.party or list(nests.find(key, DeviceObject)):
+            return self.device(operator.getitem)(self, key)
+        return self.device(lambda x: x[key])(self)
+
+    def sum(self, axis: int | None = None) -> Any:
+        return self.device(_sum, static_argnames="axis")(self, axis)
+
+    def bucket_sums(self, buckets: Any, count: int) -> Any:
+        return self.device(_bucket_sums, static_argnames="count")(self, buckets, count)
+
+    def __neg__(self) -> Any:
+        return self.device(operator.neg)(self)
+
+    __add__, __radd__ = _forwarded(operator.add), _forwarded(operator.add, True)
+    __sub__, __rsub__ = _forwarded(operator.sub), _forwarded(operator.sub, True)
+    __mul__, __rmul__ = _forwarded(operator.mul), _forwarded(operator.mul, True)
+    __matmul__, __rmatmul__ = _forwarded(operator.matmul), _forwarded(operator.matmul, True)
+
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        raise InputError(
+            f"{self!r} is a handle, not the data. Pass it to a function on its device, or use "
+            "devices.reveal. For several results, give num_returns."
+        )
+
+    __bool__ = __iter__ = __array__ = _refuse
+
+
+def values_in(nest: Any, step: Step) -> Any:
+    return nests.substitute(nest, DeviceObject, lambda found: found.value(step))

@@ -1,0 +1,142 @@
+"""What a script does with devices and their objects."""
+
+from collections.abc import Callable, Iterable
+from functools import partial, wraps
+from typing import Any
+
+from engine.devices import moves, nests
+from engine.devices.cluster import Encrypted, Local
+from engine.devices.functions import Function
+from engine.devices.objects import Device, DeviceObject
+from engine.devices.secure import Secure, as_arrays
+from engine.devices.steps import Step
+from engine.errors import InputError
+
+
+def with_device(
+    device: Device, num_returns: int | None = None, static_argnames: str | Iterable[str] = ()
+) -> Callable[[Function], Function]:
+    """A decorator for `device(fn, num_returns, static_argnames)`."""
+    return partial(_checked(device), num_returns=num_returns, static_argnames=static_argnames)
+
+
+def to(
+    device: Device, data: Any, visibility: str = "secret", owner: str | Local | None = None
+) -> DeviceObject:
+    """Put an object or plain data on a device.
+
+    On the secure device, a "public" object is shown to every party. Plain data is public there
+    anyway, as all can read the script, unless an `owner` is named: only that party's is then used.
+    """
+    cluster = _checked(device).cluster
+    if visibility not in ("secret", "public"):
+        raise InputError(f"visibility is 'secret' or 'public', not {visibility!r}.")
+    if visibility == "public" and isinstance(device, Encrypted):
+        raise InputError("Ciphertexts cannot be public. Leave visibility out.")
+    if isinstance(data, DeviceObject):
+        if owner is not None:
+            raise InputError(f"owner is for plain data. This is on {data.device.title} already.")
+        if data.device.cluster is not cluster:
+            raise InputError("This object belongs to another cluster.")
+        return _move(data, device, visibility == "public")
+    if list(nests.find(data, DeviceObject)):
+        raise InputError("Move objects one by one, not in a container.")
+    if owner is not None:
+        home = owner if isinstance(owner, Local) else cluster.local(owner)
+        return to(device, to(home, data), visibility)
+    if isinstance(device, Encrypted):
+        raise InputError(
+            "Plain data must be somebody's before it is encrypted. Put it on a party's device "
+            'first, or name that party, as in owner="alice".'
+        )
+    if isinstance(device, Secure):
+        arrays, everyone = as_arrays(data), cluster.parties
+
+        async def compared(step: Step) -> list[Any]:
+            await device.open(step, arrays, everyone)  # A plan's public inputs must be alike.
+            return [arrays]
+
+        return device.make(f"put public data on {device.title}", compared)[0]
+    placed: DeviceObject = device(place)(data)
+    return placed
+
+
+def place(data: Any) -> Any:
+    return data
+
+
+def reveal(objects: Any) -> Any:
+    """Show objects to every party, and wait for them. They may be nested among plain values.
+
+    Given a function, it gives one that reveals that function's result.
+    """
+    if callable(objects):
+        return wraps(objects)(lambda *args, **kwargs: reveal(objects(*args, **kwargs)))
+    shown = {id(x): (x, _revealed(x)) for x in _distinct(objects)}
+
+    def value(found: DeviceObject) -> Any:
+        values = found.device.cluster._runner.wait(shown[id(found)][1].outcomes)
+        # A holder in this process has the original, with the classes of its records.
+        return values.get(found.device.party or "", next(iter(values.values())))[0]
+
+    return nests.substitute(objects, DeviceObject, value)
+
+
+def wait(objects: Any) -> None:
+    """Block until the objects, in any nesting, are computed. If a step failed, raise its error."""
+    for found in _distinct(objects):
+        found.device.cluster._runner.wait(found.outcomes)
+
+
+def _distinct(objects: Any) -> list[DeviceObject]:
+    return list({id(x): x for x in nests.find(objects, DeviceObject)}.values())
+
+
+def _checked(device: Device) -> Device:
+    if not isinstance(device, Device):
+        raise InputError(f'Expected a device, such as cluster.local("alice"), not {device!r:.40}.')
+    return device
+
+
+def _revealed(x: DeviceObject) -> DeviceObject:
+    return _step(x, x.device, "reveal", partial(_to_everyone, x))
+
+
+async def _to_everyone(x: DeviceObject, step: Step) -> Any:
+    if isinstance(x.device, Secure):
+        return await x.device.open(step, x.value(step), step.parties)
+    return await moves.publish(step, str(x.device.party), partial(x.value, step))
+
+
+def _move(x: DeviceObject, device: Device, public: bool) -> DeviceObject:
+    source, secure = x.device, device.cluster.secure()
+    title = f"move to {device.title}" + " in public" * public
+    home = device
+    if isinstance(device, Encrypted):
+        others = [name for name in device.cluster.parties if name != device.keeper]
+        home = device.cluster.local(source.party or others[0])
+    elif device is source is secure and not public:
+        return x
+
+    async def body(step: Step) -> Any:
+        own = partial(x.value, step)
+        if device is secure and public:
+            return as_arrays(await _to_everyone(x, step))
+        if isinstance(device, Encrypted):
+            if source.party:
+                return await moves.encrypt(step, device, source.party, own)
+            return await moves.encrypt_shares(step, device, secure, others[0], own())
+        if not source.party:
+            return await secure.open(step, own(), [str(device.party)])
+        if not device.party:
+            return await moves.share(step, secure, source.party, own)
+        return await moves.hand_over(step, source.party, device.party, own)
+
+    return _step(x, home, title, body)
+
+
+def _step(x: DeviceObject, home: Device, title: str, body: Callable[[Step], Any]) -> DeviceObject:
+    async def listed(step: Step) -> list[Any]:
+        return [await body(step)]
+
+    return home.make(title, listed, [x], x.device.party)[0]

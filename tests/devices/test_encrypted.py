@@ -1,0 +1,148 @@
+"""The encrypted device, its conversions to and from shares, and the example that uses both."""
+
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from engine.protocols.paillier import EncryptedArray, PrivateKey
+from sklearn.datasets import load_diabetes
+from sklearn.linear_model import Ridge
+
+import engine
+from engine import devices
+from engine.devices import conversion
+from tests.devices.apart import NAMES, write_cluster
+
+pytest.importorskip("gmpy2")
+EXAMPLE = Path(__file__).parents[2] / "examples/vertical_regression.py"
+X = np.array([[1.5, -2.25], [0.0, 1e6], [-3.0, 1e-3]])
+
+
+@pytest.fixture
+def places(shared_cluster):
+    cluster = shared_cluster
+    return *map(cluster.local, NAMES), cluster.secure(), cluster.encrypted(keeper="alice")
+
+
+def test_another_party_computes_on_ciphertexts_and_only_the_keeper_decrypts(places):
+    alice, bob, carol, _, encrypted = places
+    at_bob = devices.to(alice, X).to(encrypted).to(bob)
+    own, buckets = devices.to(bob, np.array([2.0, -0.5])), devices.to(bob, np.array([1, 0, 1]))
+    results = {
+        "linear": (at_bob * own + own - at_bob[0]) @ own,
+        "sums": (1 - at_bob).sum(0),
+        "buckets": at_bob.bucket_sums(buckets, 2),
+        "in a step": bob(lambda x, w: {"y": w @ x.T})(at_bob, own)["y"],
+    }
+    w = np.array([2.0, -0.5])
+    wanted = [(X * w + w - X[0]) @ w, (1 - X).sum(0), [X[1], X[0] + X[2]], X @ w]
+    for result, expected in zip(results.values(), wanted, strict=True):
+        np.testing.assert_allclose(devices.reveal(alice(np.copy)(result.to(alice))), expected)
+    at_carol = results["sums"].to(carol)
+    assert devices.reveal(carol(isinstance)(at_carol, EncryptedArray))
+    np.testing.assert_allclose(devices.reveal(at_carol), wanted[1])
+    seats = alice.cluster._runner.seats
+    assert [bool(seats[name].private_keys) for name in NAMES] == [True, False, False]
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"protocol": "3pc"},
+        {"protocol": "2pc", "ring": 64},
+        {"protocol": "2pc-dealer", "ring": 64, "fraction_bits": 24, "checks": False},
+        {"protocol": "3pc", "fraction_bits": 48},
+    ],
+)
+def test_ciphertexts_become_shares_and_shares_ciphertexts(settings):
+    reals = np.array([[0, 1.5, -1.5], [-(2.0**-18), 4000.25, -4000]])
+    integers, names = np.array([0, -1, 2**57, -(2**57)]), NAMES[: int(settings["protocol"][0])]
+    with devices.init(names, **settings) as cluster:
+        alice, bob, secure = cluster.local("alice"), cluster.local("bob"), cluster.secure()
+        encrypted = cluster.encrypted("alice")
+        for value in (reals, integers, np.float64(-0.75)):
+            at_bob = devices.to(encrypted, value, owner="alice").to(bob) * 3
+            np.testing.assert_array_equal(devices.reveal(at_bob.to(secure)), value * 3, strict=True)
+            back = devices.to(secure, value, owner="alice").to(encrypted)
+            assert back.device is bob
+            np.testing.assert_array_equal(
+                devices.reveal((back * 2).to(alice)), value * 2, strict=True
+            )
+
+
+@pytest.mark.parametrize("factor", [2.0**50, 2**50])
+def test_a_ciphertext_beyond_the_range_is_a_fault_among_the_shares(places, factor):
+    _, bob, _, secure, encrypted = places
+    x = devices.to(encrypted, np.array([1, 2**28, -(2**14)]), owner="bob") * factor
+    shares = (x * devices.to(bob, np.array([1, 2**50, 1]))).to(secure)
+    assert devices.reveal(shares[0]) == 2**50
+    for at in (1, 2):  # The first is 0 modulo the ring.
+        with pytest.raises(engine.RangeError):
+            devices.reveal(shares[at])
+
+
+def test_a_faulty_share_is_not_encrypted(places):
+    *_, secure, encrypted = places
+    with pytest.raises(engine.RangeError):
+        devices.wait(secure(np.log)(devices.to(secure, 0.0, owner="bob")).to(encrypted))
+
+
+def test_the_keeper_sees_only_masked_values_in_both_conversions(places, monkeypatch):
+    _, bob, _, secure, encrypted = places
+    seen, decrypt, run = [], PrivateKey.decrypt_integers, conversion.Secure.run
+
+    def decrypting(key, x):
+        seen.append((decrypt(key, x), x.bits - 3))
+        return seen[-1][0]
+
+    async def running(device, step, fn, specs, inputs, outputs):
+        result = await run(device, step, fn, specs, inputs, outputs)
+        if step.me == outputs == "alice":
+            seen.append((result, 60))
+        return result
+
+    monkeypatch.setattr(PrivateKey, "decrypt_integers", decrypting)
+    monkeypatch.setattr(conversion.Secure, "run", running)
+    zeros = devices.to(bob, np.zeros(64)).to(encrypted)
+    devices.wait(zeros.to(secure).to(encrypted))
+    assert len(seen) == 2 and seen[0][1] > 160
+    for values, bits in seen:
+        assert len(set(values.flat)) == values.size and values.max() > 2**bits
+
+
+def test_mistakes_are_named(places, shared_cluster):
+    alice, bob, _, secure, encrypted = places
+    pair = devices.to(bob, {"a": 1, "b": 2}).to(encrypted)
+    assert devices.reveal(pair) == {"a": 1, "b": 2}
+    for call, message in [
+        (lambda: devices.to(encrypted, [1, 2]), "must be somebody's.*owner="),
+        (lambda: encrypted(np.sum), "runs no function"),
+        (lambda: shared_cluster.encrypted("alice", bits=1024), "2048"),
+        (lambda: shared_cluster.encrypted("dave"), "no party 'dave'"),
+        (lambda: pair["a"] + devices.to(alice, 1), "Move it there first"),
+        (lambda: devices.wait(pair.to(secure)), "one array at a time"),
+    ]:
+        with pytest.raises(engine.Error, match=message):
+            call()
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("processes", [1, 3])
+def test_the_example_gives_scikit_learns_model_to_one_party(processes, tmp_path):
+    file = write_cluster(tmp_path)
+    arguments = [[file, name] for name in NAMES] if processes == 3 else [[]]
+    running = [
+        subprocess.Popen([sys.executable, EXAMPLE, *given], stdout=subprocess.PIPE, text=True)
+        for given in arguments
+    ]
+    try:
+        *silent, printed = (process.communicate(timeout=240)[0] for process in running)
+    finally:
+        for process in running:
+            process.kill()
+    assert not any(silent) and not any(process.returncode for process in running)
+    wanted = Ridge(0.1).fit(*load_diabetes(return_X_y=True)).coef_
+    np.testing.assert_allclose(ast.literal_eval(printed.split(": ")[1]), wanted, atol=1e-3)
