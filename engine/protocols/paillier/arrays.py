@@ -109,7 +109,7 @@ class EncryptedArray:
         return self._add(term._replace(integers=_each(lambda m: -m, term.integers)))
 
     def __rsub__(self, other: Any) -> "EncryptedArray":
-        return -self + other
+        return (-self).__add__(other)
 
     def plus_integers(self, integers: Any, bits: int) -> "EncryptedArray":
         """Add integers below 2^bits in magnitude as they are, at the present scale."""
