@@ -171,11 +171,7 @@ def test_a_missing_extra_is_named(monkeypatch):
 
 
 def test_importing_does_not_import_gmpy2():
-    # mpmath, which the engine needs, looks for gmpy2 by itself unless told not to.
-    code = (
-        "import os, sys; os.environ['MPMATH_NOGMPY'] = '1'; import engine.protocols.paillier; "
-        "sys.exit('gmpy2' in sys.modules)"
-    )
+    code = "import sys, engine.protocols.paillier; sys.exit('gmpy2' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True, timeout=60)
 
 
