@@ -237,11 +237,18 @@ def check(
     with session():
         from engine.cli import report
         from engine.scenario.check import check_scenario
+        from engine.scenario.shards.batch import Batch
 
         scenario = _load(file, settings, inputs, None)
         _check_reports(reports)
-        plan, cost, start = check_scenario(scenario, save_plan)
-    print(report.of_check(scenario, plan, cost, by_scope or scenario.model is not None))
+        plan, costs, start = check_scenario(scenario, save_plan)
+    by_scope = by_scope or scenario.model is not None
+    if isinstance(plan, Batch):
+        print(report.of_batch(scenario, plan, costs, by_scope))
+        _save_reports(report.total_of(plan, costs), reports)
+        return
+    cost = costs[plan]
+    print(report.of_check(scenario, plan, cost, by_scope))
     if start:
         print(f"\n{report.of_training(scenario, cost, start)}")
     if save_plan:

@@ -2,6 +2,7 @@
 
 import json
 import textwrap
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,13 +10,14 @@ from typing import TYPE_CHECKING, Any
 from engine.runtime.report import table
 from engine.scenario.entries import Side
 from engine.scenario.formats import jsonable
-from engine.scenario.outcome import Outcome
+from engine.scenario.outcome import Outcome, add_profile
 from engine.scenario.schema import Scenario
 
 if TYPE_CHECKING:
     from engine.api.plan import Plan
     from engine.preprocessing.store.summary import Summary
     from engine.runtime.profile import Profile
+    from engine.scenario.shards.batch import Batch
 
 _PHASES = ("online", "offline")
 
@@ -59,6 +61,38 @@ def of_check(scenario: Scenario, plan: "Plan", cost: "Profile", by_scope: bool) 
         _section(f"Preprocessing for one {run}", _bill(cost.bill)),
     ]
     return "\n\n".join(sections)
+
+
+def of_batch(
+    scenario: Scenario, batch: "Batch", costs: Mapping["Plan", "Profile"], by_scope: bool
+) -> str:
+    settings, parties = scenario.settings, list(scenario.parties)
+    sizes = [
+        (name, ", ".join(f"{n} of {size:,} rows" for size, n in Counter(rows).items()))
+        for name, rows in batch.rows.items()
+    ]
+    bill: Counter[Any] = Counter()
+    for plan in [*batch.plans, batch.combining]:
+        bill.update(costs[plan].bill)
+    sections = [
+        f"Sharded plan {batch.digest}",
+        _section(f"The sizes of the {len(batch.plans)} shards are public", sizes),
+        *(
+            f"In {times} of the shards: {plan._describe(settings, parties)}"
+            for plan, times in batch.uses.items()
+        ),
+        f"To combine them: {batch.combining._describe(settings, parties)}",
+        _cost(scenario, total_of(batch, costs), by_scope, predicted=True),
+        _section("Preprocessing for one run", _bill(bill)),
+    ]
+    return "\n\n".join(sections)
+
+
+def total_of(batch: "Batch", costs: Mapping["Plan", "Profile"]) -> dict[str, Any]:
+    total: dict[str, Any] = {}
+    for plan in [*batch.plans, batch.combining]:
+        add_profile(total, costs[plan].as_dict())
+    return total
 
 
 def of_training(scenario: Scenario, epoch: "Profile", start: "Profile") -> str:

@@ -19,7 +19,8 @@ from engine.net.address import Address, Member
 from engine.net.identity import Identity, read_certificate
 
 DEALER = "dealer"
-_KEYS = (*NAMES, "parties", DEALER, "program", "model", "inputs", "outputs", "repeat", "roles")
+_SCENARIO_KEYS = ("program", "model", "inputs", "outputs", "repeat", "roles", "shards")
+_KEYS = (*NAMES, "parties", DEALER, *_SCENARIO_KEYS)
 _RESERVED = ("public", "shared", DEALER)
 _NAME = re.compile(r"\w[\w.-]{0,63}")  # Names become file names.
 

@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
 
 from engine.config.cluster import Cluster
 from engine.net.identity import Identity
@@ -30,6 +31,8 @@ class Offline:
 
     def __init__(self, store: Store | None, dealer: DealerClient | None) -> None:
         self.store = store
+        self.maker: Callable[[Job, Bill], Source] | None = None
+        """Stands in for the dealer and OT, where another process of this party does the work."""
         self._dealer = dealer
         self._bases = BaseOts()
 
@@ -64,6 +67,8 @@ class Offline:
         return sources
 
     async def _maker(self, job: Job, stack: AsyncExitStack) -> Callable[[Bill], Source]:
+        if self.maker is not None:
+            return partial(self.maker, job)
         dealer = self._dealer
         if dealer is None:
             return lambda bill: generator.OtSource(job.conversation, bill, self._bases)

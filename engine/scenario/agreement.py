@@ -46,6 +46,8 @@ def agreed_shapes(
 
 
 def _meanings(scenario: Scenario) -> Iterator[tuple[str, Any]]:
+    if shards := scenario.shards:
+        yield "`count` or `split` of `shards`", f"{shards.count} {shards.split}"
     if scenario.state:
         yield "`repeat`, or which input has a `start`", f"{scenario.repeat} {scenario.state}"
     for name, entry in scenario.inputs.items():

@@ -1,4 +1,4 @@
-"""Messages between a local run's parent and its children: msgpack over a socket pair.
+"""Messages between processes that one command started: msgpack over a socket pair.
 
 Besides msgpack's own types, a message may hold arrays of numbers, paths and Hushring's errors.
 """
@@ -26,7 +26,7 @@ class Channel:
         )
 
     def send(self, kind: str, body: Any) -> None:
-        packed = msgpack.packb([kind, body], default=_encode, unicode_errors="surrogateescape")
+        packed = pack([kind, body])
         with self._sending:
             self.connection.sendall(packed)
 
@@ -38,6 +38,15 @@ class Channel:
             return None
         self._unpacker.feed(data)
         return list(self._unpacker) if data else None
+
+
+def pack(value: Any) -> bytes:
+    packed: bytes = msgpack.packb(value, default=_encode, unicode_errors="surrogateescape")
+    return packed
+
+
+def unpack(packed: bytes) -> Any:
+    return msgpack.unpackb(packed, ext_hook=_decode, unicode_errors="surrogateescape")
 
 
 def _encode(value: Any) -> Any:

@@ -13,19 +13,23 @@ from engine.scenario.inputs import Value, absence, read_input, unknown_shape
 from engine.scenario.model import Network, is_skeleton
 from engine.scenario.planning import known_shapes, make_plan, start_of, with_program
 from engine.scenario.schema import Scenario
+from engine.scenario.shards.batch import Batch, make_batch
 
 _log = logging.getLogger("engine.scenario")
 
 
 def check_scenario(
     scenario: Scenario, save_plan: Path | None
-) -> tuple[Plan, Profile, Profile | None]:
-    """The plan, the cost of one run of it, and the cost of `start` if there is one."""
+) -> tuple[Plan | Batch, dict[Plan, Profile], Profile | None]:
+    """The plan, the cost of one run of it or of each of its parts, and that of any `start`."""
+    if save_plan and scenario.is_split:
+        raise ConfigError("--save-plan writes one plan, and a scenario with `split` has several.")
     scenario, program = with_program(scenario)
     values = {
         name: value for name in scenario.inputs if (value := _readable(scenario, name)) is not None
     }
-    plan = make_plan(scenario, program, known_shapes(scenario, values), values)
+    make = make_batch if scenario.is_split else make_plan
+    plan = make(scenario, program, known_shapes(scenario, values), values)
     if isinstance(program, Network):
         if is_skeleton(program.model):
             _log.info("The weights are not checked, because only a skeleton is here.")
@@ -46,10 +50,12 @@ def check_scenario(
             cluster_of(scenario.document, scenario.options.settings)
         except ConfigError as error:  # A run on one machine needs none of this.
             _log.warning("A run with --party would fail. %s", error)
+    if isinstance(plan, Batch):
+        return plan, {each: cost(each) for each in [*plan.uses, plan.combining]}, None
     if save_plan:
         _save(plan, save_plan)
     start = start_of(values)
-    return plan, cost(plan), cost(start) if start else None
+    return plan, {plan: cost(plan)}, cost(start) if start else None
 
 
 def _readable(scenario: Scenario, name: str) -> Value | None:

@@ -21,6 +21,7 @@ from engine.scenario.dealer import deal_for_ever
 from engine.scenario.outcome import Outcome
 from engine.scenario.party import prepare, take_part
 from engine.scenario.schema import Options, load_scenario
+from engine.scenario.shards.crew import Reach
 from engine.scenario.work import Work
 
 
@@ -42,7 +43,7 @@ def main(me: str, channel: Channel, listener: socket.socket) -> None:
     watcher = threading.Thread(target=_end_with_parent, args=(channel, orders))
     watcher.start()
     logging.getLogger().addHandler(_Forward(channel))
-    for name in "engine.job", "engine.scenario.training":
+    for name in "engine.job", "engine.scenario.training", "engine.scenario.shards":
         logging.getLogger(name).setLevel(logging.INFO)
     logging.captureWarnings(True)
     try:
@@ -81,7 +82,8 @@ async def _run(
             _tell(channel, "progress", reported)
 
     async with open_party(cluster, me, identity, listen=listener, store=part.work.store) as party:
-        return await take_part(part, party, progress)
+        reach = Reach(dict.fromkeys(members, "127.0.0.1"), "127.0.0.1")
+        return await take_part(part, party, reach, progress)
 
 
 def _tell(channel: Channel, kind: str, body: Any) -> None:

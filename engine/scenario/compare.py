@@ -8,6 +8,10 @@ from engine.scenario.schema import Scenario
 
 
 def compare_scenario(scenario: Scenario) -> Comparison:
+    if scenario.is_split:
+        raise scenario.document.error(
+            ("shards",), "compare runs one plan. Use a copy of the scenario without `shards`."
+        )
     scenario, program = with_program(scenario)
     for name, entry in scenario.inputs.items():
         if entry.owner == SHARED:

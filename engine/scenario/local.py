@@ -26,6 +26,7 @@ from engine.net.identity import write_identity
 from engine.scenario.channel import Channel
 from engine.scenario.outcome import Outcome
 from engine.scenario.schema import Scenario
+from engine.scenario.shards.entry import require_own_addresses
 from engine.scenario.work import Progress, Work
 
 _CAUSE_WITHIN = 1.0  # seconds to wait for the cause, after a party reports only its echo
@@ -38,6 +39,8 @@ class _Child(NamedTuple):
 
 
 def run_locally(scenario: Scenario, work: Work, progress: Progress) -> dict[str, Outcome]:
+    if scenario.shards:
+        require_own_addresses(scenario.document, scenario.shards)
     if work.store is not None:
         _require_directory_of_stores(work.store)
     needs_dealer = scenario.settings.protocol == "2pc-dealer" and work.makes_material

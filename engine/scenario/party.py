@@ -38,6 +38,9 @@ from engine.scenario.planning import (
 )
 from engine.scenario.results import keep_results, require_room
 from engine.scenario.schema import PUBLIC, SHARED, Scenario
+from engine.scenario.shards.batch import Batch, make_batch
+from engine.scenario.shards.crew import Reach, require_ray
+from engine.scenario.shards.part import preprocess_plans, run_batch
 from engine.scenario.training import checkpoints_of, train
 from engine.scenario.work import Progress, Work
 
@@ -58,12 +61,21 @@ class Part:
     program: Program
     values: Mapping[str, Value]
     weights: Mapping[str, Any]
-    plan: Plan | None = None
+    plan: Plan | Batch | None = None
 
-    def make_plan(self, shapes: Mapping[str, tuple[int, ...]]) -> Plan:
-        plan = make_plan(self.scenario, self.program, shapes, self.values)
+    @property
+    def needs_workers(self) -> bool:
+        if self.work.preprocess_runs:  # A dealer leaves the parties nothing to make.
+            return self.scenario.shards is not None and self.scenario.settings.protocol == "2pc"
+        return self.scenario.is_split
+
+    def make_plan(self, shapes: Mapping[str, tuple[int, ...]]) -> Plan | Batch:
+        make = make_batch if self.scenario.is_split else make_plan
+        plan = make(self.scenario, self.program, shapes, self.values)
         if not self.work.preprocess_runs and not self.scenario.state:
-            require_room(plan, self.me, self.work.out)
+            require_room(
+                plan.combining if isinstance(plan, Batch) else plan, self.me, self.work.out
+            )
         return plan
 
 
@@ -84,13 +96,15 @@ def prepare(scenario: Scenario, me: str, work: Work) -> Part:
     values = {name: read_input(scenario, name, me) for name in mine}
     weights = {} if work.preprocess_runs else weights_of(program, me)
     part = Part(scenario, me, work, program, values, weights)
+    if part.needs_workers:
+        require_ray()
     shapes = known_shapes(scenario, values)
     if len(shapes) == len(scenario.inputs):
         part.plan = part.make_plan(shapes)
     return part
 
 
-async def take_part(part: Part, party: Party, progress: Progress) -> Outcome:
+async def take_part(part: Part, party: Party, reach: Reach, progress: Progress) -> Outcome:
     scenario, work = part.scenario, part.work
     own = announcement(scenario, part.me, part.values)
     command = "preprocess" if work.preprocess_runs else "run"
@@ -103,18 +117,36 @@ async def take_part(part: Part, party: Party, progress: Progress) -> Outcome:
         raise
     start = start_of(part.values)
     if work.preprocess_runs:
-        runs, job, spent = work.preprocess_runs, _RUN_JOB, {}
-        if start:
-            spent, job = (await party.preprocess(start, runs, job)).as_dict(), "epochs"
-        profile = await party.preprocess(plan, runs * scenario.repeat, job, progress=progress)
-        add_profile(spent, profile.as_dict())
-        return Outcome({}, spent)
+        return Outcome({}, await _preprocess(part, party, plan, reach, progress))
+    if isinstance(plan, Batch):
+        given = part.values, part.weights
+        result, spent = await run_batch(party, plan, reach, given, progress, _RUN_JOB)
+        return Outcome(keep_results(result, part.me, work), spent)
     inputs = {**arguments_of(scenario, plan, part.values), **part.weights}
     if start:
         return await train(party, scenario, work, (start, plan), inputs, progress, _RUN_JOB)
     profile = Profile()
     result = await party.run(plan, inputs, job=_RUN_JOB, profile=profile, progress=progress)
     return Outcome(keep_results(result, part.me, work), profile.as_dict())
+
+
+async def _preprocess(
+    part: Part, party: Party, plan: Plan | Batch, reach: Reach, progress: Progress
+) -> dict[str, Any]:
+    scenario, runs, job = part.scenario, part.work.preprocess_runs, _RUN_JOB
+    spent: dict[str, Any] = {}
+    uses: Mapping[Plan, int] = plan.uses if isinstance(plan, Batch) else {plan: scenario.repeat}
+    if once := plan.combining if isinstance(plan, Batch) else start_of(part.values):
+        spent = (await party.preprocess(once, runs, job)).as_dict()
+        job = "shards" if isinstance(plan, Batch) else "epochs"
+    orders = {each: runs * times for each, times in uses.items()}
+    if scenario.shards and part.needs_workers:
+        cost = await preprocess_plans(party, scenario.shards, reach, orders, progress, job)
+        add_profile(spent, cost)
+        return spent
+    for each, times in orders.items():
+        add_profile(spent, (await party.preprocess(each, times, job, progress=progress)).as_dict())
+    return spent
 
 
 def run_deployed(
@@ -130,6 +162,8 @@ def run_deployed(
     cluster = cluster_of(scenario.document, scenario.options.settings)
     identity = cluster.identity(me, key)
     address = Address.parse(listen) if listen else None
+    hosts = {m.name: m.address.host if m.address else None for m in cluster.parties}
+    reach = Reach(hosts, hosts[me] and (address.host if address else hosts[me]))
     connected = False
 
     async def connect_and_run(part: Part) -> Outcome:
@@ -137,7 +171,7 @@ def run_deployed(
         asyncio.get_running_loop().set_default_executor(_UnawaitedThreads())
         async with open_party(cluster, me, identity, listen=address, store=work.store) as party:
             connected = True
-            return await take_part(part, party, progress)
+            return await take_part(part, party, reach, progress)
 
     def withdraw() -> None:
         _log.info("%s cannot take part. Telling the others, for up to %d s.", me, _TELL_WITHIN)
@@ -167,9 +201,11 @@ def _planning_needs(scenario: Scenario, name: str, me: str) -> bool:
     return readable and (entry.shape is None or entry.owner == SHARED)
 
 
-def _plan_in_thread(part: Part, shapes: Mapping[str, tuple[int, ...]]) -> asyncio.Future[Plan]:
+def _plan_in_thread(
+    part: Part, shapes: Mapping[str, tuple[int, ...]]
+) -> asyncio.Future[Plan | Batch]:
     """Tracing may be slow. Heartbeats must go on, and Ctrl-C must not wait as for `to_thread`."""
-    future: Future[Plan] = Future()
+    future: Future[Plan | Batch] = Future()
     future.set_running_or_notify_cancel()
 
     def work() -> None:

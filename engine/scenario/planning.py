@@ -38,7 +38,7 @@ def with_program(scenario: Scenario, party: str | None = None) -> tuple[Scenario
                 ("outputs",), "`outputs` must say who learns the result, as in [alice, bob]."
             )
         return scenario, program
-    _require_approval(scenario, program)
+    require_approval(scenario, program.digest)
     if scenario.roles:
         _log.info("`roles` renames the parties of the plan %s.", program.digest)
     program = bound(scenario, program)
@@ -87,7 +87,7 @@ def _traced(
     except InputError as error:  # The function does not fit `inputs` or `outputs`.
         key = "outputs" if str(error).startswith("outputs") else "inputs"
         raise scenario.document.error((key,), str(error)) from None
-    _require_approval(scenario, plan)
+    require_approval(scenario, plan.digest)
     return plan
 
 
@@ -109,10 +109,10 @@ def weights_of(program: Program, party: str) -> dict[str, Any]:
     return program.weights(party) if isinstance(program, Network) else {}
 
 
-def _require_approval(scenario: Scenario, plan: Plan) -> None:
+def require_approval(scenario: Scenario, digest: str) -> None:
     approved = scenario.options.approve
-    if approved is not None and approved.strip().lower() != plan.digest:
+    if approved is not None and approved.strip().lower() != digest:
         raise ConfigError(
             "This is not the approved plan. Review it with `hushring check`.\n"
-            f"  approved:  {approved}\n  this plan: {plan.digest}"
+            f"  approved:  {approved}\n  this plan: {digest}"
         )

@@ -15,10 +15,13 @@ from engine.errors import Error, TraceError, suggestion
 from engine.scenario.schema import Scenario
 
 _MODULE = "__scenario__"
+COMBINE = ("shards", "combine")
 
 
-def load_program(scenario: Scenario, state: str | None = None) -> Plan | Callable[..., Any]:
-    """The `program`, or the `start` of the input `state`."""
+def load_program(
+    scenario: Scenario, state: str | Location | None = None
+) -> Plan | Callable[..., Any]:
+    """The `program`, the `start` of the input `state`, or with COMBINE that of the shards."""
     document, (location, written) = scenario.document, _source(scenario, state)
     file, function = _split(scenario, written)
     if not file.is_file():
@@ -43,7 +46,7 @@ def load_program(scenario: Scenario, state: str | None = None) -> Plan | Callabl
 
 
 @contextmanager
-def blaming_the_program(scenario: Scenario, state: str | None = None) -> Iterator[None]:
+def blaming_the_program(scenario: Scenario, state: str | Location | None = None) -> Iterator[None]:
     """Turn what the user's code raises into its line and message, without our traceback."""
     location, written = _source(scenario, state)
     file = _split(scenario, written)[0]
@@ -80,7 +83,9 @@ def _frames_in_program(file: Path, error: BaseException) -> list[traceback.Frame
     ]
 
 
-def _source(scenario: Scenario, state: str | None) -> tuple[Location, str]:
+def _source(scenario: Scenario, state: str | Location | None) -> tuple[Location, str]:
+    if isinstance(state, tuple):
+        return state, scenario.document.data["shards"]["combine"]
     if state is None:
         return ("program",), scenario.program
     return ("inputs", state, "start"), scenario.inputs[state].start or ""

@@ -14,6 +14,7 @@ from engine.config.settings import Settings
 from engine.config.yaml_file import read_yaml
 from engine.errors import suggestion
 from engine.scenario.entries import DIALECT_KEYS, InputEntry, ModelEntry, Side, validated
+from engine.scenario.shards.entry import Shards, read_shards
 from engine.scenario.sides import read_sides, resolve_files
 
 # As in engine.graph.inputs, which a local run's parent would wait for numpy to import.
@@ -45,6 +46,11 @@ class Scenario:
     model: ModelEntry | None = None
     repeat: int = 1
     roles: Mapping[str, str] = field(default_factory=dict)
+    shards: Shards | None = None
+
+    @property
+    def is_split(self) -> bool:
+        return bool(self.shards and self.shards.split)
 
     @property
     def state(self) -> str | None:
@@ -96,9 +102,9 @@ def load_scenario(options: Options) -> Scenario:
     options = options._replace(inputs=files)
     outputs = _outputs(document, parties)
     repeat, roles = _repeat(document, inputs), _roles(document, parties)
-    return Scenario(
-        document, options, tuple(parties), settings, program, inputs, outputs, model, repeat, roles
-    )
+    shards = read_shards(document, parties, inputs)
+    known = document, options, tuple(parties), settings, program, inputs, outputs
+    return Scenario(*known, model, repeat, roles, shards)
 
 
 def _repeat(document: Document, inputs: Mapping[str, InputEntry]) -> int:

@@ -1,0 +1,72 @@
+"""Plans, inputs, Secrets and material as plain data, for the way to a party's own workers."""
+
+import json
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from engine.api.plan import Plan
+from engine.protocols.material import Bill, Kind, Material, count_of
+from engine.runtime.secret import Secret
+
+
+def pack_plan(plan: Plan) -> bytes:
+    with tempfile.TemporaryDirectory(prefix="hushring-") as directory:
+        plan.save(file := Path(directory, "shard.plan"))
+        return file.read_bytes()
+
+
+def unpack_plan(content: bytes) -> Plan:
+    with tempfile.TemporaryDirectory(prefix="hushring-") as directory:
+        (file := Path(directory, "shard.plan")).write_bytes(content)
+        return Plan.load(file)
+
+
+def pack_value(value: Any) -> Any:
+    """An array stays one. A Secret becomes what its file would hold, without touching a disk."""
+    if not isinstance(value, Secret):
+        return None if value is None else np.asarray(value)
+    part = value._part
+    facts = {name: getattr(value, name) for name in ("id", "party", "roster", "settings", "marks")}
+    facts |= {"shape": value.shape, "dtype": part.type.dtype}
+    facts |= {"range": [part.range.low, part.range.high]}
+    tensors = {
+        f"{name}.{number}": words.pack()
+        for name, share in part.shares.items()
+        for number, words in enumerate(share.parts)
+    }
+    return [json.dumps(facts), tensors]
+
+
+def unpack_value(packed: Any) -> Any:
+    if isinstance(packed, list):
+        return Secret._from_file(json.loads(packed[0]), packed[1])
+    return packed
+
+
+def pack_bill(bill: Bill) -> list[Any]:
+    return [[kind, int(count)] for kind, count in bill.items()]
+
+
+def unpack_bill(packed: Sequence[Any]) -> dict[Kind, int]:
+    return {_kind(*kind): count for kind, count in packed}
+
+
+def pack_material(material: Mapping[Kind, Material]) -> list[Any]:
+    return [[kind, count_of(held), [x.pack() for x in held]] for kind, held in material.items()]
+
+
+def unpack_material(packed: Sequence[Any], party: int) -> dict[Kind, Material]:
+    material = {}
+    for written, count, arrays in packed:
+        kind = _kind(*written)
+        pairs = zip(kind.layouts(party, count), arrays, strict=True)
+        material[kind] = tuple(layout.unpack(array) for layout, array in pairs)
+    return material
+
+
+def _kind(name: str, width: int, sides: Sequence[int], dims: Sequence[int]) -> Kind:
+    return Kind(name, width, tuple(sides), tuple(dims))
