@@ -9,7 +9,8 @@ Horner's rule from the top limb. Each partial result is x's leading part, give o
 overflows only if x is out of range, and the plan's checks then mark it.
 
 To ciphertexts: the plan cuts x into limbs and opens each, plus a mask, to the keeper. The keeper
-encrypts their sum, and the holder subtracts r under encryption.
+encrypts their sum, and the holder subtracts r under encryption. As that plan's receiver, the keeper
+learns which elements are faulty or NaN. Without checks, the masks cover only an x that is in range.
 """
 
 import secrets
@@ -21,7 +22,7 @@ import numpy as np
 from engine.compiler.interval import Format
 from engine.devices.secure import Secure, specs_of
 from engine.devices.steps import Step
-from engine.errors import RangeError
+from engine.errors import InputError, RangeError
 from engine.graph.dtypes import Array
 from engine.graph.inputs import SHARED, Input
 from engine.graph.meanings import random
@@ -46,9 +47,7 @@ async def to_shares(
         kept["mask"] = _integers([secrets.randbits(bits) for _ in range(x.size)], shape)
         return x.plus_integers(kept["mask"], bits)
 
-    def limbs() -> dict[str, Any]:
-        if step.me == holder:
-            return {"mask": _cut(kept["mask"], scale, count)}
+    def decrypted() -> dict[str, Any]:
         key = step.seat.private_keys[received.key.id]
         return {"total": _cut(key.decrypt_integers(received), scale, count)}
 
@@ -61,8 +60,10 @@ async def to_shares(
     shape, scale, bits, is_real = await step.send(holder, step.parties, describe)
     count = (bits + 1 - scale) // _LIMB_IN + 1
     received = await step.send(holder, [keeper], masked)
+    # Within jobs, since the others give up on a party that takes long to join the next.
+    inputs = await step.at(keeper, decrypted) or {}
+    inputs |= await step.at(holder, lambda: {"mask": _cut(kept["mask"], scale, count)}) or {}
     with step.or_withdraw():
-        inputs = await step.work(limbs) if step.me in (holder, keeper) else {}
         specs = {
             name: {
                 "whole": Input(owner, (count, *shape), int, (-1, 1 << _LIMB_IN)),
@@ -119,6 +120,8 @@ async def to_ciphertexts(
 
     inputs = {"x": x}
     specs = specs_of(inputs) | {"masks": Input(holder, shape, int, (0, (1 << _MASK_BITS) - 1))}
+    if specs["x"].missing and not step.target.checks:  # Then it is public, and would become 0.
+        raise InputError("Ciphertexts cannot hold NaN. Fill it in first, as with np.nan_to_num.")
     if step.me == holder:
         inputs["masks"] = random(shape=shape, bits=_MASK_BITS)
     with step.or_withdraw(RangeError):  # Only the keeper sees a fault.

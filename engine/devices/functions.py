@@ -3,10 +3,12 @@
 import dis
 import inspect
 from collections.abc import Callable, Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 from hashlib import sha256
-from types import CellType, CodeType, FunctionType
+from types import CellType, CodeType, FunctionType, MethodType
 from typing import Any
+
+from engine.devices.nests import with_copied_arrays
 
 Function = Callable[..., Any]
 
@@ -15,11 +17,15 @@ _CELL_WRITES = {"STORE_DEREF", "DELETE_DEREF"}
 
 
 def name_of(fn: Function) -> str:
+    if isinstance(fn, partial):
+        return name_of(fn.func)
     return str(getattr(fn, "__name__", type(fn).__name__))
 
 
 def fingerprint(fn: Function) -> str:
     """Of its own source, not of what it calls or captures."""
+    if isinstance(fn, partial):
+        return fingerprint(fn.func)
     code = getattr(inspect.unwrap(fn), "__code__", None)
     return _digest(code, code.co_filename) if isinstance(code, CodeType) else name_of(fn)
 
@@ -58,6 +64,11 @@ def frozen(fn: Function) -> Function:
 
     A step runs after its call has returned, when the script may be in the next turn of a loop.
     """
+    if type(fn) is partial:
+        args, keywords = with_copied_arrays([fn.args, fn.keywords])
+        return partial(frozen(fn.func), *args, **keywords)
+    if isinstance(fn, MethodType):
+        return MethodType(frozen(fn.__func__), fn.__self__)
     if not isinstance(fn, FunctionType) or _assigns_outside(fn.__code__):
         return fn
     cells = fn.__closure__ and tuple(map(_copied, fn.__closure__))

@@ -7,13 +7,11 @@ their keeper, and only then.
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
 from engine.devices import conversion, nests
 from engine.devices.cluster import Encrypted
 from engine.devices.secure import Secure, as_arrays
 from engine.devices.steps import Step
-from engine.errors import InputError
+from engine.errors import InputError, RangeError
 from engine.graph.structure import flatten
 from engine.protocols.paillier import EncryptedArray
 
@@ -23,13 +21,25 @@ Own = Callable[[], Any]
 
 async def hand_over(step: Step, holder: str, receiver: str, own: Own) -> Any:
     value = own if holder == receiver else _fixed(await step.send(holder, [receiver], own))
-    return await step.at(receiver, lambda: _decrypted(step, value()))
+    faults: list[RangeError] = []
+
+    def arrive() -> Any:
+        try:
+            return _decrypted(step, value())
+        except RangeError as fault:
+            faults.append(fault)
+
+    result = await step.at(receiver, arrive)
+    if faults:  # Only now, so that the holder does not learn how large the result is.
+        raise faults[0]
+    return result
 
 
 async def publish(step: Step, holder: str, own: Own) -> Any:
     keeper, _, own = await _find_keeper(step, holder, own)
     if keeper:
-        holder, own = keeper, _fixed(await hand_over(step, holder, keeper, own))
+        with step.or_withdraw(RangeError):
+            holder, own = keeper, _fixed(await hand_over(step, holder, keeper, own))
     return await step.send(holder, step.parties, own)
 
 
@@ -73,7 +83,7 @@ async def _find_keeper(step: Step, holder: str, own: Own) -> tuple[Any, bool, Ow
 
     def describe() -> Sequence[Any]:
         # The holder's later steps may run before this one ends, and change an array in place.
-        taken.append(nests.substitute(own(), np.ndarray, np.copy))
+        taken.append(nests.with_copied_arrays(own()))
         keepers = {step.seat.public_keys[x.key.id][0] for x in nests.find(taken, EncryptedArray)}
         if len(keepers) > 1:
             raise InputError("These ciphertexts have different keepers. Move them one by one.")

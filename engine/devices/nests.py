@@ -4,6 +4,8 @@ import copy
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
+
 from engine.graph.structure import Kind, take_apart
 
 
@@ -15,6 +17,11 @@ def find(nest: Any, kind: Any, _seen: frozenset[int] = frozenset()) -> Iterator[
         inside = _seen | {id(nest)}
         for part in parts.values():
             yield from find(part, kind, inside)
+
+
+def with_copied_arrays(nest: Any) -> Any:
+    """Not by np.copy, which would strip a masked array of its mask."""
+    return substitute(nest, np.ndarray, lambda array: array.copy(order="K"))
 
 
 def substitute(nest: Any, kind: Any, replacement: Callable[[Any], Any]) -> Any:

@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from functools import wraps
 from typing import TYPE_CHECKING, Any, NoReturn
 
-import numpy as np
-
 from engine.devices import nests
 from engine.devices.functions import Function, fingerprint, frozen, name_of
 from engine.devices.steps import Outcomes, Step
@@ -70,7 +68,7 @@ class Device:
             objects = list(nests.find([args, kwargs], DeviceObject))
             for found in objects:
                 self._require_here(found, name_of(fn))
-            args, kwargs = nests.substitute([args, kwargs], np.ndarray, np.copy)
+            args, kwargs = nests.with_copied_arrays([args, kwargs])
             body = self._calling(Call(frozen(fn), args, kwargs, static, count))
             terms = {"the function's code": fingerprint(fn), "num_returns": str(count)}
             made = self.make(

@@ -8,7 +8,7 @@ every party learns when a step has ended and whether it failed, and no more than
 import asyncio
 import threading
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future
+from concurrent.futures import CancelledError, Future
 from contextlib import AbstractAsyncContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
 from hashlib import sha256
@@ -40,6 +40,10 @@ class Seat:
     """Where the scripts first differed. Every later step differs too, and so says less."""
 
 
+class _PrivateError(Exception):
+    """Carries a step's error past its job, which tells peers some errors' kinds and texts."""
+
+
 class Step:
     """One party's side of one step."""
 
@@ -68,7 +72,7 @@ class Step:
         """One party works, and the others wait to hear that it has succeeded."""
         with self._job() as job:
             await job.join({"the kind of job": "work"}, self.seat.party._settings.wait)
-            result = await self.work(function) if self.me == owner else None
+            result = await self._private_work(function) if self.me == owner else None
             await job.finish({})
         return result
 
@@ -78,7 +82,7 @@ class Step:
         with self._job() as job:
             await job.join({"the kind of job": "parcel"}, self.seat.party._settings.wait)
             if self.me == sender:
-                value, data = await self.work(lambda: (made := make(), parcels.pack(made)))
+                value, data = await self._private_work(lambda: (made := make(), parcels.pack(made)))
                 for name in others:
                     header = len(data).to_bytes(8, "little")
                     job.channels[self.parties.index(name)].send([header, data])
@@ -110,8 +114,22 @@ class Step:
             await self._after.wait()
         self._worked.set()
 
-    def _job(self) -> Any:
-        return self.seat.party._board.attempt(self._next_job(), _TOPIC)
+    async def _private_work(self, function: Callable[[], T]) -> T:
+        try:
+            return await self.work(function)
+        except Exception as error:
+            raise _PrivateError(error) from None
+
+    @contextmanager
+    def _job(self) -> Iterator[Job]:
+        try:
+            with self.seat.party._board.attempt(self._next_job(), _TOPIC) as job:
+                yield job
+        except _PrivateError as wrapped:
+            error = wrapped.args[0]
+        else:
+            return
+        raise error
 
     def _next_job(self) -> str:
         self._jobs += 1
@@ -261,12 +279,15 @@ def _in_thread(function: Callable[[], T]) -> Future[T]:
     def run() -> None:
         try:
             outcome.set_result(function())
-        except (SystemExit, StopIteration) as error:  # Neither may pass through a task.
-            failure = RuntimeError(f"A step raised {type(error).__name__}.")
-            failure.__cause__ = error
-            outcome.set_exception(failure)
         except BaseException as error:
-            outcome.set_exception(error)
+            failure = error
+            # A task would take these for its own end, or the loop's.
+            if isinstance(error, StopIteration | CancelledError) or not isinstance(
+                error, Exception
+            ):
+                failure = RuntimeError(f"A step raised {type(error).__name__}.")
+                failure.__cause__ = error
+            outcome.set_exception(failure)
 
     threading.Thread(target=run, name="hushring-devices", daemon=True).start()
     return outcome

@@ -6,6 +6,7 @@ import threading
 from collections import namedtuple
 from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pytest
@@ -122,6 +123,33 @@ def test_a_step_sees_what_the_script_held_at_its_call(places):
     assert devices.reveal(results) == [2, 2, 6]
 
 
+def test_partials_and_methods_too_see_what_the_script_held(places):
+    alice, _, secure = places
+    go, array, results = threading.Event(), np.zeros(2), []
+
+    class Adder:
+        def add(self, x):
+            return x + turn
+
+    alice(go.wait)()
+    for turn in range(2):
+        array[:] = turn
+        results += [alice(partial(lambda a: a[0] + turn, array))(), alice(Adder().add)(0)]  # noqa: B023
+    go.set()
+    assert devices.reveal(results) == [0, 0, 2, 1]
+    x = devices.to(secure, np.ones((2, 3)), owner=alice)
+    assert devices.reveal(secure(partial(np.sum, axis=0))(x)).tolist() == [2, 2, 2]
+    assert devices.reveal(secure(Adder().add)(x))[0, 0] == 2
+
+
+def test_a_masked_array_never_loses_its_mask(places):
+    alice, *_ = places
+    assert devices.reveal(alice(np.sum)(np.ma.array([1, 20], mask=[0, 1]))) == 1
+    x = alice(np.ma.array)([1, 20], mask=[0, 1])
+    with pytest.raises(engine.InputError, match="not a MaskedArray"):
+        devices.reveal(x)
+
+
 def test_a_local_failure_tells_the_others_nothing_of_the_data(apart):
     def load():
         raise KeyError("s3cret")
@@ -155,6 +183,10 @@ def other_function(cluster, me):
     return devices.reveal(cluster.local("alice")(lambda: 2)())
 
 
+def other_partial(cluster, me):
+    devices.wait(cluster.local("alice")(partial(min if me == "bob" else max, 1))(2))
+
+
 def other_device(cluster, me):
     devices.wait(cluster.local(me)(int)())
 
@@ -176,6 +208,7 @@ def other_constant(cluster, me):
     ("script", "message"),
     [
         (other_function, "scripts differ.*the function's code"),
+        (other_partial, "scripts differ"),
         (other_device, "scripts differ.*int on (alice|bob|carol)'s device"),
         (one_step_more, "scripts differ.*shut down"),
         (other_public_data, "the public input"),

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from engine.protocols.paillier import EncryptedArray, PrivateKey
 from sklearn.datasets import load_diabetes
 from sklearn.linear_model import Ridge
 
 import engine
 from engine import devices
 from engine.devices import conversion
+from engine.protocols.paillier import EncryptedArray, PrivateKey
 from tests.devices.apart import NAMES, write_cluster
 
 pytest.importorskip("gmpy2")
@@ -90,6 +90,15 @@ def test_a_faulty_share_is_not_encrypted(places):
         devices.wait(secure(np.log)(devices.to(secure, 0.0, owner="bob")).to(encrypted))
 
 
+def test_nan_is_not_encrypted_as_zero_without_checks():
+    with devices.init(NAMES, checks=False) as cluster:
+        secure, encrypted = cluster.secure(), cluster.encrypted("alice")
+        x = devices.to(secure, np.ones(2), owner="bob") + np.array([1, np.nan])
+        with pytest.raises(engine.InputError, match="cannot hold NaN"):
+            devices.wait(x.to(encrypted))
+        assert devices.reveal(secure(np.nan_to_num)(x).to(encrypted)).tolist() == [2, 0]
+
+
 def test_the_keeper_sees_only_masked_values_in_both_conversions(places, monkeypatch):
     _, bob, _, secure, encrypted = places
     seen, decrypt, run = [], PrivateKey.decrypt_integers, conversion.Secure.run
@@ -111,6 +120,19 @@ def test_the_keeper_sees_only_masked_values_in_both_conversions(places, monkeypa
     assert len(seen) == 2 and seen[0][1] > 160
     for values, bits in seen:
         assert len(set(values.flat)) == values.size and values.max() > 2**bits
+
+
+def test_a_sum_does_not_show_how_many_rows_the_holder_chose(places):
+    _, bob, _, _, encrypted = places
+
+    def declared(x, count):
+        rows = x[np.arange(8) < count]
+        sums = rows.sum(), rows @ np.ones(count), rows.bucket_sums(np.zeros(count, int), 2)
+        return [total.pack()[:4] for total in sums]
+
+    x = devices.to(encrypted, np.arange(8), owner=bob)
+    none, few, many = devices.reveal([bob(declared)(x, count) for count in (0, 2, 8)])
+    assert none == few == many
 
 
 def test_mistakes_are_named(places, shared_cluster):

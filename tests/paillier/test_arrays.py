@@ -78,9 +78,11 @@ def test_bounds_hold_at_the_extremes_and_ignore_values():
             x.bucket_sums(buckets, 4),
         ]
 
-    for full, empty in zip(results(-TOP, [0] * 4), results(0, range(4)), strict=True):
+    fulls, empties = results(-TOP, [0] * 4), results(0, range(4))
+    unused = [0] * (len(fulls) - 3) + [30] * 3  # Four terms use 2 of a sum's 32 bits of carry.
+    for full, empty, spare in zip(fulls, empties, unused, strict=True):
         assert (full.bits, full.scale) == (empty.bits, empty.scale)
-        assert PRIVATE.decrypt_integers(full).ravel()[0].bit_length() == full.bits
+        assert PRIVATE.decrypt_integers(full).ravel()[0].bit_length() == full.bits - spare
 
 
 def test_growth_stops_short_of_the_modulus_and_leaves_room_for_a_mask():

@@ -20,6 +20,8 @@ _SIGN_BITS = 2
 """A modulus of k bits is at least 2^(k - 1), and half of its residues are negative."""
 _SPARE_BITS = 128
 """Kept free for the mask under which ciphertexts become shares."""
+_CARRY_BITS = 32
+"""What any sum adds to the public bound. Its count of terms may come from a private selection."""
 _MAX_AXES = 32
 
 
@@ -120,7 +122,7 @@ class EncryptedArray:
 
     def __mul__(self, other: Any) -> "EncryptedArray":
         factor, square = _factor(other), self.key.square
-        bounds = self._product_bounds(factor, terms=1)
+        bounds = self._product_bounds(factor, carry=0)
         cells = _each(lambda cell, m: pow(cell, m, square), self.cells, factor.integers)
         return self._with(cells, **bounds)
 
@@ -223,7 +225,7 @@ class EncryptedArray:
 
     def _dot(self, cells: Array, factor: Encoded) -> "EncryptedArray":
         """Along the last axis of two arrays of one shape."""
-        bounds, shape = self._product_bounds(factor, cells.shape[-1]), cells.shape[:-1]
+        bounds, shape = self._product_bounds(factor, _carry_bits(cells.shape[-1])), cells.shape[:-1]
         dots = (
             product_of_powers(cells[at], factor.integers[at], self.key.square)
             for at in np.ndindex(shape)
@@ -235,14 +237,14 @@ class EncryptedArray:
         check_room(self.key, self.scale, bits)
         return bits
 
-    def _product_bounds(self, factor: Encoded, terms: int) -> dict[str, Any]:
-        scale, bits = self.scale + factor.scale, self.bits + factor.bits + _carry_bits(terms)
+    def _product_bounds(self, factor: Encoded, carry: int) -> dict[str, Any]:
+        scale, bits = self.scale + factor.scale, self.bits + factor.bits + carry
         check_room(self.key, scale, bits)
         return {"scale": scale, "bits": bits, "is_real": self.is_real or factor.is_real}
 
 
 def _carry_bits(terms: int) -> int:
-    return max(terms - 1, 0).bit_length()
+    return max(_CARRY_BITS, terms.bit_length())
 
 
 def _width(key: "PublicKey") -> int:
