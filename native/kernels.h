@@ -64,6 +64,19 @@ void hr_words_to_planes(int path, void *planes, const void *words, size_t word_b
 void hr_planes_to_words(int path, void *words, const void *planes, size_t word_bytes, size_t width,
                         size_t n);
 
+/* digits.c. A digit is (3, n) bytes. Entry j of the table, of (8, n), is [digit > j XOR flip]. */
+void hr_greater_than(int path, void *table, const void *digit, const void *flip, size_t n);
+/* The digit's entry, of (fan, n), from a table of (8, fan, n). */
+void hr_look_up(int path, void *out, const void *table, const void *digit, size_t fan, size_t n);
+
+/* partition.c, on 64-bit positions. Each element of each segment but the first, and that first. */
+void hr_questions(void *elements, void *pivots, const void *order, const void *segments,
+                  size_t count);
+/* In place, with a byte for each question. Writes the sides that are still segments, at most two
+ * for each, and returns their number. The scratch has room for the longest segment. */
+size_t hr_partition(void *order, void *sides, const void *segments, size_t count, const void *below,
+                    void *scratch);
+
 /* encoding.c. Doubles times `scale` to signed words of 8 or 16 bytes, and back. Encoding returns 0
  * if a value is not finite or does not fit in `width` bits. */
 int hr_encode(void *words, const void *reals, size_t word_bytes, unsigned width, double scale,

@@ -1,21 +1,22 @@
-"""sigmoid, tanh, gelu and softmax. Each takes exp of nothing above 0, so none can overflow."""
+"""sigmoid, tanh, gelu and softmax. None can overflow.
+
+The first three are a series in |x| as far as they curve, and a straight line beyond. Softmax takes
+exp of nothing above 0.
+"""
 
 from typing import Any
 
 from engine.compiler.comparisons import is_less
-from engine.compiler.division import approximate_quotient, reciprocal
+from engine.compiler.division import approximate_quotient
 from engine.compiler.elementary import exp_at, point
 from engine.compiler.guards import Guards
 from engine.compiler.infinities import materialise
 from engine.compiler.interval import Interval
 from engine.compiler.number import Number
-from engine.compiler.polynomials import approximate, fixed, working_bits
+from engine.compiler.polynomials import fixed, sum_series, working_bits
 from engine.compiler.reductions import tournament
 from engine.compiler.wire import Wire
 from engine.graph.ir import Node
-
-_RECIPROCAL_ERROR = 12
-"""In last places of the working scale. Taking it off keeps a sigmoid from 0 to 1."""
 
 
 def _magnitude(guards: Guards, x: Number) -> tuple[Wire, Number]:
@@ -24,29 +25,38 @@ def _magnitude(guards: Guards, x: Number) -> tuple[Wire, Number]:
     return negative, x.holding(wire, Interval(0, x.range.bound))
 
 
-def _logistic(guards: Guards, x: Number, doublings: int) -> tuple[Wire, Wire]:
-    """The sign of x, and 2 / (1 + exp(-|x| 2^doublings)) at the working scale."""
+def _lower_half(mp: Any, u: Any, reach: int) -> Any:
+    """sigmoid(-t), where t runs from 0 to `reach` as u runs from -1 to 1."""
+    return 1 / (1 + mp.exp((u + 1) * mp.mpf(reach) / 2))
+
+
+def _tail(guards: Guards, x: Number, doublings: int) -> tuple[Wire, Wire]:
+    """The sign of x, and m sigmoid(-m |x|) for m = 2^doublings.
+
+    It is cut to 0 where it falls to one last place. The series errs by less, so is never below 0.
+    """
+    builder, g = guards.builder, working_bits(guards)
+    scale = guards.format.fraction_bits + doublings
+    reach = fixed(lambda mp: mp.ceil(scale * mp.ln2), 0)
+    end = fixed(lambda mp: mp.ceil(mp.ldexp(scale * mp.ln2, x.scale - doublings)), 0)
     negative, size = _magnitude(guards, x)
-    below_zero = x.holding(-size.wire, -size.range, x.scale - doublings)
-    half = working_bits(guards) - 1
-    mantissa = exp_at(guards, below_zero, below_zero.range, half).wire + (1 << half)
-    return negative, reciprocal(guards, mantissa) - _RECIPROCAL_ERROR
+    near = is_less(guards, size, point(guards, x, end))
+    u = builder.truncate(size.wire * ((2 << 2 * g + doublings - x.scale) // reach), g) - (1 << g)
+    tail = sum_series(guards, _lower_half, u, reach, bits=scale + 2)
+    return negative, builder.select(near, builder.truncate(tail, 2 * g - scale))
 
 
 def sigmoid(guards: Guards, node: Node, x: Number) -> Number:
-    scale = working_bits(guards) + 1
-    negative, upper = _logistic(guards, x, 0)
-    wire = guards.builder.where(negative, (1 << scale) - upper, upper)
-    return x.holding(wire, Interval(0, 1 << scale), scale)
+    f = guards.format.fraction_bits
+    negative, tail = _tail(guards, x, 0)
+    return x.holding(guards.builder.where(negative, tail, (1 << f) - tail), Interval(0, 1 << f), f)
 
 
 def tanh(guards: Guards, node: Node, x: Number) -> Number:
-    scale = working_bits(guards)
-    negative, doubled = _logistic(guards, x, 1)
-    upper = doubled - (1 << scale)
-    return x.holding(
-        guards.builder.where(negative, -upper, upper), Interval.within(1 << scale), scale
-    )
+    f = guards.format.fraction_bits
+    negative, tail = _tail(guards, x, 1)
+    size = (1 << f) - tail
+    return x.holding(guards.builder.where(negative, -size, size), Interval.within(1 << f), f)
 
 
 def _shortfall(mp: Any, u: Any, reach: int, approximated: bool) -> Any:
@@ -65,8 +75,8 @@ def gelu(guards: Guards, node: Node, x: Number) -> Number:
     negative, size = _magnitude(guards, x)
     near = is_less(guards, size, point(guards, x, reach << f))
     u = builder.truncate(size.wire * ((2 << 2 * g - f) // reach), g) - (1 << g)
-    shortfall = approximate(guards, _shortfall, u, reach, approximated, bits=f + 1)
-    shortfall = builder.select(near, builder.truncate(shortfall, g - f))
+    shortfall = sum_series(guards, _shortfall, u, reach, approximated, bits=f + 1)
+    shortfall = builder.select(near, builder.truncate(shortfall, 2 * g - f))
     wire = x.wire - builder.select(negative, x.wire) - shortfall
     return guards.contain(x.holding(wire, Interval(-(1 << f - 2), max(x.range.high, 1 << f + 4))))
 

@@ -23,6 +23,7 @@ from engine.protocols.circuits import Circuits
 from engine.protocols.clear import CLEAR
 from engine.protocols.primitive import Primitive, local
 from engine.protocols.protocol import Protocol
+from engine.protocols.share import Share
 from engine.protocols.sorting import Sorter
 from engine.ring.array import RingArray, concatenate
 
@@ -30,6 +31,9 @@ INPUTS, OUTPUTS = "inputs", "outputs"
 
 _KEPT_BY_HOLDER = local(lambda ctx, x, holder: x if ctx.me == holder else None)
 """The others must forget a value: primitives know its holder by who has it."""
+
+_FIRST_PART = local(lambda ctx, x: Share(x.parts[0]))
+"""The parties' first parts add up to the value, as those of a raw product do."""
 
 
 class Builder:
@@ -44,6 +48,7 @@ class Builder:
         self._publish = local(lambda ctx, x: protocol.public(ctx, x.only))
         self._registers = count()
         self._emitted: dict[Any, Wire] = {}
+        self._zeros: set[Wire] = set()
 
     @contextmanager
     def charging(self, *scopes: Payer) -> Iterator[None]:
@@ -61,7 +66,10 @@ class Builder:
 
     def constant(self, value: RingArray) -> Wire:
         key = (value.shape, value.width, sha256(value.pack().data).digest())
-        return self.local("constant", lambda: value, [], key, value.shape, value.width)
+        wire = self.local("constant", lambda: value, [], key, value.shape, value.width)
+        if not value.shape and not value.pack().any():
+            self._zeros.add(wire)
+        return wire
 
     def integer(self, value: int, width: int) -> Wire:
         known = self._emitted.get((value, width))
@@ -92,6 +100,16 @@ class Builder:
         holder = joint_holder(*(wire.holder for wire in operands))
         raw = any(wire.raw for wire in operands)
         return self._emit(step, operands, shape, width or operands[0].width, holder, raw)
+
+    def add(self, x: Wire, y: Wire) -> Wire:
+        if self._zeros.isdisjoint((x, y)) or x.raw or y.raw:
+            return self.combine("add", operator.add, x, y)
+        return y if x in self._zeros else x
+
+    def subtract(self, x: Wire, y: Wire) -> Wire:
+        if self._zeros.isdisjoint((x, y)) or x.raw or y.raw:
+            return self.combine("subtract", operator.sub, x, y)
+        return x if y in self._zeros else -y
 
     def combine(self, name: str, function: Callable[..., RingArray], x: Wire, y: Wire) -> Wire:
         shape = np.broadcast_shapes(x.shape, y.shape)
@@ -158,6 +176,13 @@ class Builder:
             work = prod(shape) * form.terms
             return self.local("bilinear", form.apply, [x, y], form, shape, work=work)
         return self._product([self._factor(x), self._factor(y)], form, batch)
+
+    def add_to_product(self, product: Wire, x: Wire) -> Wire:
+        """Their sum, left raw if the product is, which saves resharing it before a truncation."""
+        if not product.raw or x.raw:
+            return product + x
+        step = _call("first part", _FIRST_PART, {}, x.width, x.shape)
+        return product + self._emit(step, [self.share(x)], x.shape, x.width, NOBODY, raw=True)
 
     def truncate(self, x: Wire, shift: int) -> Wire:
         """x / 2^shift, rounded either way; see `Protocol.truncate` for its range."""

@@ -5,16 +5,16 @@ the same ones.
 """
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, reduce
+from operator import add, mul
 from typing import Any
 
 from engine.compiler.guards import Guards
 from engine.compiler.wire import Wire
+from engine.ring.array import RingArray
 
 Formula = Callable[..., Any]
 """Takes an mpmath context, and for a function its argument."""
-
-_NODES = 64
 
 
 @cache
@@ -48,13 +48,13 @@ def accuracy_bits(guards: Guards) -> int:
 @cache
 def series(function: Formula, bits: int, scale: int, *arguments: Any) -> tuple[int, ...]:
     """Coefficients for function(mp, u, *arguments) on -1 <= u <= 1, right to 2^-bits."""
-    mp = _context()
-    cosines = [mp.cospi(mp.mpf(step) / (2 * _NODES)) for step in range(4 * _NODES)]
-    nodes = range(1, 2 * _NODES, 2)
+    mp, count = _context(), 64 if bits < 40 else 128  # Far more nodes than any series has terms.
+    cosines = [mp.cospi(mp.mpf(step) / (2 * count)) for step in range(4 * count)]
+    nodes = range(1, 2 * count, 2)
     values = [function(mp, cosines[node], *arguments) for node in nodes]
     terms = [
-        mp.fdot(values, [cosines[degree * node % (4 * _NODES)] for node in nodes]) * 2 / _NODES
-        for degree in range(_NODES)
+        mp.fdot(values, [cosines[degree * node % (4 * count)] for node in nodes]) * 2 / count
+        for degree in range(count)
     ]
     terms[0] /= 2
     dropped = 0
@@ -63,14 +63,20 @@ def series(function: Formula, bits: int, scale: int, *arguments: Any) -> tuple[i
     return tuple(int(mp.nint(mp.ldexp(term, scale))) for term in terms)
 
 
-def approximate(guards: Guards, function: Formula, u: Wire, *arguments: Any, bits: int = 0) -> Wire:
-    """function(u), below 2 in magnitude, for -1 <= u <= 1. Both are at the working scale.
+def approximate(guards: Guards, function: Formula, u: Wire) -> Wire:
+    """function(u), below 2 in magnitude, for -1 <= u <= 1. Both are at the working scale."""
+    total = sum_series(guards, function, u, bits=accuracy_bits(guards))
+    return guards.builder.truncate(total, working_bits(guards))
+
+
+def sum_series(guards: Guards, function: Formula, u: Wire, *arguments: Any, bits: int) -> Wire:
+    """The same at twice that scale, before its truncation, and right to 2^-bits.
 
     T(a + b) = 2 T(a) T(b) - T(a - b) gives the lower half of the terms in logarithmic depth. By the
     same rule, the whole upper half takes one more product.
     """
     builder, g = guards.builder, working_bits(guards)
-    coefficients = list(series(function, bits or accuracy_bits(guards), g, *arguments))
+    coefficients = list(series(function, bits, g, *arguments))
     half = len(coefficients) // 2
     terms = [builder.integer(1 << g, u.width), builder.truncate(u, 0)]
     for degree in range(2, half + 1):
@@ -78,11 +84,19 @@ def approximate(guards: Guards, function: Formula, u: Wire, *arguments: Any, bit
         terms.append(doubled - terms[degree % 2])
 
     def weighted(weights: list[int]) -> Wire:
-        parts = [term * weight for term, weight in zip(terms, weights, strict=False) if weight]
-        return sum(parts[1:], parts[0]) if parts else terms[0] * 0
+        def combination(*parts: RingArray) -> RingArray:
+            return reduce(add, map(mul, parts, weights[1:]))
+
+        constant = builder.integer(weights[0] << g, u.width)
+        varying = terms[1 : len(weights)]
+        return (
+            constant + builder.local("weigh", combination, varying, (*weights,))
+            if varying
+            else constant
+        )
 
     lower, upper = coefficients[: half + 1], coefficients[half + 1 :]
     for step, coefficient in enumerate(upper, 1):
         lower[half - step] -= coefficient
     factor = builder.truncate(weighted([0, *upper]), g - 1)
-    return builder.truncate(weighted(lower) + terms[half] * factor, g)
+    return builder.add_to_product(terms[half] * factor, weighted(lower))

@@ -49,6 +49,13 @@ class Step:
     def rounds(self) -> int:
         return 0
 
+    @cached_property
+    def is_immediate(self) -> bool:
+        """Whether it is done in one go, without a message or material."""
+        if isinstance(self, Call):
+            return not (self.rounds or self.bill or self.bounded) and len(self.slices) == 1
+        return isinstance(self, Local)
+
 
 @dataclass(eq=False, kw_only=True)
 class Local(Step):

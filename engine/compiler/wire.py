@@ -48,10 +48,10 @@ class Wire:
         return prod(self.shape)
 
     def __add__(self, other: "Wire | int") -> "Wire":
-        return self.builder.combine("add", operator.add, self, self._wire(other))
+        return self.builder.add(self, self._wire(other))
 
     def __sub__(self, other: "Wire | int") -> "Wire":
-        return self.builder.combine("subtract", operator.sub, self, self._wire(other))
+        return self.builder.subtract(self, self._wire(other))
 
     def __rsub__(self, other: int) -> "Wire":
         return self._wire(other) - self

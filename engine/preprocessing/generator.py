@@ -12,7 +12,6 @@ from typing import Any, NamedTuple, TypeVar
 from engine.errors import PeerError, PreprocessingError
 from engine.preprocessing.base_ots import BaseOts
 from engine.preprocessing.conversation import Conversation
-from engine.protocols.digits import DIGIT_BITS
 from engine.protocols.material import AND, CHOICE, OT, PERMUTATION, Bill, Kind, Material, join
 from engine.protocols.ot import base, correlations, pool, switching, triples
 from engine.protocols.ot.pool import Pool, Pools
@@ -21,6 +20,7 @@ from engine.protocols.rlwe import triples as rlwe
 from engine.protocols.rlwe.parameters import MAX_DISTANCE
 from engine.protocols.rlwe.planning import BYTE_PRICE
 from engine.protocols.rlwe.scheme import InvalidCiphertext
+from engine.ring.digits import DIGIT_BITS
 
 T = TypeVar("T")
 _CHUNK_BYTES = 2 << 20

@@ -6,11 +6,8 @@ u's digit is the greater, and propagates one when the two are equal.
 
 import numpy as np
 
+from engine.ring.digits import DIGIT_BITS
 from engine.ring.planes import BitPlanes, PlaneLayout, join_planes, stack_planes
-
-# Four bits would save a round at some widths, for a quarter more traffic.
-DIGIT_BITS = 3
-RADIX = 1 << DIGIT_BITS
 
 
 def digit_count(width: int) -> int:
@@ -22,8 +19,8 @@ def split_digits(bits: BitPlanes) -> BitPlanes:
     """Regroup planes as (bit of the digit, digit), padding with zeros at the top."""
     digits = digit_count(len(bits) + 1)
     padding = PlaneLayout((digits * DIGIT_BITS - len(bits),), bits.count).zeros()
-    order = np.arange(digits * DIGIT_BITS).reshape(digits, DIGIT_BITS).T
-    return join_planes([bits, padding])[order]
+    padded = join_planes([bits, padding]).reshape((digits, DIGIT_BITS))
+    return BitPlanes(np.ascontiguousarray(padded.data.swapaxes(0, 1)), bits.count)
 
 
 def one_hot(digit: BitPlanes) -> BitPlanes:
@@ -35,18 +32,6 @@ def one_hot(digit: BitPlanes) -> BitPlanes:
     return table
 
 
-def greater_than(digit: BitPlanes, flip: BitPlanes) -> BitPlanes:
-    """[digit > j XOR flip] for each j below RADIX."""
-    differs = digit ^ flip
-    table = digit[0] & stack_planes([differs[0], ~differs[0]])
-    for position in range(1, DIGIT_BITS):
-        # Where this bit differs it decides; elsewhere the lower bits do.
-        change = table ^ digit[position]
-        when_zero = table ^ (change & differs[position])
-        table = join_planes([when_zero, when_zero ^ change])
-    return table
-
-
 def parity(planes: BitPlanes) -> BitPlanes:
-    """XOR along the first axis. With `one_hot`, it looks an entry up in a table."""
+    """XOR along the first axis."""
     return BitPlanes(np.bitwise_xor.reduce(planes.data, axis=0), planes.count)

@@ -19,10 +19,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from engine.protocols.bilinear import Bilinear
-from engine.protocols.digits import DIGIT_BITS, RADIX, one_hot, parity
 from engine.protocols.permutation import KEY_WIDTH, order_of, permute
 from engine.protocols.share import Layout
 from engine.ring.array import RingArray, RingLayout, concatenate
+from engine.ring.digits import DIGIT_BITS, RADIX, look_up
 from engine.ring.planes import BitPlanes, PlaneLayout
 
 Material = tuple[Any, ...]
@@ -123,7 +123,7 @@ class Kind(NamedTuple):
         if self.name == AND:
             return ((first[0] ^ second[0]) & (first[1] ^ second[1])) ^ first[2]
         if self.name == CHOICE:
-            return parity(one_hot(second[0])[:, None] & first[0])
+            return look_up(first[0], second[0])
         held, apply = (first, second), Bilinear(self.dims).apply
         terms = [apply(held[i][0], held[1 - i][len(self.sides) - 1]) for i in self.sides]
         return sum(terms[1:], terms[0]) - first[-1]

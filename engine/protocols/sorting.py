@@ -23,6 +23,7 @@ from engine.protocols.permutation import Order, order_of, permute
 from engine.protocols.primitive import SLICE, Context, Cost, Exchange, Primitive, Rounds, together
 from engine.protocols.protocol import Protocol
 from engine.protocols.share import Words
+from engine.ring.partition import Partition
 
 _LN_2 = Fraction(6932, 10000)  # rounded up
 _OPENING = 3  # A shuffle uses the tags below it.
@@ -95,7 +96,7 @@ class Sorter:
             ctx, 0, self._protocol.shuffle, ctx.count, ctx.width, x, length=length, columns=columns
         )
         keys = [_limb(shuffled[..., at], bits) for at, bits in enumerate(limbs)]
-        partition = _Partition(ctx.count, length)
+        partition = Partition(ctx.count, length)
         budget = most_comparisons(ctx.count, length)
         for level in range(1, most_levels(ctx.count, length) + 1):
             elements, pivots = partition.questions()
@@ -115,7 +116,7 @@ class Sorter:
         """In slices that stay in the cache, and among which the parties' roles turn."""
 
         def one(number: int, part: slice) -> Rounds[NDArray[np.bool_]]:
-            gaps = [key[elements[part]] - key[pivots[part]] for key in keys]
+            gaps = [_taken(key, elements[part]) - _taken(key, pivots[part]) for key in keys]
             piece = ctx.child(ctx.turn + number, len(elements[part]), 1)
             return (yield from self._below(piece, gaps))
 
@@ -149,6 +150,11 @@ class Sorter:
         return protocol.shuffle.cost(count, width, length, columns) + comparing
 
 
+def _taken(key: Words, positions: Order) -> Words:
+    """For 128-bit words, numpy's take is several times faster than its indexing."""
+    return key.map(lambda part: part.rearrange(lambda data: data.take(positions)))
+
+
 def _limb(column: Words, bits: int) -> Words:
     """Flat, in a ring that holds the difference of two."""
     return column.map(lambda part: part.reshape(-1).resize(bits + 1))
@@ -167,29 +173,3 @@ def _call(
     (material,) = yield Exchange(needs=primitive.cost(count, width, **options).material)
     child = ctx.child(tag, count, width).child(ctx.turn, count, width, material)
     return (yield from primitive.run(child, *operands, **options))
-
-
-class _Partition:
-    """The public state of every row's quicksort. Each segment's first element is its pivot."""
-
-    def __init__(self, rows: int, length: int) -> None:
-        self.order = np.arange(rows * length)
-        self._positions = np.arange(rows * length if length > 1 else 0)  # those not yet final
-        self._is_first = self._positions % max(length, 1) == 0
-
-    def questions(self) -> tuple[Order, Order]:
-        """The elements to compare, and their pivots."""
-        elements = self.order[self._positions]
-        pivots = elements[self._is_first][np.cumsum(self._is_first) - 1]
-        return elements[~self._is_first], pivots[~self._is_first]
-
-    def split(self, below: NDArray[np.bool_]) -> None:
-        """Keep the order within each side, so that the next pivots are uniform too."""
-        side = np.ones(len(self._positions), np.intp)
-        side[~self._is_first] = np.where(below, 0, 2)
-        segment = 3 * np.cumsum(self._is_first) + side
-        moved = np.argsort(segment, kind="stable")
-        self.order[self._positions] = self.order[self._positions[moved]]
-        is_first = np.diff(segment[moved], prepend=-1) != 0
-        is_alone = is_first & np.append(is_first[1:], True)
-        self._positions, self._is_first = self._positions[~is_alone], is_first[~is_alone]

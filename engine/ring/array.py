@@ -11,6 +11,7 @@ At width 1, + is XOR and * is AND, so shared booleans need no code of their own.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from math import prod
 from operator import index
 from typing import Any, NamedTuple
@@ -18,7 +19,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from engine.ring import kernels, prg
-from engine.ring.kernels import BYTE, WIDE, WORD, Array, Shape, carrier
+from engine.ring.kernels import BYTE, CARRIERS, WIDE, WORD, Array, Shape, carrier
 
 
 class RingArray:
@@ -28,7 +29,7 @@ class RingArray:
     __array_ufunc__ = None  # numpy must refuse `ndarray + ring`, not loop over objects
 
     def __init__(self, data: Array, width: int) -> None:
-        if data.dtype != carrier(width):
+        if data.dtype is not CARRIERS.get(width) and data.dtype != carrier(width):
             raise ValueError(f"width {width} is carried in {carrier(width)}, not {data.dtype}")
         # numpy turns 0-d results into scalars, whose arithmetic warns when it wraps.
         self.data: Array = data if type(data) is np.ndarray else np.asarray(data)
@@ -166,7 +167,7 @@ class RingArray:
             return self.data
         if self.width > 64:
             return kernels.shift_wide(self.data, spare, spare)
-        return np.asarray(self.data & (1 << self.width) - 1)
+        return np.asarray(self.data & _constant(-1, self.width))
 
     def sum(self, axis: int) -> RingArray:
         if self.width <= 8:
@@ -224,8 +225,7 @@ class RingLayout(NamedTuple):
     def expand(self, seed: bytes) -> RingArray:
         """Uniform elements, each from one carrier's worth of the seed's stream."""
         dtype = carrier(self.width)
-        stream = prg.expand(seed, prod(self.shape) * dtype.itemsize)
-        return RingArray(np.ndarray(self.shape, dtype, stream), self.width)
+        return RingArray(prg.fill(seed, np.empty(self.shape, dtype)), self.width)
 
     def zeros(self) -> RingArray:
         return RingArray(np.zeros(self.shape, carrier(self.width)), self.width)
@@ -252,11 +252,11 @@ def _distance(n: int) -> int:
     return index(n)
 
 
+@lru_cache(maxsize=1024)
 def _constant(value: int, width: int) -> Array:
-    value %= 1 << width
-    if width <= 64:
-        return np.array(value, carrier(width))
-    return np.ndarray((), WIDE, value.to_bytes(16, "little"))
+    """Read-only, since it is shared."""
+    dtype = carrier(width)
+    return np.ndarray((), dtype, (value % (1 << width)).to_bytes(dtype.itemsize, "little"))
 
 
 def _halves(wide: Array) -> Array:

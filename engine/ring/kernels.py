@@ -25,9 +25,7 @@ WORD = np.dtype(np.uint64)
 WIDE = np.dtype("V16")  # opaque to numpy, which can still move, index and reshape it
 REAL = np.dtype(np.float64)
 
-_CARRIERS = {
-    width: BYTE if width <= 8 else WORD if width <= 64 else WIDE for width in range(1, 129)
-}
+CARRIERS = {width: BYTE if width <= 8 else WORD if width <= 64 else WIDE for width in range(1, 129)}
 
 _PATHS = ("portable", "avx2", "vaes", "avx512")  # in the order of kernels.h
 _path: int = lib.hr_best_path()
@@ -63,7 +61,7 @@ def use_path(name: str) -> Iterator[None]:
 def carrier(width: int) -> np.dtype[Any]:
     """The dtype whose items hold elements of Z_2^width."""
     try:
-        return _CARRIERS[width]
+        return CARRIERS[width]
     except KeyError:
         raise ValueError(f"a ring's width is 1 to 128 bits, not {width}") from None
 
@@ -255,12 +253,11 @@ def decode(words: Array, scale: float, width: int) -> Array:
     return result
 
 
-def aes_ctr(key: bytes, nbytes: int, counter: int) -> Array | None:
-    """The key stream, or None on a path without AES instructions."""
+def aes_ctr(key: bytes, array: Array, counter: int) -> bool:
+    """Fill an array with the key stream. False, on a path without AES instructions."""
     if len(key) != 16:
         raise ValueError(f"a seed has 16 bytes, not {len(key)}")
     if not 0 <= counter < 1 << 128:
         raise ValueError("a block's number is from 0 to 2^128 - 1")
-    result, out = new_output(BYTE, (nbytes,))
-    high, low = divmod(counter, 1 << 64)
-    return result if lib.hr_aes_ctr(_path, out, nbytes, key, high, low) else None
+    out = _from_buffer(_BYTES, array, True)  # which refuses what is not contiguous and writable
+    return bool(lib.hr_aes_ctr(_path, out, len(out), key, *divmod(counter, 1 << 64)))

@@ -29,7 +29,7 @@ class BitPlanes:
     __array_ufunc__ = None  # numpy must refuse `ndarray ^ planes`, not loop over objects
 
     def __init__(self, data: Array, count: int) -> None:
-        if data.dtype != BYTE or count < 0 or data.shape[-1:] != ((count + 7) // 8,):
+        if data.dtype != BYTE or count < 0 or not data.ndim or data.shape[-1] != (count + 7) // 8:
             raise ValueError(f"{data.dtype} of shape {data.shape} is not planes of {count} bits")
         self.data = data
         self.count = count
@@ -113,8 +113,7 @@ class PlaneLayout(NamedTuple):
         return BitPlanes(data.reshape(shape), self.count)
 
     def expand(self, seed: bytes) -> BitPlanes:
-        shape = self._data_shape
-        return BitPlanes(prg.expand(seed, prod(shape)).reshape(shape), self.count)
+        return BitPlanes(prg.fill(seed, np.empty(self._data_shape, BYTE)), self.count)
 
     def zeros(self) -> BitPlanes:
         return BitPlanes(np.zeros(self._data_shape, BYTE), self.count)

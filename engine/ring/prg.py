@@ -9,13 +9,19 @@ from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from numpy.typing import NDArray
 
 from engine.ring import kernels
+from engine.ring.kernels import Array
 
 
 def expand(seed: bytes, nbytes: int, first_block: int = 0) -> NDArray[np.uint8]:
     """`nbytes` of a 16-byte seed's stream, from byte 16 * first_block on."""
-    stream = kernels.aes_ctr(seed, nbytes, first_block)
-    if stream is not None:
-        return stream
-    # The portable path. OpenSSL knows other processors' AES instructions, such as ARM's.
-    cipher = Cipher(algorithms.AES(seed), modes.CTR(first_block.to_bytes(16, "big")))
-    return np.frombuffer(cipher.encryptor().update(bytes(nbytes)), np.uint8)
+    return fill(seed, np.empty(nbytes, np.uint8), first_block)
+
+
+def fill(seed: bytes, array: Array, first_block: int = 0) -> Array:
+    """Overwrite a new array with the stream, and return it."""
+    if not kernels.aes_ctr(seed, array, first_block):
+        # The portable path. OpenSSL knows other processors' AES instructions, such as ARM's.
+        cipher = Cipher(algorithms.AES(seed), modes.CTR(first_block.to_bytes(16, "big")))
+        stream = cipher.encryptor().update(bytes(array.nbytes))
+        array[...] = np.ndarray(array.shape, array.dtype, stream)
+    return array

@@ -23,6 +23,7 @@ from engine.protocols.primitive import Context, Exchange, Rounds, resume
 from engine.protocols.randomness import Address, Streams
 from engine.protocols.share import Share, Words, combine
 from engine.ring.array import RingArray, concatenate
+from engine.runtime.memory import expect_large_arrays
 
 T = TypeVar("T")
 Register = Words | None
@@ -77,6 +78,7 @@ class Execution:
         self.breathe_at = perf_counter() + _BREATH_SECONDS
 
     async def run(self, arguments: Sequence[Register]) -> list[Register]:
+        expect_large_arrays()
         main = _BlockRun(self, self._main, arguments, ())
         del arguments  # Or the inputs would outlive their last use.
         channels = list(self.host.channels.values())
@@ -156,12 +158,12 @@ class _BlockRun:
             operands = [registers[register] for register in step.operands]
             for register in step.frees:
                 del registers[register]
-            if isinstance(step, Local):
+            if step.is_immediate:
                 began = perf_counter()
                 if step.work > _HEAVY:
-                    result = await execution.host.in_thread(partial(_apply, step, operands))
+                    result = await execution.host.in_thread(partial(self._apply, step, operands))
                 else:
-                    result = _apply(step, operands)
+                    result = self._apply(step, operands)
                 for register in step.results:  # A probe has none.
                     registers[register] = result
                 execution.seconds[step.number] += (now := perf_counter()) - began
@@ -176,6 +178,21 @@ class _BlockRun:
         self._round += 1
         return None
 
+    def _apply(self, step: Any, operands: list[Register]) -> Register:
+        if isinstance(step, Local):
+            return _part_by_part(step.function, operands)
+        host, (shape,) = self._execution.host, step.shapes
+        self._execution.elements_stepped += step.count
+        if step.plain and None in operands:
+            return None
+        address = (*self._address, step.number, 0)
+        ctx = Context(host.me, step.count, step.width, host.streams, address)
+        flat = [x and _flatten(x, len(shape)) for x in operands]
+        result = resume(step.primitive.run(ctx, *flat, **step.options), None)
+        if isinstance(result, Exchange):
+            raise RuntimeError(f"{step.name} does not take the 0 rounds it declares")
+        return result and _reshape(result, shape + step.item)
+
     async def _advance(self, step: Step, run: "_CallRun | _LoopRun") -> None:
         results = await run.advance()
         is_due = self._round == step.start + step.rounds
@@ -187,13 +204,14 @@ class _BlockRun:
             self._registers.update(zip(step.results, results, strict=True))
 
 
-def _apply(step: Local, operands: list[Register]) -> Register:
+def _part_by_part(function: Callable[..., RingArray], operands: list[Register]) -> Register:
     if None in operands:
         return None
     parts = [operand.parts for operand in operands if operand]
-    count = max(map(len, parts), default=1)
-    # A public factor has one part, which meets every part of the other operand.
-    return Share(*[step.function(*[p[i % len(p)] for p in parts]) for i in range(count)])
+    if max(map(len, parts), default=1) == 1:
+        return Share(function(*[only for (only,) in parts]))
+    # A public factor has one part, which meets both parts of the other operand.
+    return Share(function(*[p[0] for p in parts]), function(*[p[-1] for p in parts]))
 
 
 class _CallRun:

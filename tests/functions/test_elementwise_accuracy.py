@@ -180,3 +180,13 @@ def test_a_public_divisor_loses_no_digits():
     got = clear(lambda x: (x / 7, x / 1_000_003, x.clip(-9e4, 9e4).round(2)), x, ring=64)
     right = x / 7, x / 1_000_003, x.clip(-9e4, 9e4)
     np.testing.assert_allclose(got, right, rtol=2.0**-30, atol=2.0**-17)
+
+
+@pytest.mark.parametrize("format", FORMATS, ids=str)
+def test_sigmoid_and_tanh_never_leave_their_ranges(format):
+    x, settings = (
+        np.linspace(-40, 40, 20_001),
+        dict(zip(("ring", "fraction_bits"), format, strict=True)),
+    )
+    found = engine.simulate(lambda x: (engine.nn.sigmoid(x), np.tanh(x)), x, **settings).value
+    assert [(y.min(), y.max()) for y in found] == [(0, 1), (-1, 1)]

@@ -46,12 +46,12 @@ def opened(monkeypatch):
     """The order of the last sort's shuffled rows, which is all that its opened bits say."""
     partitions = []
 
-    class Watched(sorting._Partition):
+    class Watched(sorting.Partition):
         def __init__(self, rows, length):
             super().__init__(rows, length)
             partitions.append(self)
 
-    monkeypatch.setattr(sorting, "_Partition", Watched)
+    monkeypatch.setattr(sorting, "Partition", Watched)
     return lambda length=LENGTH: partitions.pop().order.reshape(-1, length) % length
 
 

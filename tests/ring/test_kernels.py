@@ -45,7 +45,7 @@ def test_threads_do_not_disturb_each_other():
 
 def test_use_path_reaches_c_and_is_undone():
     def has_native_aes():
-        return kernels.aes_ctr(bytes(16), 16, 0) is not None
+        return kernels.aes_ctr(bytes(16), np.empty(16, np.uint8), 0)
 
     with kernels.use_path("portable"):
         assert not has_native_aes()

@@ -6,18 +6,11 @@ CrypTFlow2 (Rathee et al., CCS 2020). Party 0 sees b XOR a random digit. Party 1
 of one entry only, and that entry is still masked.
 """
 
-from engine.protocols.digits import (
-    DIGIT_BITS,
-    RADIX,
-    digit_count,
-    greater_than,
-    one_hot,
-    parity,
-    split_digits,
-)
+from engine.protocols.digits import digit_count, one_hot, split_digits
 from engine.protocols.material import CHOICE, Kind, padded
 from engine.protocols.primitive import Context, Cost, Exchange, Rounds, costs, flight, local
 from engine.protocols.share import Planes, Share, Words
+from engine.ring.digits import DIGIT_BITS, RADIX, greater_than, look_up
 from engine.ring.planes import BitPlanes, PlaneLayout, join_planes, slice_bits
 
 _PADS = Kind(CHOICE, 2)
@@ -63,5 +56,5 @@ def _ask(ctx: Context, b: BitPlanes) -> Rounds[BitPlanes]:
     s, pad = ctx.take_planes(_PADS, digits)
     yield Exchange(send=[(0, b ^ s)])
     (table,) = yield Exchange(expect=[(0, PlaneLayout((RADIX, 2, digits), ctx.count))])
-    entry: BitPlanes = parity(one_hot(s)[:, None] & table) ^ pad
+    entry: BitPlanes = look_up(table, s) ^ pad
     return entry

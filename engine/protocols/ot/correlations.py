@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from engine.protocols.digits import DIGIT_BITS, RADIX, one_hot, parity
 from engine.protocols.material import Kind, Material
 from engine.protocols.ot.pool import Pool, Pools, take
 from engine.protocols.primitive import Rounds
 from engine.ring.array import RingArray
 from engine.ring.blocks import slice_rows
+from engine.ring.digits import DIGIT_BITS, RADIX, look_up
 from engine.ring.kernels import BYTE, Array, carrier
 from engine.ring.planes import BitPlanes, stack_planes
 
@@ -52,7 +52,7 @@ def choices(me: int, pools: Pools, kind: Kind, count: int) -> Rounds[Material]:
     if me == 0:
         return (pads,)
     digit = stack_planes([_choices(row)[0] for row in cots])
-    return digit, parity(one_hot(digit)[:, None] & pads)
+    return digit, look_up(pads, digit)
 
 
 def _pad_planes(pool: Pool, cots: Array, bits: int) -> list[BitPlanes]:

@@ -4,18 +4,12 @@ A shared bit splits as beta XOR gamma, which in the ring is beta + (1 - 2 beta) 
 the helper's gamma. Nobody learns anything.
 """
 
-from engine.protocols.digits import (
-    RADIX,
-    digit_count,
-    greater_than,
-    one_hot,
-    parity,
-    split_digits,
-)
+from engine.protocols.digits import digit_count, split_digits
 from engine.protocols.primitive import Context, Cost, Rounds, costs, flight, together
 from engine.protocols.replicated.dealing import HELPER, addend, deal, rejoin, replicate, role
 from engine.protocols.share import Planes, Share, Words
-from engine.ring.planes import PlaneLayout, slice_bits, stack_planes
+from engine.ring.digits import RADIX, greater_than, look_up
+from engine.ring.planes import PlaneLayout, join_planes, slice_bits, stack_planes
 
 
 @costs(lambda count, width: flight(count * width) + flight(*[count * width] * 2))
@@ -82,10 +76,9 @@ def leaves(ctx: Context, x: Words) -> Rounds[tuple[Planes, Planes]]:
     )
     half = None
     if not helping:
-        b = one_hot(split_digits(~bits[:-1]))
-        greater, at_least = parity(b[:-1] & dealt.only), parity(b[1:] & dealt.only)
-        if role(ctx) == 0:
-            at_least ^= b[0]
+        b, zero = split_digits(~bits[:-1]), PlaneLayout((1, digits), ctx.count).zeros()
+        padded = join_planes([~zero if role(ctx) == 0 else zero, dealt.only, zero])
+        greater, at_least = look_up(padded[1:], b), look_up(padded[:-1], b)
         half = stack_planes([greater, greater ^ at_least])
     runs = yield from rejoin(ctx, half, PlaneLayout((2, digits), ctx.count), "leaves")
     return replicate(ctx, top, bits[-1]), runs
