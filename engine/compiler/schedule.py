@@ -17,7 +17,7 @@ from engine.protocols.material import Bill, Kind
 from engine.protocols.primitive import SLICE, Cost, Primitive
 from engine.ring.array import RingArray
 
-WAVE = 64
+WAVE = 32
 """Slices in flight at once. A larger tensor takes more rounds, not more working memory."""
 
 

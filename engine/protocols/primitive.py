@@ -18,7 +18,7 @@ from engine.ring.planes import BitPlanes
 
 T = TypeVar("T")
 
-SLICE = 1 << 15
+SLICE = 1 << 16
 """Elements that go through a primitive together. Its temporaries then stay in the cache."""
 
 
@@ -48,29 +48,31 @@ def together(*branches: Rounds[Any]) -> Rounds[list[Any]]:
     """Run generators of equal length side by side, so that they share their rounds."""
     replies: list[Any] = [None] * len(branches)
     while True:
-        exchanges, results = [], []
+        send, expect, parts, results = [], [], [], []  # type: ignore[var-annotated]
         for branch, reply in zip(branches, replies, strict=True):
             try:
                 exchange = branch.send(reply)
                 while exchange.needs is not None:
                     exchange = branch.send((yield exchange))
-                exchanges.append(exchange)
             except StopIteration as finished:
                 results.append(finished.value)
-        if not exchanges:
+                continue
+            parts.append(slice(len(expect), len(expect) + len(exchange.expect)))
+            send += exchange.send
+            expect += exchange.expect
+        if not parts:
             return results
-        received = yield Exchange(
-            [message for exchange in exchanges for message in exchange.send],
-            [wanted for exchange in exchanges for wanted in exchange.expect],
-        )
-        unread = iter(received)
-        replies = [[next(unread) for _ in exchange.expect] for exchange in exchanges]
+        received = yield Exchange(send, expect)
+        replies = [received[part] for part in parts]
 
 
 class Context:
     """One execution of a primitive at one party: who we are, the size, masks and material."""
 
-    __slots__ = ("_address", "_drawn", "_material", "_streams", "_used", "count", "me", "width")
+    __slots__ = (
+        *("_address", "_drawn", "_material", "_streams", "_used"),
+        *("count", "layout", "me", "turn", "width"),
+    )
 
     def __init__(
         self,
@@ -84,20 +86,14 @@ class Context:
         self.me = me
         self.count = count
         self.width = width
+        self.layout = RingLayout(width, (count,))
+        self.turn = address[-1]
+        """The slice's number. Unequal roles rotate with it, which balances the links."""
         self._streams = streams
         self._address = address
         self._drawn: set[tuple[Stream, str]] = set()
         self._material = material or {}
         self._used: dict[Kind, int] = {}
-
-    @property
-    def layout(self) -> RingLayout:
-        return RingLayout(self.width, (self.count,))
-
-    @property
-    def turn(self) -> int:
-        """The slice's number. Unequal roles rotate with it, which balances the links."""
-        return self._address[-1]
 
     def child(
         self, tag: int, count: int, width: int, material: Mapping[Kind, Material] | None = None

@@ -156,8 +156,8 @@ def _taken(key: Words, positions: Order) -> Words:
 
 
 def _limb(column: Words, bits: int) -> Words:
-    """Flat, in a ring that holds the difference of two."""
-    return column.map(lambda part: part.reshape(-1).resize(bits + 1))
+    """Flat and contiguous, in a ring that holds the difference of two."""
+    return column.map(lambda part: part.rearrange(np.ravel).resize(bits + 1))
 
 
 def _call(

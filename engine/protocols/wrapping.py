@@ -35,4 +35,4 @@ def top_bit(addend: RingArray, shift: int) -> RingArray:
 
 def weigh(wrap: RingArray, width: int) -> RingArray:
     """2^(width - shift) times a share of mu (1 - mc) modulo 2^shift."""
-    return wrap.resize(width) << width - wrap.width
+    return wrap.raised(width)

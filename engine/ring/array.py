@@ -123,7 +123,7 @@ class RingArray:
             return self.layout.zeros()
         if self.width > 64:
             return RingArray(kernels.shift_wide(self.data, n, 0), self.width)
-        return RingArray(self.data << index(n), self.width)
+        return RingArray(self.data << _constant(index(n), self.width), self.width)
 
     def __rshift__(self, n: int) -> RingArray:
         if _distance(n) >= self.width:
@@ -131,7 +131,7 @@ class RingArray:
         if self.width > 64:
             spare = 128 - self.width
             return RingArray(kernels.shift_wide(self.data, spare, spare + n), self.width)
-        return RingArray(self._reduced() >> index(n), self.width)
+        return RingArray(self._reduced() >> _constant(index(n), self.width), self.width)
 
     def shift_signed(self, n: int) -> RingArray:
         """Shift right, copying the sign bit, which also fills the carrier above `width`."""
@@ -160,6 +160,15 @@ class RingArray:
             return RingArray(_widen(data), width)
         low = data if self.width <= 64 else _halves(data)[..., 0]
         return RingArray(low.astype(dtype), width)
+
+    def raised(self, width: int) -> RingArray:
+        """These bits as the top ones of a wider ring. The shift drops whatever lay above them."""
+        lazy = (
+            RingArray(self.data, width)
+            if self.data.dtype is CARRIERS[width]
+            else self.resize(width)
+        )
+        return lazy << width - self.width
 
     def _reduced(self) -> Array:
         spare = 8 * self.data.itemsize - self.width

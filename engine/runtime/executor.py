@@ -232,7 +232,8 @@ class _CallRun:
             if step.plain and None in self._operands:
                 execution.elements_stepped += step.count
                 return [None] * len(step.results)
-            self._operands = await self._maybe_in_thread(self._flat_operands)
+            flat = self._flat_operands
+            self._operands = await execution.host.in_thread(flat) if step.count > _HEAVY else flat()
         channels = execution.host.channels
         waiting, self._waiting = self._waiting, []
         for generator, exchange, count in waiting:
@@ -246,17 +247,19 @@ class _CallRun:
             await self._resume(generator, received, count)
         while not self._waiting and (done := self._slices_done) < len(step.slices):
             for number, part in enumerate(step.slices[done : done + WAVE], done):
-                await self._resume(await self._begin(number, part), None, len(part))
+                bill = None if step.bounded else step.slice_costs[number].material
+                material = await execution.material(step, bill) if bill else None
+                await self._resume(self._begin(number, part, material), None, len(part))
         results = None if self._waiting else self._results()
         execution.seconds[step.number] += perf_counter() - began
         return results
 
-    async def _begin(self, number: int, part: range) -> Rounds[Register]:
+    def _begin(
+        self, number: int, part: range, material: Mapping[Kind, Material] | None
+    ) -> Rounds[Register]:
         host, step, operands = self._execution.host, self._step, self._operands
         if len(step.slices) > 1:
             operands = [x and x[part.start : part.stop] for x in operands]
-        bill = {} if step.bounded else step.slice_costs[number].material
-        material = await self._execution.material(step, bill)
         address = (*self._address, number)
         ctx = Context(host.me, len(part), step.width, host.streams, address, material)
         return step.primitive.run(ctx, *operands, **step.options)
@@ -292,17 +295,16 @@ class _CallRun:
         for whole, x in zip(self._whole.parts, piece.parts, strict=True):
             whole.data[part.start : part.stop] = x.data
 
-    async def _maybe_in_thread(self, work: Callable[[], T]) -> T:
-        return await self._execution.host.in_thread(work) if self._step.count > _HEAVY else work()
-
     def _flat_operands(self) -> list[Register]:
         """Give each operand one axis of elements, along which a batch's members follow in turn."""
         shapes = self._step.shapes
+        if len(shapes) == 1:
+            return [x and _flatten(x, len(shapes[0])) for x in self._operands]
         arity = len(self._operands) // len(shapes)
         members = [
             x and _flatten(x, len(shapes[at // arity])) for at, x in enumerate(self._operands)
         ]
-        return members if len(shapes) == 1 else [_join(members[i::arity]) for i in range(arity)]
+        return [_join(members[i::arity]) for i in range(arity)]
 
     def _results(self) -> list[Register]:
         whole, step = self._whole, self._step

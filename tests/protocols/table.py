@@ -71,9 +71,6 @@ TABLE = [
             ("input", COMMON, "input filler"): (
                 "Everyone knows it. It makes all three parts uniform, for unbiased truncation."
             ),
-            ("truncate_product", (0, 1), "product"): (
-                "Only the evaluators receive anything, and both know it. It cancels in their sum."
-            ),
             **dict.fromkeys(
                 [("measure", (0, 2), "generate"), ("bits", (0, 2), "generate")],
                 "It covers the helper's terms of u AND c, which are 0: it holds no part of c.",

@@ -22,6 +22,10 @@ def role(ctx: Context) -> int:
     return (ctx.me - ctx.turn) % 3
 
 
+def helper(ctx: Context) -> int:
+    return (HELPER + ctx.turn) % 3
+
+
 def other_evaluator(ctx: Context) -> int:
     return following(ctx) if role(ctx) == 0 else preceding(ctx)
 
@@ -60,7 +64,7 @@ def rejoin(ctx: Context, half: V | None, layout: Layout, name: str) -> Rounds[Sh
     if half is None:
         yield IDLE
         return Share(ctx.pair(preceding(ctx), name, layout), ctx.pair(following(ctx), name, layout))
-    outer = ctx.pair((HELPER + ctx.turn) % 3, name, layout)
+    outer = ctx.pair(helper(ctx), name, layout)
     mine, partner = half - outer, other_evaluator(ctx)
     (theirs,) = yield Exchange([(partner, mine)], [(partner, layout)])
     return replicate(ctx, Share(outer), mine + theirs)

@@ -64,7 +64,7 @@ def multiply(ctx: Context, x: Words, y: Words, form: Bilinear, holders: Any) -> 
     return Share(form.cross_terms(x0, x1, y0, y1))
 
 
-def mask(ctx: Context, z: V, name: str) -> V:
+def _mask(ctx: Context, z: V, name: str) -> V:
     """Add our part of a fresh sharing of zero. Each peer lacks one of the two keys behind it."""
     first: V = ctx.pair(preceding(ctx), name, z.layout)
     second: V = ctx.pair(following(ctx), name, z.layout)
@@ -72,7 +72,7 @@ def mask(ctx: Context, z: V, name: str) -> V:
 
 
 def _pass_on(ctx: Context, z: V, name: str) -> Rounds[Share[V]]:
-    mine = mask(ctx, z, name)
+    mine = _mask(ctx, z, name)
     (theirs,) = yield Exchange([(preceding(ctx), mine)], [(following(ctx), mine.layout)])
     return Share(mine, theirs)
 

@@ -18,15 +18,17 @@ from engine.protocols.replicated.dealing import (
     HELPER,
     addend,
     deal,
+    helper,
     other_evaluator,
     rejoin,
     replicate,
     role,
 )
-from engine.protocols.replicated.sharing import mask
+from engine.protocols.replicated.sharing import following, preceding
 from engine.protocols.share import Words
 from engine.protocols.wrapping import dither, split_offset, top_bit, weigh
 from engine.ring.array import RingArray, RingLayout
+from engine.ring.fused import signed_sum
 
 
 def _cost(count: int, width: int, shift: int, swaps: int = 0) -> Cost:
@@ -44,9 +46,17 @@ def truncate(ctx: Context, x: Words, shift: int) -> Rounds[Words]:
 @costs(lambda count, width, shift: _cost(count, width, shift, swaps=2))
 def truncate_product(ctx: Context, z: Words, shift: int) -> Rounds[Words]:
     """The helper's masked part is u. The evaluators swap theirs for c while it deals."""
-    part = mask(ctx, z.only, "product")
+    part = _masked(ctx, z.only)
     high, top, mine = yield from together(*_dealings(ctx, part, shift), _swap(ctx, part))
     return (yield from _correct(ctx, mine, high, top, shift))
+
+
+def _masked(ctx: Context, z: RingArray) -> RingArray:
+    """Each evaluator adds a mask that the other lacks, and the helper takes both off."""
+    if role(ctx) != HELPER:
+        return z + ctx.pair(helper(ctx), "product", ctx.layout)
+    first, second = (ctx.pair(peer(ctx), "product", ctx.layout) for peer in (preceding, following))
+    return signed_sum([z], [first, second])
 
 
 def _swap(ctx: Context, part: RingArray) -> Rounds[RingArray]:
