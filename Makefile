@@ -5,7 +5,7 @@ SPU_PYTHON ?= python3.11 python3
 BUILD_INPUTS := pyproject.toml setup.py $(wildcard native/*.c native/*.h native/*.py)
 PIP_INSTALL := -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test extras lint soak bench bench-spu install clean
+.PHONY: demo test extras lint soak bench bench-spu bench-all install clean
 
 demo: .venv/installed
 	.venv/bin/hushring run scenarios/health/scenario.yaml
@@ -33,6 +33,10 @@ bench: .venv/installed
 
 bench-spu: .venv/installed .venv-spu/installed
 	.venv/bin/python -m benchmarks --spu-python .venv-spu/bin/python $(ARGS)
+
+bench-all: .venv/installed .venv-spu/installed
+	.venv/bin/python $(PIP_INSTALL) matplotlib
+	.venv/bin/python -m benchmarks.suite .venv-spu/bin/python $(ARGS)
 
 install: .venv/installed
 

@@ -5,8 +5,10 @@ import sys
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from math import inf
 from statistics import median
 from tempfile import TemporaryDirectory
+from time import monotonic
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -84,17 +86,28 @@ class _System:
 
 
 def compare(
-    workload: str, size: int, settings: Mapping[str, Any], runs: int, spu_python: str | None
+    workload: str,
+    size: int,
+    settings: Mapping[str, Any],
+    runs: int,
+    spu_python: str | None,
+    patience: float = inf,
 ) -> Comparison:
-    """`settings` are Hushring's, and must state the protocol, the ring and the fraction bits."""
+    """`settings` are Hushring's, and must state the protocol, the ring and the fraction bits.
+
+    No further turn begins once the timed runs have taken `patience` seconds.
+    """
     with ExitStack() as stack:
         systems = [stack.enter_context(_hushring(workload, size, settings))]
         if spu_python:
             theirs = WORKLOADS[workload].stand_in or workload
             systems.append(stack.enter_context(_spu(theirs, size, settings, spu_python)))
+        began = monotonic()
         for _ in range(runs):
             for system in systems:
                 system.run()
+            if monotonic() - began > patience:
+                break
         ours, *others = [system.finish() for system in systems]
     allowed = WORKLOADS[workload].last_places / 2 ** settings["fraction_bits"] + _FLOAT_ERROR
     if not ours.error <= allowed:

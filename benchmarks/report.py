@@ -15,11 +15,15 @@ _FIGURES: dict[str, Callable[[Measurement], str]] = {
 
 
 def table(comparisons: Sequence[Comparison]) -> str:
-    rows = [_row(comparison) for comparison in comparisons]
-    widths = {key: max(len(key), *(len(row[key]) for row in rows)) for key in rows[0]}
+    return markdown([_row(comparison) for comparison in comparisons])
+
+
+def markdown(rows: Sequence[dict[str, str]]) -> str:
+    keys = max(rows, key=len)
+    widths = {key: max(len(key), *(len(row.get(key, "")) for row in rows)) for key in keys}
     heading, rule = {key: key for key in widths}, {key: "-" * widths[key] for key in widths}
     return "\n".join(
-        "| " + " | ".join(row[key].ljust(width) for key, width in widths.items()) + " |"
+        "| " + " | ".join(row.get(key, "").ljust(width) for key, width in widths.items()) + " |"
         for row in (heading, rule, *rows)
     )
 
@@ -30,4 +34,5 @@ def _row(comparison: Comparison) -> dict[str, str]:
     if comparison.ratio is not None:
         row["ratio"] = f"{comparison.ratio:.1f}"
     systems = [measured for measured in (comparison.hushring, comparison.spu) if measured]
-    return row | {key: " / ".join(map(show, systems)) for key, show in _FIGURES.items()}
+    row |= {key: " / ".join(map(show, systems)) for key, show in _FIGURES.items()}
+    return row | {"runs": str(len(comparison.hushring.runs))}

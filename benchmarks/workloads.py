@@ -26,6 +26,8 @@ class Workload:
     """The largest error that counts as right, in units of 2^-fraction_bits."""
     spu_options: dict[str, str] = field(default_factory=dict)
     """Where SPU's default is inaccurate or slow, the better choice that it offers."""
+    power: int = 1
+    """The work grows as this power of the size."""
     stand_in: str | None = None
     """The workload that SPU runs instead, where it has no such function."""
 
@@ -160,6 +162,7 @@ WORKLOADS = {
         size=512,
         draw=lambda rng, n: [rng.normal(size=(n, n)), rng.normal(size=(n, n))],
         function=lambda xp, n, x, y: x @ y,
+        power=3,
         last_places=1,
     ),
     "div": Workload(
@@ -195,7 +198,7 @@ WORKLOADS = {
     "chain": Workload(
         label="{n:,} dependent products",
         size=1000,
-        draw=lambda rng, n: [np.array([1.5]), np.array([1 + 2.0**-10])],
+        draw=lambda rng, n: [np.array([1.5]), np.array([1 + 2.0 ** -(n - 1).bit_length()])],
         function=_chain,
         last_places=256,
     ),
@@ -221,6 +224,7 @@ WORKLOADS = {
             *(_kernel(rng, 64, 64, 3) for _ in "12"),
         ],
         function=_block,
+        power=2,
         last_places=16,
     ),
     "resnet50": Workload(
@@ -228,6 +232,7 @@ WORKLOADS = {
         size=224,
         draw=_resnet_operands,
         function=_resnet,
+        power=2,
         last_places=64,
     ),
     "join": Workload(

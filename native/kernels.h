@@ -70,8 +70,9 @@ void hr_greater_than(int path, void *table, const void *digit, const void *flip,
 void hr_look_up(int path, void *out, const void *table, const void *digit, size_t fan, size_t n);
 
 /* partition.c, on 64-bit positions. Each element of each segment but the first, and that first. */
-void hr_questions(void *elements, void *pivots, const void *order, const void *segments,
-                  size_t count);
+void hr_questions(void *pairs, const void *order, const void *segments, size_t count);
+/* For each pair, the difference of its two keys, which are words of 1, 8 or 16 bytes. */
+void hr_gaps(void *gaps, const void *keys, size_t word_bytes, const void *pairs, size_t n);
 /* In place, with a byte for each question. Writes the sides that are still segments, at most two
  * for each, and returns their number. The scratch has room for the longest segment. */
 size_t hr_partition(void *order, void *sides, const void *segments, size_t count, const void *below,

@@ -20,7 +20,7 @@ from engine.errors import InputError, RangeError
 from engine.graph.dtypes import Array
 from engine.graph.inputs import Input
 from engine.graph.ir import DType, Graph, Node
-from engine.graph.meanings import random, shuffle
+from engine.graph.meanings import draw, shuffle
 from engine.graph.operations import evaluate
 from engine.graph.program import Program
 from engine.protocols.share import Share
@@ -111,7 +111,7 @@ def _without_chance(graph: Graph) -> Graph:
             body = _without_chance(node.attrs["body"])
             nodes.append(replace(node, attrs={**node.attrs, "body": body}))
         elif node.op == "random":
-            nodes.append(replace(node, op="constant", attrs={"value": random(**node.attrs)}))
+            nodes.append(replace(node, op="constant", attrs={"value": draw(**node.attrs)}))
         elif node.op == "shuffle":
             attrs = {"axis": 0, "indices": shuffle(np.arange(node.results[0].shape[0]))[0]}
             for operand, result in zip(node.operands, node.results, strict=True):

@@ -28,6 +28,7 @@ from engine.protocols.sorting import Sorter
 from engine.ring.array import RingArray, concatenate
 
 INPUTS, OUTPUTS = "inputs", "outputs"
+_PASSES_OVER_A_TABLE = 8  # Roughly, in the longest round of a shuffle or a sort.
 
 _KEPT_BY_HOLDER = local(lambda ctx, x, holder: x if ctx.me == holder else None)
 """The others must forget a value: primitives know its holder by who has it."""
@@ -77,8 +78,8 @@ class Builder:
             known = self._emitted[value, width] = self.constant(RingArray.from_ints(value, width))
         return known
 
-    def random(self, shape: Shape, width: int) -> Wire:
-        step = _call("random", self.protocol.random, {}, width, shape)
+    def uniform(self, shape: Shape, width: int) -> Wire:
+        step = _call("uniform", self.protocol.uniform, {}, width, shape)
         return self._emit(step, [], shape, width, NOBODY, by_chance=True)
 
     def local(
@@ -319,7 +320,7 @@ def _table_call(name: str, primitive: Primitive[Any], table: Wire, **options: An
     options = {"length": length, "columns": columns, **options}
     step = _call(name, primitive, options, table.width, (count,))
     step.item, step.elementwise = (length, columns), False
-    step.work *= length * table.width
+    step.work *= length * columns * _PASSES_OVER_A_TABLE
     return step
 
 

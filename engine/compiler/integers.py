@@ -44,9 +44,9 @@ def extend(builder: Builder, x: Wire, bits: int, width: int) -> Wire:
     return total - (_to_floor(builder, total, builder.truncate(total, bits), bits) << bits)
 
 
-def random(guards: Guards, node: Node) -> Number:
+def draw(guards: Guards, node: Node) -> Number:
     bits = node.attrs["bits"]
-    drawn = guards.builder.random(node.results[0].shape, bits)
+    drawn = guards.builder.uniform(node.results[0].shape, bits)
     wire = extend(guards.builder, drawn, bits, guards.format.ring)
     return Number(wire, DType.INTEGER, 0, Interval(0, (1 << bits) - 1))
 

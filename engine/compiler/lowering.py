@@ -125,7 +125,7 @@ def _lower_node(guards: Guards, node: Node, operands: list[Operand]) -> Sequence
     if node.op == "detach":
         return operands
     if node.op == "random":
-        return [integers.random(guards, node)]
+        return [integers.draw(guards, node)]
     if node.op == "scan":
         return lower_scan(guards, node, operands, lower)
     if node.op in _REORDERING:

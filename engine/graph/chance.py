@@ -23,7 +23,7 @@ def random_integers(size: Size, bits: int) -> Any:
     shape = stand_in(() if size is None else size).shape  # type: ignore[arg-type]
     if is_tracing():
         return emit("random", shape=shape, bits=bits)
-    return meanings.random(shape=shape, bits=bits)[()]
+    return meanings.draw(shape=shape, bits=bits)[()]
 
 
 def uniform(low: Any = 0.0, high: Any = 1.0, size: Size = None) -> Any:

@@ -32,13 +32,13 @@ def sort(*operands: Array, keys: int) -> list[Array]:
     return [np.take_along_axis(x, order, -1) for x in operands[keys:]]
 
 
-def random(*, shape: Shape, bits: int) -> Array:
+def draw(*, shape: Shape, bits: int) -> Array:
     words = np.frombuffer(os.urandom(8 * math.prod(shape)), np.uint64)
     return np.asarray(words >> np.uint64(64 - bits), np.int64).reshape(shape)
 
 
 def shuffle(*operands: Array) -> list[Array]:
-    order = np.argsort(random(shape=operands[0].shape[:1], bits=63))
+    order = np.argsort(draw(shape=operands[0].shape[:1], bits=63))
     return [x[order] for x in operands]
 
 

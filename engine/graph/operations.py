@@ -387,7 +387,7 @@ OPERATIONS: Mapping[str, Operation] = {
     "remainder": _elementwise(np.remainder, _NUMBERS),
     "bitwise": _one_of("gate", meanings.GATES, _elementwise(np.bitwise_and, (DType.INTEGER,))),
     "sort": Operation(_sort_type, meanings.sort),
-    "random": Operation(_random_type, meanings.random),
+    "random": Operation(_random_type, meanings.draw),
     "shuffle": Operation(_shuffle_type, meanings.shuffle),
     "gather": Operation(_gather_type, meanings.gather),
     "reshape": Operation(_reshape_type, lambda x, to: np.asarray(x).reshape(to.shape), True),

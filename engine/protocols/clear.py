@@ -102,6 +102,6 @@ CLEAR = Protocol(
     addends=addends,
     leaves=leaves,
     shuffle=shuffle,
-    random=local(lambda ctx: Share(ctx.common("random", ctx.layout))),
+    uniform=local(lambda ctx: Share(ctx.common("random", ctx.layout))),
     hides=False,
 )

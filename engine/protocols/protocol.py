@@ -59,7 +59,7 @@ class Protocol:
     """(x, length=, columns=): each table of x, of shape (count, length, columns), with its rows in
     a fresh order that no party knows."""
 
-    random: Primitive[Words]
+    uniform: Primitive[Words]
     """(): uniform elements that no party knows, without a message."""
 
     multiplies_private: bool = False

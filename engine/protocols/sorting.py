@@ -19,11 +19,13 @@ from numpy.typing import NDArray
 
 from engine.errors import Error
 from engine.protocols.circuits import Circuits
-from engine.protocols.permutation import Order, order_of, permute
+from engine.protocols.permutation import order_of, permute
 from engine.protocols.primitive import SLICE, Context, Cost, Exchange, Primitive, Rounds, together
 from engine.protocols.protocol import Protocol
 from engine.protocols.share import Words
 from engine.ring.partition import Partition
+
+Answers = NDArray[np.bool_]
 
 _LN_2 = Fraction(6932, 10000)  # rounded up
 _OPENING = 3  # A shuffle uses the tags below it.
@@ -99,31 +101,28 @@ class Sorter:
         partition = Partition(ctx.count, length)
         budget = most_comparisons(ctx.count, length)
         for level in range(1, most_levels(ctx.count, length) + 1):
-            elements, pivots = partition.questions()
-            budget -= len(elements)
-            if not len(elements) or budget < 0:
+            budget -= partition.questions
+            if not partition.questions or budget < 0:
                 break
-            comparing = ctx.child(level, len(elements), 1)
-            partition.split((yield from self._compare(comparing, keys, elements, pivots)))
-        if len(partition.questions()[0]):
+            comparing = ctx.child(level, partition.questions, 1)
+            partition.split((yield from self._compare(comparing, keys, partition)))
+        if partition.questions:
             raise Error("A sort ran past its bound, by a very rare chance. Run the job again.")
         order = partition.order.reshape(ctx.count, length) % max(length, 1)
         return shuffled.map(lambda part: permute(part, order))
 
-    def _compare(
-        self, ctx: Context, keys: list[Words], elements: Order, pivots: Order
-    ) -> Rounds[NDArray[np.bool_]]:
+    def _compare(self, ctx: Context, keys: list[Words], partition: Partition) -> Rounds[Answers]:
         """In slices that stay in the cache, and among which the parties' roles turn."""
 
-        def one(number: int, part: slice) -> Rounds[NDArray[np.bool_]]:
-            gaps = [_taken(key, elements[part]) - _taken(key, pivots[part]) for key in keys]
-            piece = ctx.child(ctx.turn + number, len(elements[part]), 1)
-            return (yield from self._below(piece, gaps))
+        def one(number: int, start: int) -> Rounds[Answers]:
+            count = min(SLICE, ctx.count - start)
+            gaps = [key.map(lambda part: partition.gaps(part, start, count)) for key in keys]
+            return (yield from self._below(ctx.child(ctx.turn + number, count, 1), gaps))
 
-        parts = [slice(start, start + SLICE) for start in range(0, ctx.count, SLICE)]
-        return np.concatenate((yield from together(*starmap(one, enumerate(parts)))))
+        slices = starmap(one, enumerate(range(0, ctx.count, SLICE)))
+        return np.concatenate((yield from together(*slices)))
 
-    def _below(self, ctx: Context, gaps: list[Words]) -> Rounds[NDArray[np.bool_]]:
+    def _below(self, ctx: Context, gaps: list[Words]) -> Rounds[Answers]:
         """Open the sign of a difference in limbs. Each limb borrows from the next."""
         protocol, count, borrow = self._protocol, ctx.count, None
         for at, gap in enumerate(gaps):
@@ -150,11 +149,6 @@ class Sorter:
         return protocol.shuffle.cost(count, width, length, columns) + comparing
 
 
-def _taken(key: Words, positions: Order) -> Words:
-    """For 128-bit words, numpy's take is several times faster than its indexing."""
-    return key.map(lambda part: part.rearrange(lambda data: data.take(positions)))
-
-
 def _limb(column: Words, bits: int) -> Words:
     """Flat and contiguous, in a ring that holds the difference of two."""
     return column.map(lambda part: part.rearrange(np.ravel).resize(bits + 1))
@@ -170,6 +164,8 @@ def _call(
     **options: Any,
 ) -> Rounds[Any]:
     """Run a primitive at an address of its own, asking for its material as it starts."""
-    (material,) = yield Exchange(needs=primitive.cost(count, width, **options).material)
+    material = None
+    if bill := primitive.cost(count, width, **options).material:
+        (material,) = yield Exchange(needs=bill)
     child = ctx.child(tag, count, width).child(ctx.turn, count, width, material)
     return (yield from primitive.run(child, *operands, **options))

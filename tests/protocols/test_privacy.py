@@ -89,6 +89,11 @@ class Trial:
         own = self.parties.own(self.secret(self.width), owner)
         return self.call("input", own, owner=owner, parties=self.parties.entry.parties)
 
+    def padded(self):
+        """A number that nobody knows hides a secret."""
+        total = [x + pad for x, pad in zip(self.words(), self.call("uniform"), strict=True)]
+        self.call("open", total, receivers=[self.observer])
+
     def shuffle(self):
         """Two rows, each with a secret and a tag. Which has which tag is secret, and one opens."""
         tag = self.secret(1, (1, 1)).resize(self.width)
@@ -133,6 +138,7 @@ CASES = [
     Case("is_zero", 3, lambda t: t.call("is_zero", t.words())),
     Case("measure", 4, lambda t: t.call("measure", t.words(), table=((1, 3),))),
     Case("bits", 3, lambda t: t.call("bits", t.words())),
+    Case("uniform", 3, lambda t: t.padded()),
     Case("shuffle", 1, lambda t: t.shuffle()),
 ]
 

@@ -49,7 +49,7 @@ def test_normal_numbers_fit_every_format(ring, fraction_bits):
 def test_a_random_number_is_uniform_given_all_that_one_party_drew(entry):
     for observer in range(entry.parties):
         parties = Parties(entry, Rigged(observer, observer, None))
-        drawn = parties.reconstruct(parties.call("random", 4000, 3)).to_ints().astype(int)
+        drawn = parties.reconstruct(parties.call("uniform", 4000, 3)).to_ints().astype(int)
         assert stats.chisquare(np.bincount(drawn, minlength=8)).pvalue > NEVER
 
 

@@ -22,7 +22,7 @@ ADDITIVE = Protocol(
     select=transfer.select,
     addends=bits.addends,
     leaves=bits.leaves,
-    random=sharing.random,
+    uniform=sharing.uniform,
     shuffle=shuffling.shuffle,
     multiplies_private=True,
 )

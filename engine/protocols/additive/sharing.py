@@ -32,5 +32,5 @@ def open_to(ctx: Context, x: Words, receivers: Sequence[int]) -> Rounds[Words | 
 
 
 @local
-def random(ctx: Context) -> Words:
+def uniform(ctx: Context) -> Words:
     return Share(ctx.private("random", ctx.layout))

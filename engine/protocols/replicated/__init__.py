@@ -24,6 +24,6 @@ REPLICATED = Protocol(
     select=bits.select,
     addends=bits.addends,
     leaves=bits.leaves,
-    random=sharing.random,
+    uniform=sharing.uniform,
     shuffle=shuffling.shuffle,
 )

@@ -41,7 +41,7 @@ def share_input(ctx: Context, x: Words | None, owner: int, parties: int) -> Roun
 
 
 @local
-def random(ctx: Context) -> Words:
+def uniform(ctx: Context) -> Words:
     """Each part comes from its two holders' key, so every party lacks one."""
     return Share(*[ctx.pair(peer(ctx), "random", ctx.layout) for peer in (preceding, following)])
 
