@@ -25,7 +25,7 @@ from engine.devices.steps import Step
 from engine.errors import InputError, RangeError
 from engine.graph.dtypes import Array
 from engine.graph.inputs import SHARED, Input
-from engine.graph.meanings import random
+from engine.graph.meanings import draw
 from engine.protocols.paillier import EncryptedArray, PublicKey
 
 _HIDING_BITS = 64
@@ -123,7 +123,7 @@ async def to_ciphertexts(
     if specs["x"].missing and not step.target.checks:  # Then it is public, and would become 0.
         raise InputError("Ciphertexts cannot hold NaN. Fill it in first, as with np.nan_to_num.")
     if step.me == holder:
-        inputs["masks"] = random(shape=shape, bits=_MASK_BITS)
+        inputs["masks"] = draw(shape=shape, bits=_MASK_BITS)
     with step.or_withdraw(RangeError):  # Only the keeper sees a fault.
         opened = await secure.run(step, masked_limbs, specs, inputs, keeper)
     total = await step.send(

@@ -36,10 +36,13 @@ def test_the_source_reads_no_variable_and_uses_no_seedable_generator():
         if any(word in file.read_text() for word in banned)
         for name in banned.intersection(names_in(file))
     }
-    assert found == {("scenario/local.py", "environ")}  # It is handed on to the children whole.
-    assert re.findall(r"\S*environ\S*", (ROOT / "scenario/local.py").read_text()) == [
-        "env={**os.environ,"
-    ]
+    starters = ["scenario/local.py", "scenario/shards/crew.py", "scenario/shards/confinement.py"]
+    assert found == {("__init__.py", "random"), *((file, "environ") for file in starters)}
+    assert engine.random.__name__ == "engine.random"
+    # The environment is handed on to children whole, and added to for Ray. Nothing is looked up.
+    text = "".join((ROOT / file).read_text() for file in starters)
+    uses = set(re.findall(r"\S*\benviron\b[^\s(]*", text))
+    assert uses == {"env={**os.environ,", "os.environ.update"}
     for file in (ROOT.parent / "native").glob("*.[ch]"):
         assert not re.search(r"\b(getenv|s?rand(om)?)\(", file.read_text())
 

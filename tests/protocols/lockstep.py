@@ -167,8 +167,8 @@ class Parties:
             return self._stocks(name, self._address(), bill, count)
 
         results, size, rounds = self._drive(running, supply)
-        material = sum(requests, Counter()) if requests else Counter(cost.material)
-        if requests:
+        material = sum(requests, Counter()) if name == "sort" else Counter(cost.material)
+        if name == "sort":
             assert size <= cost.bytes and rounds <= cost.rounds, f"{name} runs past its cost"
             assert material <= Counter(cost.material), f"{name} runs past its bill"
         else:
