@@ -196,3 +196,12 @@ def test_one_cluster_under_two_names_is_refused(sales, clusters):
     done = hushring("run", file, status=2)
     assert "alice and bob name the same Ray cluster" in done.stderr
     assert "worker is process" not in done.stderr
+
+
+def test_an_address_without_a_cluster_is_named(sales, clusters):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{unused.getsockname()[1]}"
+        done = hushring("run", sales(addresses=[clusters[0], address]), status=2)
+    assert f"Cannot join the Ray cluster at {address}" in done.stderr
+    assert "refused" in done.stderr

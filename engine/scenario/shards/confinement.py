@@ -6,10 +6,14 @@ This changes the environment and Ray's own code, so it is for a process that doe
 import logging
 import os
 import secrets
+import socket
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
+from engine.net.address import Address
+
+_CONNECT_SECONDS = 10
 _ENVIRONMENT = {
     # Its own address is then 127.0.0.1, and not what a route to a public DNS server suggests.
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
@@ -21,6 +25,8 @@ _QUIET = {"logging_level": logging.ERROR, "log_to_driver": False}
 
 def join_ray(address: str) -> Any:
     """Become a driver of an existing cluster, and return the module."""
+    # Where nothing listens, Ray would retry for long, or blame its token.
+    socket.create_connection(Address.parse(address), _CONNECT_SECONDS).close()
     os.environ.update(_ENVIRONMENT)
     import ray
 
