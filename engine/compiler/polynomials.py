@@ -5,13 +5,13 @@ the same ones.
 """
 
 from collections.abc import Callable
-from functools import cache, reduce
-from operator import add, mul
+from functools import cache
 from typing import Any
 
 from engine.compiler.guards import Guards
 from engine.compiler.wire import Wire
 from engine.ring.array import RingArray
+from engine.ring.fused import signed_sum
 
 Formula = Callable[..., Any]
 """Takes an mpmath context, and for a function its argument."""
@@ -85,7 +85,9 @@ def sum_series(guards: Guards, function: Formula, u: Wire, *arguments: Any, bits
 
     def weighted(weights: list[int]) -> Wire:
         def combination(*parts: RingArray) -> RingArray:
-            return reduce(add, map(mul, parts, weights[1:]))
+            return signed_sum(
+                [part * weight for part, weight in zip(parts, weights[1:], strict=True)]
+            )
 
         constant = builder.integer(weights[0] << g, u.width)
         varying = terms[1 : len(weights)]

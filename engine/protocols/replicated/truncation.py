@@ -54,7 +54,8 @@ def truncate_product(ctx: Context, z: Words, shift: int) -> Rounds[Words]:
 def _masked(ctx: Context, z: RingArray) -> RingArray:
     """Each evaluator adds a mask that the other lacks, and the helper takes both off."""
     if role(ctx) != HELPER:
-        return z + ctx.pair(helper(ctx), "product", ctx.layout)
+        mask: RingArray = ctx.pair(helper(ctx), "product", ctx.layout)
+        return z + mask
     first, second = (ctx.pair(peer(ctx), "product", ctx.layout) for peer in (preceding, following))
     return signed_sum([z], [first, second])
 
