@@ -76,7 +76,8 @@ class Circuits:
         for level, merges in enumerate(_tree_levels(digit_count(ctx.width))):
             end = 2 * merges
             merged = yield from self._merge(ctx, runs[:, 1:end:2], runs[:, 0:end:2], level)
-            runs = _join(merged, runs[:, end:], axis=1)
+            is_odd = end < runs.layout.shape[1]
+            runs = _join(merged, runs[:, end:], axis=1) if is_odd else merged
         return (top + runs[0, 0]).map(BitPlanes.to_bits)
 
     def _sign_cost(self, count: int, width: int) -> Cost:
