@@ -25,7 +25,8 @@ class Supply:
     def __init__(self, source: Source) -> None:
         self.source = source
         self.seconds = 0.0
-        self._spare: dict[Kind, Material] = {}
+        self._spare: dict[Kind, tuple[Material, int]] = {}
+        """A chunk, and how many of its items have been handed out."""
 
     async def take(self, bill: Bill) -> dict[Kind, Material]:
         return {kind: await self._take(kind, count) for kind, count in bill.items() if count}
@@ -33,15 +34,15 @@ class Supply:
     async def _take(self, kind: Kind, count: int) -> Material:
         pieces = []
         while count:
-            chunk = self._spare.pop(kind, None)
+            chunk, start = self._spare.pop(kind, (None, 0))
             if chunk is None:
                 began = perf_counter()
                 chunk = await self.source.fetch(kind)
                 self.seconds += perf_counter() - began
             held = count_of(chunk)
-            if held > count:
-                self._spare[kind] = cut(chunk, count, held)
-                chunk = cut(chunk, 0, count)
-            pieces.append(chunk)
-            count -= min(held, count)
+            stop = min(start + count, held)
+            if stop < held:
+                self._spare[kind] = chunk, stop
+            pieces.append(cut(chunk, start, stop))
+            count -= stop - start
         return join(pieces)

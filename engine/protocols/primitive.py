@@ -10,7 +10,7 @@ from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from engine.protocols.material import Bill, Kind, Material, cut, padded
+from engine.protocols.material import Bill, Kind, Material, count_of, cut, padded
 from engine.protocols.randomness import Address, Stream, Streams
 from engine.protocols.share import Layout, Value
 from engine.ring.array import RingLayout
@@ -116,7 +116,10 @@ class Context:
             return tuple(layout.zeros() for layout in kind.layouts(self.me, 0))
         start = self._used.get(kind, 0)
         self._used[kind] = start + count
-        material = cut(self._material[kind], start, start + count)
+        material = self._material[kind]
+        if (start, count) == (0, count_of(material)):
+            return material
+        material = cut(material, start, start + count)
         if material[0].layout != kind.layouts(self.me, count)[0]:
             raise RuntimeError(f"a primitive takes more of {kind} than it declares")
         return material

@@ -23,7 +23,7 @@ from engine.protocols.primitive import Context, Exchange, Rounds, resume
 from engine.protocols.randomness import Address, Streams
 from engine.protocols.share import Share, Words, combine
 from engine.ring.array import RingArray, concatenate
-from engine.runtime.memory import expect_large_arrays
+from engine.ring.memory import expect_large_arrays
 
 T = TypeVar("T")
 Register = Words | None

@@ -21,6 +21,7 @@ from engine.preprocessing.dealer.dealing import SEED_BYTES, chunks, correction, 
 from engine.protocols.material import Kind
 from engine.protocols.randomness import Stream
 from engine.release import RELEASE
+from engine.ring.memory import expect_large_arrays
 
 _log = logging.getLogger("engine.dealer")
 _MAX_ORDERS = 20_000
@@ -131,6 +132,7 @@ async def _supply(job: bytes, party: int, order: _Order, seeds: list[bytes]) -> 
 
 
 async def _stream(channel: Channel, kind: Kind, total: int, seeds: list[Stream]) -> None:
+    expect_large_arrays()
     with suppress(PeerError):  # The party has gone, and needs no more.
         for chunk, count in enumerate(chunks(kind, total)):
 
