@@ -129,13 +129,13 @@ def run(
     ] = None,
     format: Annotated[
         _Format | None,
-        typer.Option(case_sensitive=False, help="How --out writes them; npy by default."),
+        typer.Option(case_sensitive=False, help="The format of --out; npy by default."),
     ] = None,
     by_scope: ByScope = False,
     reports: Reports = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print only JSON.")] = False,
 ) -> None:
-    """Run a scenario: all parties here, a process each, or one party with --party."""
+    """Run a scenario. All parties run here, a process each, or with --party only that one."""
     with session():
         from engine.cli import report
         from engine.scenario.outcome import staged
@@ -215,7 +215,7 @@ def dealer(
     listen: Listen = None,
     settings: Sets = None,
 ) -> None:
-    """Serve as the dealer of 2pc-dealer, for any number of jobs, until stopped."""
+    """Serve as the dealer of 2pc-dealer. It takes any number of jobs, until stopped."""
     with session():
         from engine.scenario.dealer import run_dealer
 
@@ -258,7 +258,7 @@ def check(
 
 @app.command()
 def compare(file: File, inputs: Inputs = None, settings: Sets = None) -> None:
-    """Run sample data in floating point and in fixed point, and show where the two part."""
+    """Show where fixed point parts from floating point. It runs sample data, without secrecy."""
     with session():
         from engine.scenario.compare import compare_scenario
 
@@ -276,7 +276,7 @@ def keygen(
         int, typer.Option(metavar="N", min=1, max=36500, help="How long it is valid.")
     ] = 365,
 ) -> None:
-    """Write NAME.crt, for the other parties, and NAME.key, which stays with you."""
+    """Make a certificate and its key. NAME.crt is for the others; NAME.key stays with you."""
     with session():
         from engine.config.cluster import DEALER, name_fault
         from engine.net.identity import fingerprint, read_certificate, write_identity
