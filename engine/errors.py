@@ -51,3 +51,8 @@ def suggestion(word: object, known: Iterable[str]) -> str:
     by_lower_case = {name.lower(): name for name in known}
     nearest = difflib.get_close_matches(str(word).lower(), by_lower_case, n=1)
     return f" Did you mean {by_lower_case[nearest[0]]!r}?" if nearest else ""
+
+
+def needs_extra(subject: str, extra: str) -> str:
+    # Hushring is not on PyPI, where a command with its name could fetch a stranger's package.
+    return f"{subject} needs the extra `{extra}`: in Hushring's clone, pip install '.[{extra}]'."

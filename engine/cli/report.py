@@ -130,7 +130,10 @@ def of_preprocessing(
 def of_store(path: Path, summary: "Summary") -> str:
     title = f"{path}: {summary.party}'s store, for {' and '.join(summary.roster)}"
     material = [
-        (str(kind), f"{count:>13,} items {summary.bytes[kind]:>15,} bytes")
+        (
+            str(kind),
+            f"{count:>13,} {'item ' if count == 1 else 'items'} {summary.bytes[kind]:>15,} bytes",
+        )
         for kind, count in summary.items.items()
         if count
     ]

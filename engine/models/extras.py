@@ -3,13 +3,11 @@
 from importlib import import_module
 from typing import Any
 
-from engine.errors import ConfigError
+from engine.errors import ConfigError, needs_extra
 
 
 def extra(name: str) -> Any:
     try:
         return import_module(name)
     except ImportError as error:
-        raise ConfigError(
-            f"This needs the extra {name!r}: pip install 'hushring[{name}]' ({error})."
-        ) from None
+        raise ConfigError(f"{needs_extra('This', name)} ({error})") from None

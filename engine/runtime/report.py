@@ -13,7 +13,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from engine.errors import ConfigError
+from engine.errors import ConfigError, needs_extra
 
 Costs = Mapping[str, Any]
 
@@ -120,7 +120,7 @@ def check_destination(file: Path) -> None:
         formats = ", ".join([*_TEXTS, *_CHARTS])
         raise ConfigError(f"A report's name ends in one of {formats}, and {file} does not.")
     if suffix in _CHARTS and find_spec("matplotlib") is None:
-        raise ConfigError("A chart needs the extra `plot`: pip install 'hushring[plot]'.")
+        raise ConfigError(needs_extra("A chart", "plot"))
     if not file.parent.is_dir():
         raise ConfigError(f"Cannot write {file}: there is no directory {file.parent}.")
 

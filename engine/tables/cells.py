@@ -159,7 +159,3 @@ def named_table(
     if not any(lengths):
         raise InputError(f"{file} has no rows.")
     return Table(file, unit, [titles[at] for at in chosen], range(1, lengths[0] + 1), columns)
-
-
-def needs_extra(file: str) -> InputError:
-    return InputError(f"{file} needs the extra `tables`: pip install 'hushring[tables]'.")

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from engine.errors import InputError
-from engine.tables.cells import Table, named_table, needs_extra, to_cell
+from engine.errors import InputError, needs_extra
+from engine.tables.cells import Table, named_table, to_cell
 
 _PANDAS_ROW_LABELS = "__index_level_"
 
@@ -14,7 +14,7 @@ def read_parquet(raw: bytes, file: str, names: Sequence[str]) -> Table:
         import pyarrow
         from pyarrow.parquet import ParquetFile
     except ImportError:
-        raise needs_extra(file) from None
+        raise InputError(needs_extra(file, "tables")) from None
 
     def take(index: int) -> Any:
         if titles.count(titles[index]) > 1:

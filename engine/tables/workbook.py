@@ -10,8 +10,8 @@ from datetime import date
 from itertools import islice
 from typing import Any
 
-from engine.errors import InputError
-from engine.tables.cells import Cell, Number, Table, Unreadable, choose, needs_extra, to_cell
+from engine.errors import InputError, needs_extra
+from engine.tables.cells import Cell, Number, Table, Unreadable, choose, to_cell
 from engine.tables.layout import HEADER_WITHIN, Wanted, find_header, read_rows
 
 WORKBOOK = "xl/workbook.xml"
@@ -26,7 +26,7 @@ def read_workbook(raw: bytes, file: str, wanted: Wanted, sheet: str | None) -> T
         with warnings.catch_warnings(action="ignore"):
             title, grid = _grid(raw, file, sheet)
     except ImportError:
-        raise needs_extra(file) from None
+        raise InputError(needs_extra(file, "tables")) from None
     except InputError:
         raise
     except Exception:  # openpyxl has no error class of its own, and its messages quote cells.

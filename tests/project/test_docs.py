@@ -39,6 +39,8 @@ def documented(prefix):
 def test_the_examples_run_as_one_script(page, tmp_path):
     blocks = re.findall(r"^```python\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S)
     assert blocks
+    if page == "docs/devices.md":
+        pytest.importorskip("gmpy2")
     script = tmp_path / "example.py"
     script.write_text("\n".join(blocks))
     done = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, timeout=120)

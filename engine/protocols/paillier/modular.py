@@ -7,7 +7,7 @@ import secrets
 from collections.abc import Iterable
 from typing import Any, TypeAlias
 
-from engine.errors import ConfigError
+from engine.errors import ConfigError, needs_extra
 
 Long: TypeAlias = Any
 """A gmpy2.mpz."""
@@ -19,9 +19,7 @@ def gmp() -> Any:
     try:
         import gmpy2
     except ImportError:
-        raise ConfigError(
-            "Paillier encryption needs the extra 'he': pip install 'hushring[he]'."
-        ) from None
+        raise ConfigError(needs_extra("Paillier encryption", "he")) from None
     return gmpy2
 
 

@@ -17,7 +17,7 @@ from contextlib import asynccontextmanager, suppress
 from importlib.util import find_spec
 from typing import Any, NamedTuple
 
-from engine.errors import ConfigError, Error, PeerError
+from engine.errors import ConfigError, Error, PeerError, needs_extra
 from engine.net.address import Address
 from engine.runtime.party import Party
 from engine.scenario.channel import Channel, pack, unpack
@@ -43,7 +43,7 @@ class Reach(NamedTuple):
 
 def require_ray() -> None:
     if find_spec("ray") is None:
-        raise ConfigError("`shards` needs the extra `ray`: pip install 'hushring[ray]'.")
+        raise ConfigError(needs_extra("`shards`", "ray"))
 
 
 class _Line:
