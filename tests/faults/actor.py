@@ -17,7 +17,7 @@ from engine.runtime import party as party_module
 LONG_WORK = {
     "encoding": (party_module, "take_inputs"),
     "compiling": (compiler, "compile_program"),
-    "kernel": (executor, "_apply"),
+    "kernel": (executor, "_part_by_part"),
 }
 
 

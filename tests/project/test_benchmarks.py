@@ -29,8 +29,13 @@ def bench(*arguments):
     return subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=200)
 
 
-@pytest.mark.parametrize("name", WORKLOADS)
-def test_every_workload_is_right(name):
+def test_the_join_is_right():
+    """It starts from its owners' tables, so only the parties' processes can run it."""
+    assert compare("join", 8, SETTINGS, runs=1, spu_python=None).hushring.error == 0
+
+
+@pytest.mark.parametrize("name", [name for name in WORKLOADS if name != "join"])
+def test_every_workload_on_shares_is_right(name):
     workload = WORKLOADS[name]
     function, operands = partial(workload.function, np, 8), workload.operands(8, 18)
     answer = engine.simulate(function, *operands, **SETTINGS).value
