@@ -42,7 +42,8 @@ TARGET_AVX2 static void avx2_64(void *out, const uint64_t *a, const uint64_t *b,
 }
 static const Tile AVX2_64 = {4, 4, 1, avx2_64};
 
-TARGET_AVX512 static void avx512_64(void *out, const uint64_t *a, const uint64_t *b, size_t depth) {
+__attribute__((target("avx512f,avx512dq")))
+static void avx512_64(void *out, const uint64_t *a, const uint64_t *b, size_t depth) {
     __m512i sums[8][2] = {{{0}}};
     for (; depth > 0; depth--, a += 8, b += 16) {
         __m512i right[2] = {_mm512_loadu_si512(b), _mm512_loadu_si512(b + 8)};
@@ -87,12 +88,18 @@ TARGET_AVX512 static void avx512_128(void *out, const uint64_t *a, const uint64_
                                ((u128)limbs[i][2][j] << 2 * LIMB_BITS);
 }
 static const Tile AVX512_128 = {8, 8, 3, avx512_128};
+
+/* Skylake and Cascade Lake servers lack the VAES and IFMA of the AVX-512 path, but not the 64-bit
+ * multiply. */
+static int is_early_avx512(void) {
+    return __builtin_cpu_supports("avx512dq") && !__builtin_cpu_supports("avx512ifma");
+}
 #endif
 
 const Tile *hr_tile(int path, size_t word_bytes) {
 #ifdef __x86_64__
     if (path >= HR_AVX512) return word_bytes == 8 ? &AVX512_64 : &AVX512_128;
-    if (path >= HR_AVX2 && word_bytes == 8) return &AVX2_64;
+    if (path >= HR_AVX2 && word_bytes == 8) return is_early_avx512() ? &AVX512_64 : &AVX2_64;
 #endif
     (void)path;
     return word_bytes == 8 ? &PORTABLE64 : &PORTABLE128;
