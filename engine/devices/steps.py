@@ -36,6 +36,7 @@ class Seat:
     """By id: each encrypted device's keeper and key."""
     private_keys: dict[bytes, Any] = field(default_factory=dict, repr=False)
     last_work: asyncio.Event | None = None
+    last_agreement: asyncio.Event | None = None
     mismatch: MismatchError | None = None
     """Where the scripts first differed. Every later step differs too, and so says less."""
 
@@ -259,16 +260,20 @@ class Runner:
 
 
 async def _agree(seat: Seat, number: int, terms: Mapping[str, str]) -> None:
-    party = seat.party
+    party, earlier = seat.party, seat.last_agreement
+    ended = seat.last_agreement = asyncio.Event()
     try:
         with party._board.attempt(f"step {number}", _TOPIC) as job, party._reminding(job):
             await job.join(terms, party._settings.wait)
             await job.finish({})
-    except MismatchError as error:
-        seat.mismatch = seat.mismatch or MismatchError(f"The parties' scripts differ. {error}")
-        raise seat.mismatch from None
-    except PeerError as error:
+    except (MismatchError, PeerError) as error:
+        if earlier:  # Steps are compared side by side, and an earlier one may yet name the cause.
+            await earlier.wait()
+        if isinstance(error, MismatchError) and not seat.mismatch:
+            seat.mismatch = MismatchError(f"The parties' scripts differ. {error}")
         raise (seat.mismatch or error) from None
+    finally:
+        ended.set()
 
 
 def _in_thread(function: Callable[[], T]) -> Future[T]:

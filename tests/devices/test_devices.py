@@ -1,5 +1,6 @@
 """Local and secure steps, with all parties in one cluster object and with each in its own."""
 
+import asyncio
 import subprocess
 import sys
 import threading
@@ -14,6 +15,7 @@ import pytest
 import engine
 from engine import devices
 from engine.devices import parcels
+from engine.runtime.job import Job
 from tests.devices.apart import NAMES
 
 Pair = namedtuple("Pair", "left right")
@@ -219,6 +221,21 @@ def test_scripts_that_differ_fail_at_every_party(apart, script, message):
     for error in apart(script).values():
         with pytest.raises(engine.MismatchError, match=message):
             raise error
+
+
+def test_the_first_difference_is_named_though_a_later_one_is_found_sooner(apart, monkeypatch):
+    join = Job.join
+
+    async def slow_to_find(job, terms, wait):
+        try:
+            return await join(job, terms, wait)
+        except engine.MismatchError:
+            await asyncio.sleep(0.3 if "the function's code" in terms else 0)
+            raise
+
+    monkeypatch.setattr(Job, "join", slow_to_find)
+    for error in apart(other_function).values():
+        assert isinstance(error, engine.MismatchError) and "the function's code" in str(error)
 
 
 def test_mistakes_are_named(places, shared_cluster):
