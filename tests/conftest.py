@@ -1,9 +1,16 @@
+import signal
+
 import pytest
 
 
 def pytest_addoption(parser):
     explanation = "run the long tests too, and fail a test that lacks an extra"
     parser.addoption("--everything", action="store_true", help=explanation)
+
+
+def pytest_configure():
+    # A background job ignores Ctrl-C, and so would the processes that the tests interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_modifyitems(config, items):
