@@ -19,6 +19,7 @@ _RUNS, _PATIENCE_SECONDS = 7, 12
 _FAST = {"protocol": "3pc", "ring": 64, "fraction_bits": 18, "checks": False}
 _ALL = tuple(WORKLOADS)
 _BUT_JOIN = tuple(name for name in WORKLOADS if name != "join")
+_BUT_RESNET = tuple(name for name in WORKLOADS if name != "resnet50")
 
 
 @dataclass(frozen=True)
@@ -40,9 +41,9 @@ SECTIONS = {
     ),
     "wan": Section(_FAST | {"network": "wan"}, _ALL),
     "defaults": Section(
-        {"protocol": "3pc", "ring": 128, "fraction_bits": 32, "checks": True}, _ALL
+        {"protocol": "3pc", "ring": 128, "fraction_bits": 32, "checks": True}, _BUT_RESNET
     ),
-    "tenfold": Section(_FAST, _ALL, times=10),
+    "tenfold": Section(_FAST, _BUT_RESNET, times=10),
 }
 
 
