@@ -10,6 +10,7 @@ import numpy as np
 import engine
 from engine.compiler import compile as compiler
 from engine.config.cluster import load_cluster
+from engine.net import mesh
 from engine.preprocessing.dealer import server
 from engine.runtime import executor, session
 from engine.runtime import party as party_module
@@ -58,6 +59,8 @@ class Actor(logging.Handler):
             await self.deal()
         if self.drill.point in LONG_WORK and self.me == "alice":
             self.prolong(*LONG_WORK[self.drill.point])
+        if self.drill.point == "forming":
+            self.cue_on_first_link()
         if self.differs == "release":
             session.RELEASE = "0.0.1"
         for _ in range(2 if self.drill.fault == "restart" else 1):
@@ -80,6 +83,17 @@ class Actor(logging.Handler):
         setattr(module, name, slowly)
         executor._HEAVY = 1000  # So that a small kernel counts as a long one.
 
+    def cue_on_first_link(self):
+        """Any sooner, and the victim would be a party that never started."""
+        join = mesh._Formation._join
+
+        async def on_cue(formation, link):
+            if joined := await join(formation, link):
+                self.reach("forming")
+            return joined
+
+        mesh._Formation._join = on_cue
+
     async def deal(self):
         correction = server.correction
 
@@ -98,7 +112,6 @@ class Actor(logging.Handler):
         given = {"alice": {"x": np.ones(size, int)}, "bob": {"y": 4}}.get(self.me, {})
         given["bar"] = 1 + (self.differs == "public input")
         settings = {"ring": 64} if self.differs == "setting" else {}
-        asyncio.get_running_loop().call_later(1, self.reach, "forming")
         async with engine.connect(self.config, self.me, store=self.store, **settings) as party:
             self.reach("joining")
             if self.store:
