@@ -11,10 +11,11 @@ import numpy as np
 from engine.api.description import table
 from engine.api.plan import Plan
 from engine.api.simulate import HOST, plan_for, run_plan
-from engine.compiler.compile import Compilable, Target, compile_program, program_of
+from engine.compiler.compile import Compilable, compile_program, program_of
 from engine.compiler.interval import Format
 from engine.compiler.number import Number
 from engine.compiler.schedule import Local, Schedule
+from engine.compiler.target import Target
 from engine.config.settings import Settings
 from engine.cost.report import UNSCOPED
 from engine.errors import InputError, RangeError

@@ -14,14 +14,14 @@ from engine.api.exposure import exposures
 from engine.api.formulas import elements, formulas, listed, written
 from engine.compiler.compile import (
     Compilable,
-    Target,
     compile_program,
-    declared_ranges,
     program_of,
     schedule_of,
 )
+from engine.compiler.inputs import declared_ranges
 from engine.compiler.interval import Format
 from engine.compiler.schedule import Port, Schedule
+from engine.compiler.target import Target
 from engine.config.settings import Settings
 from engine.cost.profile import predict
 from engine.errors import Error

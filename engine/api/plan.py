@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -21,10 +20,10 @@ from engine.graph.program import by_name, trace_program
 from engine.graph.state import STATE_IS_PUBLIC
 from engine.library.numpy_rules import load_rules
 from engine.models.extras import extra
-from engine.runtime.encoding import secrets_in, unproved
 from engine.runtime.offline import estimate
 from engine.runtime.roster import fill_roster, target_of
 from engine.runtime.secret import Secret
+from engine.runtime.variants import fitted, secrets_in
 from engine.tables.disclosure import require_least_sizes
 
 
@@ -115,8 +114,8 @@ class Plan(Compilable):
             names = fill_roster(names, settings.get("protocol"))
         resolved = Settings.resolve(settings, len(names))
         target = target_of(resolved, names)
-        checked = unproved(program_of(self), secrets_in(program_of(self), secrets), target.format)
-        schedule = schedule_of(self, replace(target, unproved=checked))
+        program = program_of(self)
+        schedule = schedule_of(self, fitted(target, program, secrets_in(program, secrets)))
         offline = estimate(target.protocol, schedule.bill)
         network = resolved.network
         times = forecast(schedule, target, network, offline) if network else None

@@ -31,7 +31,7 @@ from engine.ring.array import RingArray, concatenate
 INPUTS, OUTPUTS = "inputs", "outputs"
 _PASSES_OVER_A_TABLE = 8  # Roughly, in the longest round of a shuffle or a sort.
 
-_KEPT_BY_HOLDER = local(lambda ctx, x, holder: x if ctx.me == holder else None)
+_KEPT_BY_HOLDER = local(lambda ctx, x, keeper: x if ctx.me == keeper else None)
 """The others must forget a value: primitives know its holder by who has it."""
 
 _FIRST_PART = local(lambda ctx, x: Share(x.parts[0]))
@@ -194,13 +194,11 @@ class Builder:
         return known
 
     def uniform(self, shape: Shape, width: int) -> Wire:
-        step = _call("uniform", self.protocol.uniform, {}, width, shape)
-        return self._emit(step, [], shape, width, NOBODY, by_chance=True)
+        return self.call("uniform", self.protocol.uniform, [], shape, width, by_chance=True)
 
     def common(self, shape: Shape, width: int) -> Wire:
         """Uniform elements that all parties know, and none could foresee before the job."""
-        step = _call("common", _COMMON, {}, width, shape)
-        return self._emit(step, [], shape, width, EVERYONE, by_chance=True)
+        return self.call("common", _COMMON, [], shape, width, EVERYONE, by_chance=True)
 
     def local(
         self,
@@ -269,8 +267,7 @@ class Builder:
             return self.share(x)
         if holder == x.holder:
             return x
-        step = _call("confine", _KEPT_BY_HOLDER, {"holder": holder}, x.width, x.shape)
-        return self._emit(step, [x], x.shape, x.width, holder)
+        return self.call("confine", _KEPT_BY_HOLDER, [x], x.shape, x.width, holder, keeper=holder)
 
     def open(self, x: Wire, receivers: tuple[int, ...]) -> int:
         """The register in which the receivers find x."""
@@ -300,8 +297,8 @@ class Builder:
         """Their sum, left raw if the product is, which saves resharing it before a truncation."""
         if not product.raw or x.raw:
             return product + x
-        step = _call("first part", _FIRST_PART, {}, x.width, x.shape)
-        return product + self._emit(step, [self.share(x)], x.shape, x.width, NOBODY, raw=True)
+        first = self.call("first part", _FIRST_PART, [self.share(x)], x.shape, x.width, raw=True)
+        return product + first
 
     def truncate(self, x: Wire, shift: int) -> Wire:
         """x / 2^shift, rounded either way; see `Protocol.truncate` for its range."""
@@ -385,6 +382,22 @@ class Builder:
 
     # Emission.
 
+    def call(
+        self,
+        name: str,
+        primitive: Primitive[Any],
+        operands: Sequence[Wire],
+        shape: Shape,
+        width: int,
+        holder: int = NOBODY,
+        raw: bool = False,
+        by_chance: bool = False,
+        **options: Any,
+    ) -> Wire:
+        """Any primitive on elements of this shape, in the widest ring that it meets."""
+        step = _call(name, primitive, options, max([width, *(x.width for x in operands)]), shape)
+        return self._emit(step, operands, shape, width, holder, raw, by_chance)
+
     def _elementwise(
         self,
         name: str,
@@ -407,8 +420,7 @@ class Builder:
 
     def _shared(self, name: str, primitive: Primitive[Any], x: Wire, **options: Any) -> Wire:
         """A primitive of the protocol whose result is shaped like its operand."""
-        step = _call(name, primitive, options, x.width, x.shape)
-        return self._emit(step, [x], x.shape, x.width, NOBODY)
+        return self.call(name, primitive, [x], x.shape, x.width, **options)
 
     def _emit(
         self,

@@ -148,6 +148,11 @@ class Port:
     scale: int
     range: Interval
 
+    @property
+    def registers(self) -> dict[str, int]:
+        named = {"value": self.value, "fault": self.fault, "nan": self.nan}
+        return {name: register for name, register in named.items() if register is not None}
+
 
 @dataclass(frozen=True)
 class Schedule:

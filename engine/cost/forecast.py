@@ -15,8 +15,8 @@ from itertools import groupby
 from math import ceil
 from typing import Any
 
-from engine.compiler.compile import Target
 from engine.compiler.schedule import WAVE, Block, Call, Loop, Schedule, Step
+from engine.compiler.target import Target
 from engine.config.protocols import TRAITS
 from engine.cost.rehearsal import Flight, flights
 from engine.net.channel import WINDOW

@@ -43,7 +43,7 @@ def _messages(
         kind: tuple(layout.zeros() for layout in kind.layouts(me, count))
         for kind, count in bill.items()
     }
-    streams = Streams(b"", dict.fromkeys(range(parties), b""))
+    streams = Streams(b"", dict.fromkeys(range(parties), b""), b"")
     ctx = Context(me, _ELEMENTS, step.width, streams, (turn,), material)
     generator = step.primitive.run(ctx, *[_zeros(x, me, parts) for x in operands], **options)
     received = None

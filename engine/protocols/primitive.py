@@ -112,6 +112,10 @@ class Context:
     def common(self, name: str, layout: Layout) -> Any:
         return self._draw(self._streams.common, name, layout)
 
+    def lasting(self, name: str, layout: Layout) -> Any:
+        """Public, and the same wherever this name is drawn in the connection's jobs."""
+        return self._streams.lasting.draw((), name, layout)
+
     def take(self, kind: Kind, count: int) -> Material:
         """The next items of what the primitive's cost declares. None is handed out twice."""
         if not count:

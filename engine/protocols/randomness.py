@@ -1,12 +1,13 @@
 """Where masks come from.
 
 A mask is drawn by name, at an address that names one execution of one primitive, so no counter
-is shared between tasks and no two draws overlap. There are three kinds of stream, and taking the
+is shared between tasks and no two draws overlap. There are four kinds of stream, and taking the
 wrong one leaves every answer right:
 
 - private: known to this party alone;
 - pair: known to this party and one peer, and hidden from the third;
-- common: known to all parties. It hides nothing from them, and only a dealer lacks it.
+- common: known to all parties. It hides nothing from them, and only a dealer lacks it;
+- lasting: like common, but the same in every job of a connection. It is never a mask.
 """
 
 import os
@@ -35,7 +36,8 @@ class Stream:
 class Streams:
     """One party's streams for one job. `pairs` is indexed by the peer's number."""
 
-    def __init__(self, common: bytes, pairs: Mapping[int, bytes]) -> None:
+    def __init__(self, common: bytes, pairs: Mapping[int, bytes], lasting: bytes) -> None:
         self.private = Stream(os.urandom(32))
         self.common = Stream(common)
+        self.lasting = Stream(lasting)
         self.pairs = {peer: Stream(key) for peer, key in pairs.items()}

@@ -1,6 +1,5 @@
 """Between users' arrays and registers: check and encode the inputs, and decode the outputs."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from typing import Any
@@ -8,9 +7,9 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from engine.compiler.compile import Target, declared_ranges
 from engine.compiler.interval import Format
-from engine.compiler.schedule import Port, Schedule
+from engine.compiler.schedule import Schedule
+from engine.compiler.target import Target
 from engine.config.protocols import TRAITS
 from engine.errors import InputError, MismatchError, RangeError
 from engine.graph.dtypes import Array
@@ -47,7 +46,7 @@ class EncodedInputs:
         registers: list[Words | None] = []
         for at, port in enumerate(schedule.inputs):
             shares = self.shares.pop(at, None)
-            registers += [shares and (shares.get(n) or _unmarked(shares)) for n in _names(port)]  # type: ignore[misc]
+            registers += [shares and (shares.get(n) or _unmarked(shares)) for n in port.registers]  # type: ignore[misc]
         return registers
 
 
@@ -74,26 +73,6 @@ def _without_constants(graph: Graph) -> Graph:
 
     nodes = (replace(n, attrs={k: blank(v) for k, v in n.attrs.items()}) for n in graph.nodes)
     return replace(graph, nodes=tuple(nodes))
-
-
-def unproved(program: Program, given: Mapping[int, Any], format: Format) -> frozenset[int]:
-    """The shared inputs that must be checked against their declared ranges, in secret.
-
-    Where no Secret is given, it may turn out to fill the format's whole range.
-    """
-    found = set()
-    for at, spec in enumerate(program.specs):
-        if spec.owner == SHARED:
-            secret, whole = given.get(at), format.limit(spec.dtype, format.scale(spec.dtype))
-            known = part_of(secret).range if isinstance(secret, Secret) else whole
-            if not all(known <= declared for declared in declared_ranges(format, spec)):
-                found.add(at)
-    return frozenset(found)
-
-
-def secrets_in(program: Program, inputs: Mapping[str, Any] | None) -> dict[int, Any]:
-    """The shared inputs of a run that is only planned, by position, if they are at hand."""
-    return {} if inputs is None else program.gather(inputs, lambda slot: slot.spec.owner == SHARED)
 
 
 def take_inputs(program: Program, given: dict[int, Any], target: Target, me: str) -> EncodedInputs:
@@ -133,7 +112,7 @@ def give_outputs(
     fault = None
     unread = iter(registers)
     for at, (slot, port) in enumerate(zip(program.outputs, schedule.outputs, strict=True)):
-        shares = {name: share for name in _names(port) if (share := next(unread))}
+        shares = {name: share for name in port.registers if (share := next(unread))}
         if slot.receivers == (SHARED,):
             id = sha256(job_id + at.to_bytes(8, "big")).hexdigest()[:32]
             settings = secret_settings(target)
@@ -158,10 +137,6 @@ def decode_output(dtype: DType, scale: int, shares: Shares) -> Array:
     if "nan" in shares:
         np.copyto(reals, np.nan, where=_bits(shares["nan"].only))
     return reals
-
-
-def _names(port: Port) -> list[str]:
-    return [name for name in ("value", "fault", "nan") if getattr(port, name) is not None]
 
 
 def _unmarked(shares: Shares) -> Words:

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from itertools import count
 
-from engine.compiler.compile import Target
 from engine.compiler.interval import Format
+from engine.compiler.target import Target
 from engine.config.protocols import TRAITS, defaults
 from engine.config.settings import Settings
 

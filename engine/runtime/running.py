@@ -4,7 +4,6 @@ import asyncio
 import logging
 from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack
-from dataclasses import replace
 from functools import partial
 from math import prod
 from time import perf_counter
@@ -12,8 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from engine.compiler.compile import Compilable, Target, is_compiled, program_of, schedule_of
+from engine.compiler.compile import Compilable, is_compiled, program_of, schedule_of
 from engine.compiler.schedule import Schedule
+from engine.compiler.target import Target
 from engine.cost.profile import Phase, Profile, Tally, account
 from engine.errors import ConfigError, InputError, RangeError
 from engine.graph.inputs import PUBLIC, SHARED
@@ -21,11 +21,12 @@ from engine.preprocessing.store.fill import fill
 from engine.preprocessing.store.ledger import encode_bill
 from engine.preprocessing.supply import Source, Supply
 from engine.protocols.material import Bill, Kind, Material
-from engine.runtime.encoding import describe, give_outputs, secrets_in, take_inputs, unproved
+from engine.runtime.encoding import describe, give_outputs, take_inputs
 from engine.runtime.executor import Execution
 from engine.runtime.jobs.job import Job
 from engine.runtime.offline import Maker
 from engine.runtime.session import Session
+from engine.runtime.variants import fitted, secrets_in
 
 _log = logging.getLogger("engine.job")
 _LARGE = 1 << 17
@@ -148,7 +149,7 @@ def require_count(name: str, count: object) -> None:
 async def _compiled(
     job: Job, plan: Compilable, target: Target, given: Mapping[int, Any]
 ) -> tuple[Target, Schedule]:
-    target = replace(target, unproved=unproved(program_of(plan), given, target.format))
+    target = fitted(target, program_of(plan), given)
     compiling = partial(schedule_of, plan, target)
     return target, compiling() if is_compiled(plan, target) else await job.prepare(compiling)
 

@@ -33,7 +33,7 @@ def test_each_address_and_name_has_a_stream_of_its_own():
 
 
 def test_the_private_stream_does_not_follow_from_the_shared_keys():
-    first, second = (Streams(KEY, {1: KEY[::-1]}) for _ in range(2))
+    first, second = (Streams(KEY, {1: KEY[::-1]}, KEY) for _ in range(2))
     assert probe(first.common) == probe(second.common)
     assert probe(first.pairs[1]) == probe(second.pairs[1])
     assert probe(first.private) != probe(second.private)
@@ -41,7 +41,7 @@ def test_the_private_stream_does_not_follow_from_the_shared_keys():
 
 @pytest.mark.parametrize(("kind", "peer"), [("private", ()), ("common", ()), ("pair", (1,))])
 def test_an_execution_refuses_to_draw_a_name_twice(kind, peer):
-    draw = getattr(Context(0, 1, 128, Streams(KEY, {1: KEY[::-1]}), (0, 0)), kind)
+    draw = getattr(Context(0, 1, 128, Streams(KEY, {1: KEY[::-1]}, KEY), (0, 0)), kind)
     draw(*peer, "mask", BLOCK)
     with pytest.raises(RuntimeError, match="'mask' was drawn twice"):
         draw(*peer, "mask", RingLayout(8, (3,)))
@@ -74,7 +74,7 @@ async def test_nothing_is_drawn_twice_in_loops_slices_or_jobs_of_one_name(entry,
     everyone, jobs = set(range(entry.parties)), 2
     draws, holders, meant_for = defaultdict(list), defaultdict(list), {}
 
-    def logged_streams(common, pairs):
+    def logged_streams(common, pairs, lasting):
         (me,) = everyone - pairs.keys()
 
         def logged(stream, parties):
@@ -83,7 +83,7 @@ async def test_nothing_is_drawn_twice_in_loops_slices_or_jobs_of_one_name(entry,
             meant_for[stream.key] = tuple(sorted(parties))
             return stream
 
-        streams = Streams(common, pairs)
+        streams = Streams(common, pairs, lasting)
         streams.private = logged(streams.private, [me])
         streams.common = logged(streams.common, everyone)
         streams.pairs = {peer: logged(stream, [me, peer]) for peer, stream in streams.pairs.items()}

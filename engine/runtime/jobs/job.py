@@ -67,8 +67,16 @@ class Offer:
 
 class Job:
     def __init__(
-        self, name: str, topic: str, me: str, links: Mapping[str, Link], agreed: Agreed, wait: float
+        self,
+        name: str,
+        topic: str,
+        me: str,
+        links: Mapping[str, Link],
+        agreed: Agreed,
+        wait: float,
+        lasting: bytes,
     ) -> None:
+        """`lasting` is this party's part of the key that all the connection's jobs share."""
         self.name = name
         self._topic = topic
         self._agreed = agreed
@@ -81,7 +89,7 @@ class Job:
         self._links = links
         self._ends = {peer: link.channel() for peer, link in links.items()}
         self._offline_ends = {peer: link.channel() for peer, link in links.items()}
-        self._nonce = os.urandom(KEY_BYTES)
+        self._nonces = {"nonce": os.urandom(KEY_BYTES), "lasting": lasting}
         self._secrets = {peer: os.urandom(KEY_BYTES) for peer in links}
         self._terms: Terms = {}
         self._whole: Blinded | None = None
@@ -290,7 +298,7 @@ class Job:
         join |= {"facts": facts, **more}
         for peer in self._links:
             ours = {"secret": self._secrets[peer], "offline": self._offline_ends[peer].number}
-            self._post(peer, {**join, "nonce": self._nonce, **ours})
+            self._post(peer, {**join, **self._nonces, **ours})
         self._has_joined = True
 
     def _tell(self, message: Message) -> None:
@@ -302,9 +310,9 @@ class Job:
 
     def _derive_keys(self) -> None:
         """Each key has fresh randomness from all its holders, and a pair's from no one else."""
-        nonces = {peer: offer.join["nonce"] for peer, offer in self.offers.items()}
-        nonces[self._name_of_me] = self._nonce
-        everyone = [nonces[name] for name in self._roster]
+        joins = {peer: offer.join for peer, offer in self.offers.items()}
+        joins[self._name_of_me] = self._nonces
+        everyone, lasting = ([joins[name][key] for name in self._roster] for key in self._nonces)
         pairs = {
             self._roster.index(peer): _derive(
                 b"pair", sorted([self._secrets[peer], offer.join["secret"]])
@@ -312,7 +320,7 @@ class Job:
             for peer, offer in self.offers.items()
         }
         self.id = _derive(b"id", everyone)
-        self.streams = Streams(_derive(b"common", everyone), pairs)
+        self.streams = Streams(_derive(b"common", everyone), pairs, _derive(b"lasting", lasting))
 
 
 def _derive(purpose: bytes, contributions: list[bytes]) -> bytes:

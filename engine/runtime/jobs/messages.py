@@ -33,6 +33,7 @@ _FIELDS: dict[str, dict[str, Any]] = {
         "points": list,
         "offline": int,
         "nonce": bytes,
+        "lasting": bytes,
         "secret": bytes,
     },
     "compare": {"points": list},
@@ -49,7 +50,7 @@ def check_message(message: Message) -> None:
     fields = {"number": int, **_FIELDS[message["type"]]}
     if not all(isinstance(message[name], kind) for name, kind in fields.items()):
         raise ValueError("a field of the wrong type")
-    keys = [message[name] for name in ("nonce", "secret") if name in fields]
+    keys = [message[name] for name in ("nonce", "lasting", "secret") if name in fields]
     keys += message["points"] if "points" in fields else []
     if len(keys) > MAX_PARTS or not all(isinstance(k, bytes) and len(k) == KEY_BYTES for k in keys):
         raise ValueError("a key of the wrong size")

@@ -5,6 +5,7 @@ earlier ones ended. Nothing is remembered of a name once both counts are level.
 """
 
 import asyncio
+import os
 from collections import Counter, deque
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager, suppress
@@ -15,7 +16,7 @@ from engine.errors import InputError, PeerError
 from engine.net.link import Link
 from engine.protocols.equality import Blinded
 from engine.runtime.jobs.job import Job, Offer
-from engine.runtime.jobs.messages import WITHDREW, Message, check_message
+from engine.runtime.jobs.messages import KEY_BYTES, WITHDREW, Message, check_message
 from engine.runtime.jobs.terms import Agreed
 
 T = TypeVar("T")
@@ -42,6 +43,7 @@ class JobTable:
         """Our attempts that ended before the peer's came."""
         self._requested: set[str] = set()
         self._agreed = Agreed()
+        self._lasting = os.urandom(KEY_BYTES)
         self._news = asyncio.Event()
         for peer, link in links.items():
             link.start(partial(self._receive, peer), partial(self._lose, link))
@@ -70,7 +72,8 @@ class JobTable:
     def _attempt(self, name: str, topic: str) -> Iterator[Job]:
         if name in self.running:
             raise InputError(f"Job {name!r} is still open. Give each concurrent job its own name.")
-        job = self.running[name] = Job(name, topic, self._me, self._links, self._agreed, self.wait)
+        job = Job(name, topic, self._me, self._links, self._agreed, self.wait, self._lasting)
+        self.running[name] = job
         try:
             self._claim(job)
             if len(self.running) > MAX_OPEN_JOBS:

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from engine.api.plan import Plan, trace
-from engine.compiler.compile import Target, program_of, schedule_of
+from engine.compiler.compile import program_of, schedule_of
+from engine.compiler.target import Target
 from engine.config.document import unknown_key
 from engine.errors import InputError
 from engine.graph.inputs import SHARED, Input

@@ -17,10 +17,10 @@ from engine.cost.profile import Profile, from_dict
 from engine.graph.inputs import PUBLIC, SHARED
 from engine.graph.nests import flatten
 from engine.protocols.material import Bill
-from engine.runtime.encoding import unproved
 from engine.runtime.party import session_of
 from engine.runtime.running import draw
 from engine.runtime.session import Session
+from engine.runtime.variants import fitted
 from engine.workflows.shards import codec
 from engine.workflows.shards.whole import joint_warnings
 from engine.workflows.workers import Pool, Task
@@ -140,5 +140,4 @@ def _listed(plan: Plan, own: Mapping[int, Any]) -> list[Any]:
 
 def _bill(session: Session, plan: Plan, own: Mapping[int, Any]) -> Bill:
     """As the worker will find it: a Secret that may exceed its declared range is checked."""
-    checked = unproved(program_of(plan), own, session.target.format)
-    return schedule_of(plan, replace(session.target, unproved=checked)).bill
+    return schedule_of(plan, fitted(session.target, program_of(plan), own)).bill

@@ -1,0 +1,62 @@
+"""How an input enters a schedule."""
+
+from dataclasses import replace
+from functools import reduce
+from operator import or_
+
+from engine.compiler.builder import EVERYONE, NOBODY, Wire
+from engine.compiler.context import Lowering
+from engine.compiler.interval import BIT, Format, Interval
+from engine.compiler.number import Marks, Number
+from engine.compiler.schedule import Port
+from engine.compiler.target import Target
+from engine.graph.inputs import PUBLIC, SHARED, Input
+from engine.graph.ir import DType, Line
+from engine.graph.program import InputSlot
+
+
+def declared_ranges(format: Format, spec: Input) -> tuple[Interval, ...]:
+    """One range, or one for each column."""
+    if spec.dtype is DType.BOOLEAN:
+        return (BIT,)
+    pairs = spec.range or ((-float("inf"), float("inf")),)
+    return tuple(format.declared(spec.dtype, low, high) for low, high in pairs)
+
+
+def admit(ctx: Lowering, target: Target, at: int, slot: InputSlot) -> tuple[Number, Port]:
+    spec, builder, format = slot.spec, ctx.builder, ctx.format
+    special = {PUBLIC: EVERYONE, SHARED: NOBODY}
+    holder = special[spec.owner] if spec.owner in special else target.parties.index(spec.owner)
+    marked = (at, "fault") in target.marks
+    may_be_nan = spec.missing or (at, "nan") in target.marks
+    wire = builder.parameter(spec.shape, 1 if spec.dtype is DType.BOOLEAN else format.ring, holder)
+    fault = builder.parameter(spec.shape, 1, holder) if marked else None
+    nan = builder.parameter(spec.shape, 1, holder) if may_be_nan else None
+
+    ctx.line = Line(f"input {slot.name}", 0)
+    scale, columns = format.scale(spec.dtype), declared_ranges(format, spec)
+    range = reduce(or_, columns)
+    marks = Marks(fault and ctx.faults.raised(fault, ctx.line), nan)
+    x = Number(wire, spec.dtype, scale, range, marks, columns=columns if len(columns) > 1 else ())
+    if at in target.unproved:
+        x = replace(x, marks=_check_columns(ctx, x, columns))
+    return x, port_of([wire, fault, nan], x)
+
+
+def _check_columns(ctx: Lowering, x: Number, columns: tuple[Interval, ...]) -> Marks:
+    whole = replace(x, range=ctx.format.limit(x.dtype, x.scale))
+    if len(columns) == 1:
+        return ctx.confine(whole, columns[0]).marks
+    axis, faults = len(x.shape) - 1, []
+    for at, limit in enumerate(columns):
+        wire, *marks = (w and w.along(axis, slice(at, at + 1)) for w in (x.wire, *x.marks))
+        assert wire is not None
+        column = ctx.confine(replace(whole, wire=wire, marks=Marks(*marks)), limit)
+        faults.append(ctx.faults.full(column.marks.fault, column.shape))
+    return x.marks._replace(fault=ctx.builder.concatenate(faults, axis))
+
+
+def port_of(wires: list[Wire | None], x: Number) -> Port:
+    value, fault, nan = (wire and wire.register for wire in wires)
+    assert value is not None
+    return Port(value, fault, nan, x.scale, x.range)

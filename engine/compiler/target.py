@@ -1,0 +1,20 @@
+"""What a program is compiled for."""
+
+from dataclasses import dataclass
+
+from engine.compiler.interval import Format
+
+
+@dataclass(frozen=True)
+class Target:
+    """All that a schedule depends on, beside the program."""
+
+    protocol: str
+    format: Format
+    checks: bool
+    parties: tuple[str, ...]
+    """Sorted. A party's number is its position here."""
+    unproved: frozenset[int] = frozenset()
+    """The shared inputs whose Secrets are not known to lie in the declared range."""
+    marks: frozenset[tuple[int, str]] = frozenset()
+    """Each shared input, with each kind of mark that its Secret carries. See `Port`."""
