@@ -159,6 +159,8 @@ class Builder:
         """Who pays for the steps emitted now."""
         self.blocks: list[list[Step]] = [[]]
         """The steps of the main block, then of each loop being compiled."""
+        self.worth_keeping: set[int] = set()
+        """The registers given to `keep`."""
         self._parties = parties
         self._circuits = {False: Circuits(protocol), True: Circuits(CLEAR)}
         self._publish = local(lambda ctx, x: protocol.public(ctx, x.only))
@@ -177,6 +179,11 @@ class Builder:
     def parameter(self, shape: Shape, width: int, holder: int) -> Wire:
         """A register that is filled from outside the current block."""
         return Wire(self, next(self._registers), shape, width, holder, len(self.blocks) - 1)
+
+    def keep(self, x: Wire) -> Wire:
+        """x, which a later run takes from memory if it follows from Secrets that come again."""
+        self.worth_keeping.add(x.register)
+        return x
 
     # Steps that send nothing.
 
