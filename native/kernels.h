@@ -33,6 +33,25 @@ void hr_signed_sum128(int path, void *out, void **terms, size_t added, size_t co
 void hr_sum_axis64(int path, void *out, const void *x, size_t outer, size_t n, size_t inner);
 void hr_sum_axis128(int path, void *out, const void *x, size_t outer, size_t n, size_t inner);
 
+/* field.c. Residues modulo p, each in the low 52 bits of a 64-bit word. */
+/* Signed words of 8 or 16 bytes, less a residue. */
+void hr_field_reduce(void *out, const void *x, size_t word_bytes, uint64_t minus, uint64_t p,
+                     size_t n);
+/* x * p / 2^128, for unsigned words of 16 bytes. */
+void hr_field_scale(void *out, const void *x, uint64_t p, size_t n);
+/* The first `added` of `count` terms, minus the rest. */
+void hr_field_sum(int path, void *out, void **terms, size_t added, size_t count, uint64_t p,
+                  size_t n);
+/* x where a signed word of 8 or 16 bytes is negative, and else 0. */
+void hr_field_where(int path, void *out, const void *signs, size_t word_bytes, const void *x,
+                    size_t x_step, size_t n);
+void hr_field_multiply(void *out, const void *x, const void *y, uint64_t p, size_t n);
+void hr_field_cross_terms(void *out, const void *x0, const void *x1, const void *y0, const void *y1,
+                          uint64_t p, size_t n);
+/* (outer, n, inner) to (outer, inner), with n weights. */
+void hr_field_fold(void *out, const void *x, const void *weights, uint64_t p, size_t outer, size_t n,
+                   size_t inner);
+
 /* matmul.c. (batch, m, n) @ (batch, n, p) on words of 8 or 16 bytes. An operand's matrices are
  * stored by rows, or by columns if its flag is set. Returns 0 if memory ran out. */
 int hr_matmul(int path, size_t word_bytes, void *out, const void *a, int a_by_columns,

@@ -110,7 +110,8 @@ def _part(name: str, shape: Shape, places: Array | None) -> str:
 
 def _marks(port: Port) -> str:
     """What an output's receivers may find in place of a number."""
-    kinds = [kind for kind, at in (("faulty", port.fault), ("NaN", port.nan)) if at is not None]
+    names = {"fault": "faulty", "verdict": "faulty", "nan": "NaN"}
+    kinds = {kind: None for name, kind in names.items() if name in port.registers}
     return f"may be {' or '.join(kinds)}" if kinds else ""
 
 

@@ -276,11 +276,11 @@ class Builder:
             return x
         return self.call("confine", _KEPT_BY_HOLDER, [x], x.shape, x.width, holder, keeper=holder)
 
-    def open(self, x: Wire, receivers: tuple[int, ...]) -> int:
-        """The register in which the receivers find x."""
+    def open(self, x: Wire, receivers: tuple[int, ...]) -> Wire:
+        """The wire on which the receivers find x."""
         if x.holder == EVERYONE or receivers == (x.holder,):
-            return x.register
-        return self._shared("open", self.protocol.open, self.share(x), receivers=receivers).register
+            return x
+        return self._shared("open", self.protocol.open, self.share(x), receivers=receivers)
 
     # Products.
 

@@ -17,7 +17,7 @@ from operator import mul
 import numpy as np
 
 from engine.compiler.builder import Wire
-from engine.compiler.context import LENGTH_WIDTH, Lowering, binary_digits
+from engine.compiler.context import Lowering
 from engine.compiler.fixed_point import GUARD_BITS, as_finite, as_number, shift_right, too_large
 from engine.compiler.infinities import OnHuge
 from engine.compiler.interval import Interval
@@ -25,6 +25,9 @@ from engine.compiler.lowering import Lowers
 from engine.compiler.number import Constant, Number, Operand
 from engine.compiler.products import times_constant
 from engine.graph.ir import Node
+
+_LENGTH_WIDTH = 9
+"""Bit lengths are shared in a ring just wide enough to compare them."""
 
 
 def _by_constant(left: Operand, right: Operand) -> bool:
@@ -51,8 +54,9 @@ def divide(ctx: Lowering, node: Node, left: Operand, right: Operand) -> Number:
     derived = _quotient_range(a.range, b.range, shift)
     bits = ctx.format.whole_bits + scale + 2
     if ctx.must_check(proved=derived.bound <= 1 << bits):
-        allowed = ctx.from_digits(length) + (bits - 1 - shift)
-        too_long = builder.sign(allowed - ctx.length(a), LENGTH_WIDTH)
+        _, (dividend,) = look_up(ctx, a, [list(range(a.range.width))])
+        allowed = _from_digits(ctx, length) + (bits - 1 - shift)
+        too_long = builder.sign(allowed - _from_digits(ctx, dividend), _LENGTH_WIDTH)
         if shift >= bits:  # Then even the length of 0 may be too long.
             too_long &= ~builder.is_zero(a.wire, a.range.width)
         ctx.new_faults.append(too_long)
@@ -99,11 +103,24 @@ def _measure_divisor(ctx: Lowering, b: Number, shift: int) -> tuple[Wire, list[W
 
 def look_up(ctx: Lowering, x: Number, tables: list[list[int]]) -> tuple[Wire, list[Wire]]:
     """x's sign, and the binary digits of each table's entry for x's bit length."""
-    digits = [binary_digits(table) for table in tables]
+    digits = [_binary_digits(table) for table in tables]
     found = ctx.builder.measure(x.wire, x.range.width, sum(digits, ()))
     ends = np.cumsum([1, *map(len, digits)]).tolist()
     axis = len(x.shape)
     return found.along(axis, 0), [found.along(axis, slice(*e)) for e in pairwise(ends)]
+
+
+def _binary_digits(values: list[int]) -> tuple[tuple[int, ...], ...]:
+    """The table with which `measure` looks up values[length], lowest bit first."""
+    return tuple(
+        tuple(length for length, value in enumerate(values) if value >> digit & 1)
+        for digit in range(max(values).bit_length())
+    )
+
+
+def _from_digits(ctx: Lowering, digits: Wire) -> Wire:
+    powers = [1 << digit for digit in range(digits.shape[-1])]
+    return ctx.builder.weigh(digits, powers, _LENGTH_WIDTH)
 
 
 def power_of_two(ctx: Lowering, digits: Wire, times: Wire | None = None) -> Wire:

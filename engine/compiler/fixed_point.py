@@ -1,7 +1,6 @@
 """Scales: encoding constants, aligning and comparing numbers, and truncating products."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
@@ -110,12 +109,6 @@ def rescale(ctx: Lowering, x: Number, scale: int) -> Number:
 def align(ctx: Lowering, operands: Sequence[Number]) -> list[Number]:
     scale = max(x.scale for x in operands)
     return [x if x.dtype is DType.BOOLEAN else rescale(ctx, x, scale) for x in operands]
-
-
-def standard(ctx: Lowering, x: Number) -> Number:
-    """x as it is kept between runs: at the format's scale and in its range."""
-    x = rescale(ctx, x, ctx.format.scale(x.dtype))
-    return replace(in_range(ctx, x), bit=None, source=None)
 
 
 def in_range(ctx: Lowering, x: Number) -> Number:

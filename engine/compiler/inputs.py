@@ -4,10 +4,10 @@ from dataclasses import replace
 from functools import reduce
 from operator import or_
 
-from engine.compiler.builder import EVERYONE, NOBODY, Wire
+from engine.compiler.builder import EVERYONE, NOBODY
 from engine.compiler.context import Lowering
 from engine.compiler.interval import BIT, Format, Interval
-from engine.compiler.number import Marks, Number
+from engine.compiler.number import Doubt, Marks, Number
 from engine.compiler.schedule import Port
 from engine.compiler.target import Target
 from engine.graph.inputs import PUBLIC, SHARED, Input
@@ -15,12 +15,13 @@ from engine.graph.ir import DType, Line
 from engine.graph.program import InputSlot
 
 
-def declared_ranges(format: Format, spec: Input) -> tuple[Interval, ...]:
-    """One range, or one for each column."""
+def declared_ranges(format: Format, spec: Input, checks: bool = False) -> tuple[Interval, ...]:
+    """One range, or one for each column. With `checks`, a Secret may lie beyond the format's."""
     if spec.dtype is DType.BOOLEAN:
         return (BIT,)
     pairs = spec.range or ((-float("inf"), float("inf")),)
-    return tuple(format.declared(spec.dtype, low, high) for low, high in pairs)
+    kept = checks and spec.owner == SHARED and spec.dtype is DType.REAL
+    return tuple(format.declared(spec.dtype, low, high, kept) for low, high in pairs)
 
 
 def admit(ctx: Lowering, target: Target, at: int, slot: InputSlot) -> tuple[Number, Port]:
@@ -32,31 +33,29 @@ def admit(ctx: Lowering, target: Target, at: int, slot: InputSlot) -> tuple[Numb
     wire = builder.parameter(spec.shape, 1 if spec.dtype is DType.BOOLEAN else format.ring, holder)
     fault = builder.parameter(spec.shape, 1, holder) if marked else None
     nan = builder.parameter(spec.shape, 1, holder) if may_be_nan else None
+    verdict = builder.parameter((), 1, holder) if (at, "verdict") in target.marks else None
 
     ctx.line = Line(f"input {slot.name}", 0)
-    scale, columns = format.scale(spec.dtype), declared_ranges(format, spec)
+    scale, columns = format.scale(spec.dtype), declared_ranges(format, spec, target.checks)
     range = reduce(or_, columns)
     marks = Marks(fault and ctx.faults.raised(fault, ctx.line), nan)
     x = Number(wire, spec.dtype, scale, range, marks, columns=columns if len(columns) > 1 else ())
     if at in target.unproved:
-        x = replace(x, marks=_check_columns(ctx, x, columns))
-    return x, port_of([wire, fault, nan], x)
+        (whole,) = declared_ranges(format, replace(spec, range=None), target.checks)
+        x = replace(x, marks=_check_columns(ctx, replace(x, range=whole), columns))
+    if verdict:
+        x = replace(x, doubt=Doubt((ctx.faults.raised(verdict, ctx.line),)))
+    wires = {"value": wire, "fault": fault, "nan": nan, "verdict": verdict}
+    return x, Port({name: w.register for name, w in wires.items() if w}, scale, range)
 
 
 def _check_columns(ctx: Lowering, x: Number, columns: tuple[Interval, ...]) -> Marks:
-    whole = replace(x, range=ctx.format.limit(x.dtype, x.scale))
     if len(columns) == 1:
-        return ctx.confine(whole, columns[0]).marks
+        return ctx.confine(x, columns[0]).marks
     axis, faults = len(x.shape) - 1, []
     for at, limit in enumerate(columns):
         wire, *marks = (w and w.along(axis, slice(at, at + 1)) for w in (x.wire, *x.marks))
         assert wire is not None
-        column = ctx.confine(replace(whole, wire=wire, marks=Marks(*marks)), limit)
+        column = ctx.confine(replace(x, wire=wire, marks=Marks(*marks)), limit)
         faults.append(ctx.faults.full(column.marks.fault, column.shape))
     return x.marks._replace(fault=ctx.builder.concatenate(faults, axis))
-
-
-def port_of(wires: list[Wire | None], x: Number) -> Port:
-    value, fault, nan = (wire and wire.register for wire in wires)
-    assert value is not None
-    return Port(value, fault, nan, x.scale, x.range)

@@ -59,6 +59,10 @@ class Interval:
         """Rounded outwards, so it also bounds a truncation."""
         return Interval.spanning(self.low * factor, self.high * factor)
 
+    def inside(self, bits: int) -> "Interval":
+        """The values that can be shifted left by so many bits, and stay in this."""
+        return Interval(-(-self.low >> bits), self.high >> bits)
+
     def squared(self) -> "Interval":
         least = 0 if 0 in self else min(abs(self.low), abs(self.high))
         return Interval(least**2, self.bound**2)
@@ -90,14 +94,18 @@ class Format:
             return Interval.within((1 << 62) - 1)
         return Interval.within((1 << self.whole_bits + scale) - self._last_place(scale))
 
+    def kept(self, dtype: DType, scale: int) -> Interval:
+        """The range of a carry or a Secret: a checked product's, and an input's added to that."""
+        return self.limit(dtype, scale).times(4) + Interval.within(3)
+
     def capacity(self, scale: int) -> Interval:
         """The range that any value may use: it can be truncated, and two can be subtracted."""
         return Interval.within((1 << self.ring - 2) - self._last_place(scale))
 
-    def declared(self, dtype: DType, low: float, high: float) -> Interval:
-        """The encodings of the values from low to high that are in range."""
+    def declared(self, dtype: DType, low: float, high: float, kept: bool = False) -> Interval:
+        """The encodings of the values from low to high that are in range, or that may be `kept`."""
         scale = self.scale(dtype)
-        limit = self.limit(dtype, scale)
+        limit = (self.kept if kept else self.limit)(dtype, scale)
         first = limit.low if isinf(low) else round(Fraction(low) * 2**scale)
         last = limit.high if isinf(high) else round(Fraction(high) * 2**scale)
         return Interval(first, last).clip(limit)

@@ -70,7 +70,7 @@ def move(ctx: Lowering, node: Node, x: Number, picks: bool = False) -> Number:
     columns, range = _columns(node, x) if picks else ((), x.range)
     if any(map(any, node.attrs.get("pads", ()))):
         range |= Interval(0, 0)  # Padding may be 0 in every part, which is a sharing of 0.
-    # Measuring all of x for the sake of a part would cost more than it saves.
+    # Reading all of x for the sake of a part would cost more than it saves.
     source = (x, apply) if wire.size >= x.wire.size else None
     bit = x.bit and apply(x.bit)
     return Number(wire, x.dtype, x.scale, range, columns=columns, bit=bit, source=source)

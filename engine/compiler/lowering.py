@@ -10,6 +10,7 @@ import numpy as np
 
 from engine.compiler import infinities
 from engine.compiler.context import Lowering
+from engine.compiler.doubts import doubt_of
 from engine.compiler.fixed_point import align, as_number, settle
 from engine.compiler.interval import Interval
 from engine.compiler.marks import MarkRule, elementwise
@@ -64,10 +65,16 @@ def lower(ctx: Lowering, graph: Graph, arguments: Sequence[Operand]) -> list[Ope
         operands = [values[operand] for operand in node.operands]
         linear = how.linear(*operands) if callable(how.linear) else how.linear
         with ctx.builder.charging(Payer(node.scope, linear)):
-            for at, value in enumerate(_lower_node(ctx, node, operands)):
+            ctx.evidence = []
+            results = _lower_node(ctx, node, operands)
+            doubt = doubt_of(ctx.evidence, (x.doubt for x in operands if isinstance(x, Number)))
+            for at, value in enumerate(results):
                 if isinstance(value, Number):
+                    own = value.doubt if family(node) is Family.LOOP else doubt
                     if summed[len(values)] != [True]:
                         value = settle(ctx, value)
+                    if value.doubt is not own:
+                        value = replace(value, doubt=own)
                     if ctx.probe:
                         ctx.probe(node, at, value)
                 values.append(value)

@@ -38,6 +38,14 @@ class Huge(NamedTuple):
         return smaller._replace(certain=self.certain or other.certain)
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class Doubt:
+    """The checks that a value depends on; see `doubts`. Unlike a mark, nothing drops it."""
+
+    evidence: tuple[Wire, ...] = ()
+    earlier: "tuple[Doubt, ...]" = ()
+
+
 @dataclass(frozen=True, eq=False)
 class Number:
     wire: Wire
@@ -48,13 +56,15 @@ class Number:
     """Holds every unmarked integer on the wire: proved, checked, or without checks promised."""
     marks: Marks = field(default_factory=Marks)
     huge: Huge | None = None
+    doubt: Doubt | None = None
+    """`lowering.lower` sets it, so rules need not pass it on."""
 
     columns: tuple[Interval, ...] = ()
     """An input's range for each position on its last axis."""
     bit: Wire | None = None
     """The boolean that this number was cast from. A product with it is a selection."""
     source: "tuple[Number, Callable[[Wire], Wire]] | None" = None
-    """The number that this one rearranges, and how, so that both are measured at once."""
+    """The number that this one rearranges, and how, so that both are read at once."""
     unpaid: tuple[Payer, ...] = ()
     """The scopes whose products are in it and still await their truncation."""
 

@@ -1,48 +1,152 @@
-"""How a result leaves a schedule: as a Secret, or opened to its receivers."""
+"""How results leave a schedule: as Secrets, or opened to their receivers.
 
+A receiver learns one bit of all the checks behind its outputs, and with a fault nothing else. So an
+output that may be faulty is opened under a *veil*: each of its parts is masked by a stream from
+that part of a shared key. The receiver lacks one of those parts, and gets it only if the verdict is
+clear. That costs nothing for each element, and the others cannot tell what happened.
+"""
+
+from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+from typing import NamedTuple
 
+from engine.compiler.builder import EVERYONE, Builder, Wire
 from engine.compiler.context import Lowering
-from engine.compiler.fixed_point import as_number, standard
+from engine.compiler.doubts import doubt_of, evidence_of, expand, verdict
+from engine.compiler.fixed_point import as_number, in_range, rescale
 from engine.compiler.infinities import finite
-from engine.compiler.inputs import port_of
 from engine.compiler.number import Number, Operand
+from engine.compiler.overflow import can_hold, hold
 from engine.compiler.schedule import Port
 from engine.compiler.target import Target
 from engine.graph.inputs import SHARED
 from engine.graph.ir import DType, Line
 from engine.graph.program import OutputSlot
+from engine.protocols.primitive import local
+from engine.protocols.share import Share
+from engine.ring.array import RingArray
+from engine.ring.fused import signed_sum
+
+_OWN_PART = local(lambda ctx, x, number: Share(x.parts[number]))
+_WHICHEVER = local(lambda ctx, *copies, groups: _own(ctx.me, copies, groups))
+
+
+class _Result(NamedTuple):
+    x: Number
+    evidence: tuple[Wire, ...]
+    receivers: tuple[int, ...]
+    """None, if it stays shared."""
 
 
 def deliver(
     ctx: Lowering,
     target: Target,
     slots: Sequence[OutputSlot],
-    results: Sequence[Operand],
+    operands: Sequence[Operand],
     lines: Sequence[Line],
 ) -> tuple[Port, ...]:
-    return tuple(
-        _deliver(ctx, target, slot, as_number(ctx, x), line)
-        for slot, x, line in zip(slots, results, lines, strict=True)
-    )
+    results = [_finished(ctx, target, *each) for each in zip(slots, operands, lines, strict=True)]
+    verdict_on = cache(lambda evidence: verdict(ctx, evidence))
+    veils = _veils(ctx, results) if ctx.builder.protocol.hides else {}
+    ports = []
+    for at, (x, evidence, receivers) in enumerate(results):
+        builder, wires = ctx.builder, {"value": x.wire, "nan": x.marks.nan}
+        if not receivers:
+            marks = {"fault": x.marks.fault, "verdict": verdict_on(evidence) if evidence else None}
+            wires |= {name: mark and ctx.faults.is_set(mark) for name, mark in marks.items()}
+            wires = {name: wire and builder.share(wire) for name, wire in wires.items()}
+        elif at in veils:
+            wires = _open_veiled(builder, at, wires, veils[at])
+        else:
+            wires["verdict"] = verdict_on(evidence) if evidence else None
+            wires = {name: wire and builder.open(wire, receivers) for name, wire in wires.items()}
+        ports.append(Port({name: w.register for name, w in wires.items() if w}, x.scale, x.range))
+    return tuple(ports)
 
 
-def _deliver(ctx: Lowering, target: Target, slot: OutputSlot, x: Number, line: Line) -> Port:
-    builder, ctx.line = ctx.builder, line
-    x = finite(ctx, x)
-    stays_shared = slot.receivers == (SHARED,)
+def _finished(ctx: Lowering, target: Target, slot: OutputSlot, x: Operand, line: Line) -> _Result:
+    ctx.line, ctx.evidence, stays_shared = line, [], slot.receivers == (SHARED,)
+    x = as_number(ctx, x)
+    earlier, x = x.doubt, finite(ctx, x)
     if stays_shared or x.dtype is DType.INTEGER:
-        x = standard(ctx, x)
+        x = rescale(ctx, x, ctx.format.scale(x.dtype))
+        x = hold(ctx, x) if x.dtype is DType.REAL and can_hold(ctx, x) else in_range(ctx, x)
+    evidence = evidence_of([doubt_of(ctx.evidence, [earlier])])
     fault, nan = (mark and mark.broadcast(x.shape) for mark in x.marks[:2])
-    failed = fault and ctx.faults.is_set(fault)
     if stays_shared:
-        return port_of([wire and builder.share(wire) for wire in (x.wire, failed, nan)], x)
+        return _Result(replace(x, marks=x.marks._replace(fault=fault, nan=nan)), (*evidence,), ())
+    if x.marks.fault and x.wire.size:
+        evidence.append(x.marks.fault)
+    if nan:  # What lies beneath it would say more than NaN.
+        x = replace(x, wire=ctx.builder.select(~nan, x.wire), marks=x.marks._replace(nan=nan))
+    return _Result(x, (*evidence,), tuple(map(target.parties.index, slot.receivers)))
 
-    # What lies beneath a mark would say more than the mark, and so would NaN beneath a fault.
-    marked = ctx.nans.either(failed, nan)
-    value = x.wire if marked is None else builder.select(~marked, x.wire)
-    if failed and nan:
-        nan &= ~failed
-    receivers = tuple(target.parties.index(name) for name in slot.receivers)
-    fault_at, nan_at = (mark and builder.open(mark, receivers) for mark in (fault, nan))
-    return Port(builder.open(value, receivers), fault_at, nan_at, x.scale, x.range)
+
+class _Veil:
+    """For the receivers that have the same outputs in doubt."""
+
+    def __init__(self, builder: Builder, receivers: tuple[int, ...], failed: Wire) -> None:
+        self.receivers = receivers
+        self.failed = builder.open(failed, receivers)
+        self._builder = builder
+        self._key = builder.uniform((2,), 128)
+        self._released = builder.open(builder.select(~failed, self._key), receivers)
+
+    def open(self, x: Wire, use: object) -> Wire:
+        """x at the receivers, or noise if it is faulty."""
+        builder, key = self._builder, self._key
+        if x.holder == EVERYONE or self.receivers == (x.holder,):
+            return x
+
+        def veil(part: RingArray, key_part: RingArray) -> RingArray:
+            return part + expand(key_part, use, part.layout)
+
+        def unveil(veiled: RingArray, released: RingArray, *held: RingArray) -> RingArray:
+            keys = [*held, signed_sum([released], held)]
+            return signed_sum([veiled], [expand(part, use, veiled.layout) for part in keys])
+
+        masked = builder.local("veil", veil, [builder.share(x), key], use)
+        veiled = builder.open(masked, self.receivers)
+        held = [
+            builder.call("own part", _OWN_PART, [key], key.shape, key.width, number=number)
+            for number in range(builder.protocol.parts)
+        ]
+        return builder.local("unveil", unveil, [veiled, self._released, *held], use)
+
+
+def _veils(ctx: Lowering, results: Sequence[_Result]) -> dict[int, list[_Veil]]:
+    """For each output that may be faulty, the veils of its receivers."""
+    in_doubt, groups, veils = defaultdict(list), defaultdict(list), defaultdict(list)
+    for at, result in enumerate(results):
+        for receiver in result.receivers if result.evidence else ():
+            in_doubt[receiver].append(at)
+    for receiver in sorted(in_doubt):
+        groups[tuple(in_doubt[receiver])].append(receiver)
+    for outputs, receivers in groups.items():
+        evidence = dict.fromkeys(wire for at in outputs for wire in results[at].evidence)
+        veil = _Veil(ctx.builder, tuple(receivers), verdict(ctx, list(evidence)))
+        for at in outputs:
+            veils[at].append(veil)
+    return veils
+
+
+def _open_veiled(
+    builder: Builder, at: int, wires: dict[str, Wire | None], veils: list[_Veil]
+) -> dict[str, Wire | None]:
+    groups = tuple(veil.receivers for veil in veils)
+
+    def whichever(copies: list[Wire]) -> Wire:
+        shape, width = copies[0].shape, copies[0].width
+        if len(copies) == 1:
+            return copies[0]
+        return builder.call("whichever", _WHICHEVER, copies, shape, width, groups=groups)
+
+    opened = {n: [veil.open(w, (at, n)) for veil in veils] for n, w in wires.items() if w}
+    opened["verdict"] = [veil.failed for veil in veils]
+    return {name: whichever(copies) for name, copies in opened.items()}
+
+
+def _own(me: int, copies: Sequence[object], groups: Sequence[tuple[int, ...]]) -> object:
+    return next((copy for copy, group in zip(copies, groups, strict=True) if me in group), None)

@@ -9,12 +9,14 @@ place. All of this is exact in floating point, so every machine derives the same
 from collections.abc import Callable
 from dataclasses import replace
 from fractions import Fraction
+from functools import reduce
 from math import frexp, prod
+from operator import add
 
 import numpy as np
 
-from engine.compiler.builder import EVERYONE, Wire, joint_holder
-from engine.compiler.context import LENGTH_WIDTH, Lowering
+from engine.compiler.builder import Wire
+from engine.compiler.context import Lowering
 from engine.compiler.fixed_point import (
     GUARD_BITS,
     as_finite,
@@ -32,12 +34,12 @@ from engine.compiler.interval import Interval
 from engine.compiler.lowering import Lowers
 from engine.compiler.marks import Flags, Marked
 from engine.compiler.number import Constant, Huge, Number, Operand
+from engine.compiler.overflow import bounded, prepared
 from engine.graph.dtypes import Array
 from engine.graph.ir import DType, Node
-from engine.graph.reference import convolution_of, convolve
+from engine.graph.reference import convolution_of
 from engine.protocols.bilinear import ELEMENTWISE, Bilinear
-from engine.ring.array import RingArray
-from engine.ring.encoding import decode, encode
+from engine.ring.encoding import encode
 from engine.ring.windows import gather, windows_shape
 
 
@@ -55,8 +57,7 @@ def multiply(ctx: Lowering, node: Node, left: Operand, right: Operand) -> Number
             selected = ctx.builder.select(chooser.bit, other.wire)
             return other.holding(selected, other.range | Interval(0, 0))
     derived = x.range.squared() if x.wire is y.wire else x.range * y.range
-    range = _bound_product(ctx, x, y, ELEMENTWISE, derived)
-    return x.holding(x.wire * y.wire, range, x.scale + y.scale)
+    return _product(ctx, x, y, ELEMENTWISE, derived)
 
 
 def _lowers_bilinear(op: str, form_of: Callable[..., Bilinear]) -> Lowers:
@@ -85,8 +86,14 @@ def bilinear(
     derived = (x.range * y.range).times(form.terms)
     if form.convolution:
         derived |= Interval(0, 0)  # Any of the terms may be padding.
-    range = _bound_product(ctx, x, y, form, derived)
-    return x.holding(ctx.builder.bilinear(x.wire, y.wire, form), range, x.scale + y.scale)
+    return _product(ctx, x, y, form, derived)
+
+
+def _product(ctx: Lowering, x: Number, y: Number, form: Bilinear, derived: Interval) -> Number:
+    scale = x.scale + y.scale
+    x, y = (prepared(ctx, operand, derived, scale) for operand in (x, y))
+    wire = ctx.builder.bilinear(x.wire, y.wire, form) if form.dims else x.wire * y.wire
+    return bounded(ctx, x.holding(wire, derived, scale), [(x, y)], form)
 
 
 # Constant factors
@@ -114,27 +121,19 @@ def times_constant(ctx: Lowering, x: Number, factor: Constant) -> Number:
     limb_bits = max(scale - ctx.format.fraction_bits - GUARD_BITS, 1)
     limbs, error = _limbs(ctx, x, scaled, limb_bits)
     report_vanishing(ctx, factor.line, value, np.stack(limbs), ctx.format.fraction_bits)
-    wire = x.wire * _constant(ctx, limbs[0])
-    for position, limb in enumerate(limbs[1:], 1):
-        wire += shift_right(ctx, x, position * limb_bits) * _constant(ctx, limb)
-
     ends = (scaled.min(initial=np.inf), scaled.max(initial=-np.inf)) if scaled.size else (0, 0)
     derived = x.range.times(Fraction(ends[0])) | x.range.times(Fraction(ends[1]))
     derived += Interval.within(error)
-    if derived <= ctx.format.capacity(scale):
-        ctx.must_check(proved=True)
-        return x.holding(wire, derived, scale)
-    limit = ctx.format.limit(DType.REAL, scale)
-    if abs(value).max() >= 2.0**ctx.format.whole_bits:  # such as -1e9: it needs the spare bits
+
+    x, terms = prepared(ctx, x, derived, scale), []
+    for position, limb in enumerate(limbs):
+        part = x.holding(shift_right(ctx, x, position * limb_bits), x.range) if position else x
+        terms.append((part, x.holding(_constant(ctx, limb), span(limb))))
+    wire = reduce(add, (part.wire * limb.wire for part, limb in terms))
+    limit = None
+    if abs(value).max(initial=0) >= 2.0**ctx.format.whole_bits:  # -1e9, say, needs the spare bits
         limit = ctx.format.capacity(scale).times(Fraction(1, 2))
-    if ctx.must_check(proved=False):
-        # The margin covers the limbs' error, which is relative where it is not tiny.
-        with np.errstate(divide="ignore", over="ignore"):
-            largest = np.floor(limit.high * (1 - 2.0**-18) / abs(scaled))
-        threshold = _constant(ctx, np.minimum(largest, 2.0 ** (x.range.width - 1)))
-        width, sign = x.range.width + 2, ctx.builder.sign  # The fault is [|x| > threshold].
-        ctx.new_faults.append(sign(threshold - x.wire, width) + sign(threshold + x.wire, width))
-    return x.holding(wire, derived.clip(limit), scale)
+    return bounded(ctx, x.holding(wire, derived, scale), terms, ELEMENTWISE, limit)
 
 
 def _encode_factor(ctx: Lowering, form: Bilinear, left: Operand, right: Operand) -> list[Number]:
@@ -199,60 +198,7 @@ def _constant(ctx: Lowering, whole: Array) -> Wire:
     return ctx.builder.constant(encode(whole, 0, ctx.format.ring))
 
 
-# Ranges. A product may wrap to any value, so its check looks at the operands.
-
-
-def _bound_product(
-    ctx: Lowering, x: Number, y: Number, form: Bilinear, derived: Interval
-) -> Interval:
-    """The range of a product, which would be `derived` in unbounded integers."""
-    scale = x.scale + y.scale
-    if derived <= ctx.format.capacity(scale):
-        ctx.must_check(proved=True)
-        return derived
-    promised = ctx.format.limit(x.dtype, scale)
-    if not ctx.must_check(proved=False):
-        return derived.clip(promised)
-    if ctx.trusting or joint_holder(x.wire.holder, y.wire.holder) >= 0:
-        limit = promised if ctx.trusting else ctx.format.capacity(scale)
-        ctx.new_faults.append(_estimate_exceeds(ctx, x.wire, y.wire, form, limit.bound))
-        return derived.clip(limit)
-
-    def longer(a: Wire, b: Wire) -> Wire:
-        return ctx.builder.where(ctx.builder.sign(a - b, LENGTH_WIDTH - 1), b, a)
-
-    left, right, bits = ctx.length(x), ctx.length(y), ctx.format.ring - 3
-    allowed = bits
-    if form.dims:
-        left = _field_of_left(form, left, longer)
-        right = _field_of_right(form, right, longer)
-        allowed -= (form.terms - 1).bit_length()
-    ctx.new_faults.append(ctx.builder.sign(allowed - left - right, LENGTH_WIDTH))
-    return derived.clip(Interval.within(1 << bits))
-
-
-def _estimate_exceeds(ctx: Lowering, x: Wire, y: Wire, form: Bilinear, bound: int) -> Wire:
-    """Whoever sees both operands can use floating point, which is far less cautious."""
-
-    def apply(a: Array, b: Array) -> Array:
-        if convolution := form.convolution:
-            return convolve(a, b, convolution)
-        return a @ b if form.dims else a * b
-
-    def exceeds(a: RingArray, b: RingArray) -> RingArray:
-        left, right = decode(a, 0), decode(b, 0)
-        rounding = apply(abs(left), abs(right)) * ((form.terms + 4) * 2.0**-52)
-        return RingArray.from_ints(abs(apply(left, right)) + rounding >= bound, 1)
-
-    batch = form.batch_of(x.shape) if form.dims else np.broadcast_shapes(x.shape, y.shape)
-    shape = batch + form.shapes[2]
-    if EVERYONE not in (x.holder, y.holder):
-        x, y = ctx.builder.alike([x, y])
-    work = prod(shape) * form.terms
-    return ctx.builder.local("exceeds", exceeds, [x, y], (form, bound), shape, 1, work)
-
-
-# Receptive fields. A mark, or a bit length, of any element that a sum reads counts for all of it.
+# Receptive fields. A mark on any element that a sum reads counts for all of it.
 # So each operand's are merged over what is read, in far fewer steps than there are products.
 
 

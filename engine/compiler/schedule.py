@@ -142,16 +142,11 @@ class Loop(Step):
 class Port:
     """The registers of an input or an output, and how to read its integers."""
 
-    value: int
-    fault: int | None
-    nan: int | None
+    registers: Mapping[str, int]
+    """Of its "value", and of those that it has of these: "fault" and "nan", a mark for each
+    element, and "verdict", one fault mark for all. Only a Secret has "fault"."""
     scale: int
     range: Interval
-
-    @property
-    def registers(self) -> dict[str, int]:
-        named = {"value": self.value, "fault": self.fault, "nan": self.nan}
-        return {name: register for name, register in named.items() if register is not None}
 
 
 @dataclass(frozen=True)

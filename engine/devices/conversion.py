@@ -135,7 +135,7 @@ async def to_ciphertexts(
     def masked(limbs: Any, marks: Any, masks: Any) -> Any:
         if not marks:
             return [limbs + masks[0]]
-        faulty = np.stack(marks).any()
+        faulty = np.stack([mark.any() for mark in marks]).any()
         return [np.where(faulty, 0, limbs) + masks[0], faulty + masks[1]]
 
     def joined(limbs: Array) -> Array:

@@ -48,7 +48,7 @@ def unchanged(ctx: Context, z: Plain) -> Plain:
 
 
 @local
-def truncate(ctx: Context, x: Plain, shift: int) -> Plain:
+def truncate(ctx: Context, x: Plain, shift: int, reads: bool = False) -> Plain:
     odd = x.only.bit(shift).resize(ctx.width)
     return Share((x.only + odd + ((1 << shift - 1) - 1)).shift_signed(shift))
 

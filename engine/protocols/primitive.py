@@ -14,6 +14,7 @@ from engine.protocols.material import Bill, Kind, Material, count_of, cut, padde
 from engine.protocols.randomness import StepAddress, Stream, Streams
 from engine.protocols.share import Layout, Value
 from engine.ring.array import RingLayout
+from engine.ring.field import Field
 from engine.ring.planes import BitPlanes
 
 T = TypeVar("T")
@@ -102,6 +103,10 @@ class Context:
     ) -> "Context":
         """For a primitive that this one runs. Each needs its own tag, which turns the roles."""
         return Context(self.me, count, width, self._streams, (*self._address, tag), material)
+
+    @property
+    def field(self) -> Field:
+        return self._streams.field
 
     def private(self, name: str, layout: Layout) -> Any:
         return self._draw(self._streams.private, name, layout)

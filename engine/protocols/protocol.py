@@ -16,11 +16,27 @@ Z = TypeVar("Z")
 
 
 @dataclass(frozen=True)
+class Residues:
+    """Arithmetic modulo the connection's prime, in which `compiler.overflow` checks products."""
+
+    read: Takes[[Any], Any]
+    """(x): each party's addend of x's residue; `wrapping` says what x is read as. Like raw
+    products, such addends add up, and must be masked before they move."""
+
+    share: Takes[[Any, Any], Any]
+    """(x, owner=): a sharing that `multiply` takes, of addends or of one party's own residues."""
+
+    multiply: Takes[[Any, Any, Any], Any]
+    """(x, y, holders=): addends of the elementwise product."""
+
+
+@dataclass(frozen=True)
 class Primitives(Generic[X, B, Z]):
     """X is the type of shared ring elements, B of shared bit planes, and Z of a raw product."""
 
     parts: int
-    """How many arrays a party holds of a value. If it hides, all first ones add up to it."""
+    """How many arrays a party holds of a value. If it hides, all first ones add up to it, and
+    each party lacks one of them."""
 
     public: Callable[[Context, Any], Share[Any, Any]]
     """A sharing of a value that everyone knows."""
@@ -38,13 +54,14 @@ class Primitives(Generic[X, B, Z]):
     reshare: Takes[[Z], X]
     """(z): a sharing of the raw product z."""
 
-    truncate_product: Takes[[Z, int], X]
-    """(z, shift=): `truncate` for a raw product."""
+    truncate_product: Takes[[Z, int, bool], X]
+    """(z, shift=, reads=): `truncate` for a raw product."""
 
-    truncate: Takes[[X, int], X]
-    """(x, shift=): x / 2^shift, for -2^(width-2) - 2^shift < x <= 2^(width-2) - 2^shift. The
-    result is one of the two nearest integers, exact where the quotient is whole, and unbiased.
-    The shift is from 1 to width - 2."""
+    truncate: Takes[[X, int, bool], X]
+    """(x, shift=, reads=): x / 2^shift, for -2^(width-2) - 2^shift < x <= 2^(width-2) - 2^shift.
+    The result is one of the two nearest integers, exact where the quotient is whole, and unbiased.
+    The shift is from 1 to width - 2. If it `reads`, the result has one more part: an addend of the
+    residue of the integer that was divided, which beyond that range may not be x."""
 
     lift: Takes[[X], X]
     """(bit): the bit as a ring element."""
@@ -69,6 +86,9 @@ class Primitives(Generic[X, B, Z]):
 
     uniform: Takes[[], X]
     """(): uniform elements that no party knows, without a message."""
+
+    residues: Residues | None = None
+    """Only a protocol that hides nothing does without."""
 
     multiplies_private: bool = False
     """Whether `multiply` is cheaper when given a party's plain value than its sharing."""

@@ -12,9 +12,11 @@ wrong one leaves every answer right:
 
 import os
 from collections.abc import Mapping
+from functools import cached_property
 from hashlib import blake2b
 
 from engine.protocols.share import Layout, Value
+from engine.ring.field import Field, random_field
 from engine.ring.prg import SEED_BYTES
 
 StepAddress = tuple[int, ...]
@@ -40,4 +42,10 @@ class Streams:
         self.private = Stream(os.urandom(32))
         self.common = Stream(common)
         self.lasting = Stream(lasting)
+        self._lasting_key = lasting
         self.pairs = {peer: Stream(key) for peer, key in pairs.items()}
+
+    @cached_property
+    def field(self) -> Field:
+        """The connection's. With a fixed prime, some overflows would always pass the check."""
+        return random_field(self._lasting_key)

@@ -29,6 +29,14 @@ def bit_and_word(width: int) -> Sample:
     return Sample([OperandType(1), OperandType(width)], {})
 
 
+def residue(width: int, owner: int | None) -> Sample:
+    return Sample([OperandType(width, holder=owner, raw=True)], {"owner": owner})
+
+
+def residues(width: int, holders: tuple[int | None, int | None]) -> Sample:
+    return Sample([OperandType(width, holder=holder) for holder in holders], {"holders": holders})
+
+
 def table(width: int, length: int, columns: int, **options: Any) -> Sample:
     """Traffic is the same for each row."""
     return Sample([OperandType(width, (2, columns))], {"length": 2, "columns": columns, **options})

@@ -15,14 +15,14 @@ from engine.errors import InputError, MismatchError, RangeError
 from engine.graph.dtypes import Array
 from engine.graph.inputs import PUBLIC, SHARED
 from engine.graph.ir import DType, Graph, Line
-from engine.graph.program import InputSlot, OutputSlot, Program
+from engine.graph.program import InputSlot, Program
 from engine.protocols.share import Share, Words
 from engine.ring.array import RingArray, RingLayout
 from engine.ring.encoding import decode, encode, to_int64
 from engine.runtime.secret import Part, Secret, part_of
 
 Shares = dict[str, Words]
-"""Of a "value", and of its "fault" and "nan" marks where it has them."""
+"""By the names of `Port.registers`."""
 
 _DESCRIBED = 50
 """So many inputs and outputs are spelt out in the terms. The plan's digest covers them all."""
@@ -107,9 +107,9 @@ def give_outputs(
     me: str,
     job_id: bytes,
 ) -> tuple[Any, RangeError | None]:
-    """The result, and its first fault. Faulty elements are 0."""
+    """The result, and its fault. An output that the fault may lie in is 0."""
     leaves: list[Any] = []
-    fault = None
+    faulty: dict[str, int] = {}
     unread = iter(registers)
     for at, (slot, port) in enumerate(zip(program.outputs, schedule.outputs, strict=True)):
         shares = {name: share for name in port.registers if (share := next(unread))}
@@ -119,12 +119,14 @@ def give_outputs(
             part = Part(id, me, target.parties, settings, slot.type, port.range, shares)
             leaves.append(Secret(part))
         elif me in slot.receivers:
-            if "fault" in shares:
-                fault = fault or _fault(slot, shares["fault"].only, target, schedule.culprits)
+            verdict = int(shares.pop("verdict").only.resize(64).data) if "verdict" in shares else 0
+            if verdict:
+                faulty[slot.name] = verdict
+                shares = {"value": Share(shares["value"].only.layout.zeros())}
             leaves.append(decode_output(slot.type.dtype, port.scale, shares)[()])
         else:
             leaves.append(None)
-    return program.assemble(leaves), fault
+    return program.assemble(leaves), _fault(faulty, target, schedule.culprits) if faulty else None
 
 
 def decode_output(dtype: DType, scale: int, shares: Shares) -> Array:
@@ -198,23 +200,19 @@ def _take_secret(slot: InputSlot, secret: Any, target: Target, me: str) -> Share
     return part_of(secret).shares
 
 
-def _fault(
-    slot: OutputSlot, fault: RingArray, target: Target, culprits: tuple[Line, ...]
-) -> RangeError | None:
-    marked = _bits(fault) if fault.width == 1 else fault.data != 0
-    if not marked.any():
-        return None
-    first = np.argwhere(marked)[0].tolist()
-    which = f" in {marked.sum()} of {marked.size} elements, first at {first}" if first else ""
+def _fault(verdicts: dict[str, int], target: Target, culprits: tuple[Line, ...]) -> RangeError:
+    first, *others = verdicts
+    subject = f"Output {first} is faulty"
     if culprits:
-        origin = f"It began at {culprits[(1 << 64) - int(fault.data.max()) - 1]}."
-    else:
-        origin = "To find the line, run the plan on sample data with protocol `clear`."
+        origin = f"It began at {culprits[(1 << 64) - verdicts[first] - 1]}."
+    else:  # One verdict stands for all of this party's outputs.
+        subject = f"Output {first}, or another of this party's, is faulty" if others else subject
+        origin = 'To find the line, run the plan on sample data with protocol="clear".'
     format = target.format
     wider = "use ring 128 or " if format.ring == 64 else "use "
     return RangeError(
-        f"Output {slot.name} is faulty{which}: a value overflowed, was divided by zero or left "
-        f"its domain. Reals are in range below {2.0**format.whole_bits:.2g}, and integers below "
-        f"2^62. Scale the inputs down, {wider}fewer fraction bits, or guard the operation with "
-        f"np.where. {origin}"
+        f"{subject}: a value overflowed, was divided by zero or left its domain. Reals are in "
+        f"range below {2.0**format.whole_bits:.2g}, and integers below 2^62. Scale the inputs "
+        f"down, {wider}fewer fraction bits, or guard the operation's operands with np.where or "
+        f"np.clip. {origin}"
     )

@@ -1,7 +1,8 @@
 """A result that stays shared, and the file in which a party keeps its part.
 
 The file is safetensors: one byte tensor for each part of the value and of its marks, packed as on
-the wire, and one JSON text with the format's version, the public facts and a checksum.
+the wire, and one JSON text with the format's version, the public facts and a checksum. A file of
+version 1 differs only in that it never has a verdict.
 """
 
 import json
@@ -25,9 +26,9 @@ from engine.protocols.registry import PROTOCOLS
 from engine.protocols.share import Share, Words
 from engine.ring.array import RingLayout
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _METADATA = "hushring secret"
-_MARKS = ("fault", "nan")
+_MARKS = ("fault", "nan", "verdict")
 _MALFORMED = (ConfigError, ValueError, KeyError, TypeError, AttributeError, RecursionError)
 
 
@@ -42,7 +43,7 @@ class Part:
     type: TensorType
     range: Interval
     shares: dict[str, Words]
-    """Of "value", and of each kind of mark that it may carry."""
+    """Of "value", and of each kind of mark that it may carry; see `Port.registers`."""
 
 
 class Secret:
@@ -95,7 +96,8 @@ class Secret:
     @property
     def marks(self) -> tuple[str, ...]:
         """The kinds of mark that its elements may carry, of "fault" and "nan"."""
-        return tuple(mark for mark in _MARKS if mark in self._part.shares)
+        kinds = {"fault" if name == "verdict" else name for name in self._part.shares}
+        return tuple(mark for mark in _MARKS if mark in kinds)
 
     def __repr__(self) -> str:
         return f"<Secret {self.id[:12]}: {self._part.type.dtype} {self.shape}, {self.party}'s part>"
@@ -160,7 +162,7 @@ def contents_of(secret: Secret) -> tuple[dict[str, Any], dict[str, Any]]:
         "shape": secret.shape,
         "dtype": secret._part.type.dtype,
         "range": [secret._part.range.low, secret._part.range.high],
-        "marks": secret.marks,
+        "marks": _marks_of(secret._part),
     }
     return facts, tensors
 
@@ -184,10 +186,11 @@ def secret_from(facts: dict[str, Any], tensors: dict[str, Any]) -> Secret:
     widths |= {mark: 1 for mark in _MARKS if mark in facts["marks"]}
     shares = {}
     for name, width in widths.items():
+        shape = () if name == "verdict" else kind.shape
         parts = [tensors[f"{name}.{n}"] for n in range(PROTOCOLS[settings["protocol"]].parts)]
-        if any(8 * part.nbytes < prod(kind.shape) * width for part in parts):
+        if any(8 * part.nbytes < prod(shape) * width for part in parts):
             raise ValueError
-        shares[name] = Share(*map(RingLayout(width, kind.shape).unpack, parts))
+        shares[name] = Share(*map(RingLayout(width, shape).unpack, parts))
     return Secret(Part(id, party, roster, settings, kind, Interval(low, high), shares))
 
 
@@ -202,12 +205,16 @@ def without_marks(secret: Secret) -> tuple[Secret, list[Secret]]:
         shares = {"value": part.shares[name]}
         return Secret(replace(part, id=f"{part.id} {name}", shares=shares, **changes))
 
-    bits = TensorType(secret.shape, DType.BOOLEAN)
-    return alone("value"), [alone(mark, type=bits, range=BIT) for mark in secret.marks]
+    types = {m: TensorType(part.shares[m].layout.shape, DType.BOOLEAN) for m in _marks_of(part)}
+    return alone("value"), [alone(mark, type=bits, range=BIT) for mark, bits in types.items()]
 
 
 def part_of(secret: Secret) -> Part:
     return secret._part
+
+
+def _marks_of(part: Part) -> tuple[str, ...]:
+    return tuple(mark for mark in _MARKS if mark in part.shares)
 
 
 def _checksum(facts: dict[str, Any], tensors: dict[str, Any]) -> str:

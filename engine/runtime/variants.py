@@ -17,11 +17,11 @@ def fitted(target: Target, program: Program, given: Mapping[int, Any]) -> Target
     for at, spec in enumerate(program.specs):
         if spec.owner != SHARED:
             continue
-        known = format.limit(spec.dtype, format.scale(spec.dtype))
+        (known,) = declared_ranges(format, replace(spec, range=None), target.checks)
         if isinstance(secret := given.get(at), Secret):
             known = part_of(secret).range
             marks |= {(at, name) for name in part_of(secret).shares if name != "value"}
-        if not all(known <= declared for declared in declared_ranges(format, spec)):
+        if not all(known <= declared for declared in declared_ranges(format, spec, target.checks)):
             unproved.add(at)
     return replace(target, unproved=frozenset(unproved), marks=frozenset(marks))
 

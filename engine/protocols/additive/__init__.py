@@ -5,7 +5,7 @@ material that the other has never seen; see `engine.protocols.material`. The two
 this online phase, and differ in where the material comes from.
 """
 
-from engine.protocols.additive import bits, products, sharing, shuffling, transfer
+from engine.protocols.additive import bits, products, residues, sharing, shuffling, transfer
 from engine.protocols.protocol import Primitives
 
 ADDITIVE = Primitives(
@@ -24,5 +24,6 @@ ADDITIVE = Primitives(
     leaves=bits.leaves,
     uniform=sharing.uniform,
     shuffle=shuffling.shuffle,
+    residues=residues.RESIDUES,
     multiplies_private=True,
 )

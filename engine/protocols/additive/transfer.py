@@ -5,7 +5,10 @@ XOR c. The sender sends its value minus (m1 - m0), of which the chooser knows on
 neither learns anything, and it takes one round.
 """
 
+from dataclasses import replace
+
 from engine.protocols import samples
+from engine.protocols.additive.residues import read, reading
 from engine.protocols.additive.sharing import other
 from engine.protocols.material import OT, Kind
 from engine.protocols.primitive import Context, Cost, Exchange, Rounds, costs, flight, together
@@ -40,22 +43,30 @@ def _choose(ctx: Context, bit: RingArray, width: int) -> Rounds[RingArray]:
     return share
 
 
-@costs(lambda count, width, shift: _cost(count, shift))
-def truncate(ctx: Context, x: Additive, shift: int) -> Rounds[Additive]:
+def _truncation_cost(count: int, width: int, shift: int, reads: bool = False) -> Cost:
+    both = _cost(count, shift) + (read.cost(count, width) if reads else Cost())
+    return replace(both, rounds=1)
+
+
+@costs(_truncation_cost)
+def truncate(ctx: Context, x: Additive, shift: int, reads: bool = False) -> Rounds[Additive]:
     dithered = Share(dither(ctx, x.only, is_c=ctx.me == 0))
-    return (yield from truncate_product.run(ctx, dithered, shift))
+    return (yield from truncate_product.run(ctx, dithered, shift, reads))
 
 
-@costs(truncate.cost, samples.raw_product)
-def truncate_product(ctx: Context, x: Additive, shift: int) -> Rounds[Additive]:
+@costs(_truncation_cost, samples.raw_product)
+def truncate_product(
+    ctx: Context, x: Additive, shift: int, reads: bool = False
+) -> Rounds[Additive]:
     """The shares are the addends of `engine.protocols.wrapping`: c at party 0, and u at party 1."""
     if ctx.me == 0:
         high, top_clear = split_offset(x.only, shift)
-        wrap = yield from _offer(ctx, top_clear)
+        transfer = _offer(ctx, top_clear)
     else:
         high = x.only >> shift
-        wrap = yield from _choose(ctx, x.only.bit(ctx.width - 1), shift)
-    return Share(high - weigh(wrap, ctx.width))
+        transfer = _choose(ctx, x.only.bit(ctx.width - 1), shift)
+    wrap, *residue = yield from together(transfer, *[reading(ctx, x.only, shift)] * reads)
+    return Share(high - weigh(wrap, ctx.width), *residue)
 
 
 @costs(_cost, samples.bit, linear=False)

@@ -8,7 +8,7 @@ The sharing and the product are those of Araki, Furukawa, Lindell, Nof and Ohara
 """
 
 from engine.protocols.protocol import Primitives
-from engine.protocols.replicated import bits, sharing, shuffling, truncation
+from engine.protocols.replicated import bits, residues, sharing, shuffling, truncation
 
 REPLICATED = Primitives(
     parts=2,
@@ -26,4 +26,5 @@ REPLICATED = Primitives(
     leaves=bits.leaves,
     uniform=sharing.uniform,
     shuffle=shuffling.shuffle,
+    residues=residues.RESIDUES,
 )

@@ -121,7 +121,7 @@ def _require_rows_in_sums(program: Program, split: Collection[str], ways: Sequen
 
 def _partials(plan: Plan, target: Target | None) -> list[Input]:
     ports = schedule_of(plan, target).outputs if target else []
-    marked = {at for at, port in enumerate(ports) if port.nan is not None}
+    marked = {at for at, port in enumerate(ports) if "nan" in port.registers}
     return [
         Input(SHARED, kind.shape, kind.dtype, missing=at in marked and kind.dtype is DType.REAL)
         for at, kind in enumerate(slot.type for slot in program_of(plan).outputs)

@@ -12,8 +12,7 @@ def opened(monkeypatch):
     def watch(program, schedule, registers, target, me, job):
         unread, seen[me] = iter(registers), []
         for port in schedule.outputs:
-            names = [n for n in ("value", "fault", "nan") if getattr(port, n) is not None]
-            seen[me].append((port, {name: next(unread) for name in names}))
+            seen[me].append((port, {name: next(unread) for name in port.registers}))
         return give(program, schedule, registers, target, me, job)
 
     monkeypatch.setattr(running, "give_outputs", watch)
