@@ -14,7 +14,7 @@ class Cell:
     high: Fraction = Fraction(0)
     nan: bool = False
     may_fail: bool = False
-    """It depends on a value that is not well inside the range."""
+    """It depends on a value that may be out of range."""
     must_fail: bool = False
     """It depends on a division by zero."""
     unknown: bool = False
@@ -105,10 +105,15 @@ class Arithmetic:
         self.limit = 2 ** (ring - 2 - 2 * bits if real else 62)
         self.factor_error = Fraction(1, 2 ** min(bits + 13, 51))
         self.quotient_error = Fraction(1, 2 ** (26 if ring == 64 else 54))
+        self.in_doubt = False
+        """A product may have overflowed, which no selection undoes."""
 
     def watch(self, x, size=0):
-        """Well inside the range means by more than 4 bits."""
-        return replace(x, may_fail=True) if 16 * max(x.size, size) >= self.limit else x
+        return replace(x, may_fail=True) if max(x.size, size) >= self.limit else x
+
+    def checked(self, x):
+        self.in_doubt |= x.unknown or x.size >= self.limit
+        return x
 
     def rounded(self, x, places, relative=0):
         error = max(places * self.place, relative * x.size)
@@ -126,17 +131,19 @@ class Arithmetic:
         return self.add(a, negative(b))
 
     def multiply(self, a, b):
-        return self.rounded(_product(a, b), 1)
+        return self.checked(self.rounded(_product(a, b), 1))
 
     def scale(self, a, factor):
-        return self.rounded(_product(a, self.watch(exactly(factor))), 2, self.factor_error)
+        exact = _product(a, self.watch(exactly(factor)))
+        return self.checked(self.rounded(exact, 2, self.factor_error))
 
     def divide(self, a, b):
         if a.nan or b.nan:
             return between([0], a, b)
         if not b.holds(0):
             ends = [n / d for n in (a.low, a.high) for d in (b.low, b.high)]
-            return self.rounded(between(ends, a, b), 2, self.quotient_error)
+            quotient = self.rounded(between(ends, a, b), 2, self.quotient_error)
+            return self.watch(quotient, 16 * max(x.size for x in (a, b, quotient)))
         if b.size or (a.size and a.holds(0)):
             return between([0], a, b, unknown=True)
         if a.size:
@@ -150,8 +157,9 @@ class Arithmetic:
         return self.scale(self.total(row), Fraction(1, len(row)))
 
     def dot(self, row, column):
-        bound = len(row) * max(x.size for x in row) * max(x.size for x in column)
-        return self.watch(self.rounded(self.total(list(map(_product, row, column))), 1), bound)
+        terms = list(map(_product, row, column))
+        ends = [sum(x.low for x in terms), sum(x.high for x in terms)]
+        return self.checked(self.rounded(between(ends, *terms), 1))
 
 
 def _product(a, b):

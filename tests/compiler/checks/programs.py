@@ -10,6 +10,7 @@ from dataclasses import replace
 from fractions import Fraction
 from functools import reduce
 from random import Random
+from typing import NamedTuple
 
 import numpy as np
 
@@ -248,7 +249,7 @@ def scan(draw):
         carry, ys = full(start), []
         for x in full(xs):
             found = cellwise(inner_rule)(m, carry, x)
-            carry = cellwise(outer_rule)(m, found, carry if feedback else start)
+            carry = each(m.checked, cellwise(outer_rule)(m, found, carry if feedback else start))
             ys.append(carry[0])
         return (carry, np.array(ys, object))[part]
 
@@ -265,6 +266,12 @@ def _of_present(row, rule):
     return model.between([found.low, found.high], found, *row, nan=found.nan)
 
 
+class View(NamedTuple):
+    plan: engine.Plan
+    expected: list
+    may_fail: bool
+
+
 class Program(Random):
     """Inputs, their values, a function of them, and the cells that it should give."""
 
@@ -274,7 +281,7 @@ class Program(Random):
         self.has_huge_constant = False
         self.specs, self.values, self.steps = {}, {}, []
         self._arithmetic = {real: model.Arithmetic(ring, bits, real) for real in (False, True)}
-        self._kinds, self._cells = [], []
+        self._kinds, self._cells, self._in_doubt = [], [], set()
         for at, kind in enumerate("ffib"):
             self._add_input(f"x{at}", kind)
         for _ in range(self.randint(2, 6)):
@@ -283,13 +290,29 @@ class Program(Random):
         used = {at for *_, operands in self.steps for at in operands}
         made = range(len(self.specs), len(self._cells))
         self._shown = [at for at in made if at not in used or self.random() < 0.3]
-        self.expected = [self._cells[at] for at in self._shown]
 
-    def __call__(self, x0, x1, x2, x3):
-        values = [x0, x1, x2, x3]
-        for _, fn, operands in self.steps:
-            values.append(fn(*(values[at] for at in operands)))
-        return [values[at] for at in self._shown]
+    def views(self):
+        """One fault hides a whole result. So all elements that cannot fail are shown together, and
+        each array with others is shown alone."""
+        safe = {}
+        for at in self._shown:
+            cells, in_doubt = self._cells[at].reshape(-1), at in self._in_doubt
+            sound = [n for n, x in enumerate(cells) if not (in_doubt or x.may_fail or x.unknown)]
+            safe |= {at: sound} if sound else {}
+            if len(sound) < len(cells):
+                yield self._view({at: slice(None)}, may_fail=True)
+        if safe:
+            yield self._view(safe, may_fail=False)
+
+    def _view(self, elements, may_fail):
+        def fn(x0, x1, x2, x3):
+            values = [x0, x1, x2, x3]
+            for _, step, operands in self.steps:
+                values.append(step(*(values[at] for at in operands)))
+            return [values[at].reshape(-1)[chosen] for at, chosen in elements.items()]
+
+        cells = [self._cells[at].reshape(-1)[chosen] for at, chosen in elements.items()]
+        return View(engine.trace(fn, self.specs, "alice"), cells, may_fail)
 
     def __repr__(self):
         steps = [(name, operands) for name, _, operands in self.steps]
@@ -341,7 +364,10 @@ class Program(Random):
         fn, rule = draw(self)
         kinds = [self._kinds[at] for at in operands]
         m = self._arithmetic[real or "f" in kinds]
+        m.in_doubt = not self._in_doubt.isdisjoint(operands)
         self._cells.append(rule(m, *(each(m.watch, self._cells[at]) for at in operands)))
+        if m.in_doubt:
+            self._in_doubt.add(len(self._cells) - 1)
         samples = [np.ones((N, N), {"f": float, "i": int, "b": bool}[kind]) for kind in kinds]
         self._kinds.append(fn(*samples).dtype.kind)
         self.steps.append((draw.__name__, fn, operands))

@@ -1,4 +1,4 @@
-"""Every element of a random program is faulty, or as near to the truth as the manual says.
+"""A random program raises with cause, or is as near to the truth as the manual says.
 
 For a longer search, set HUSHRING_SEEDS to a range such as 0:2000.
 """
@@ -6,7 +6,6 @@ For a longer search, set HUSHRING_SEEDS to a range such as 0:2000.
 import os
 from collections import Counter
 from fractions import Fraction
-from itertools import compress
 
 import numpy as np
 import pytest
@@ -38,26 +37,19 @@ def integers(share):
     return [n & 1 for n in whole] if ring.width == 1 else whole
 
 
-def elements(shares):
-    """Each element's integer, fault mark and NaN mark."""
-    values = integers(shares["value"])
-    marks = (integers(shares[n]) if n in shares else [0] * len(values) for n in ("fault", "nan"))
-    return list(zip(values, *marks, strict=True))
-
-
-def judge(port, found, cells):
-    """What each element turned out to be."""
-    for (value, fault, nan), cell in zip(found, cells, strict=True):
-        if fault or nan:
-            assert (value, fault and nan) == (0, 0), "opened from beneath a mark"
-        else:
-            assert value in port.range, "outside the range that the compiler claims"
-        if cell.unknown:
-            yield "unknown"
-        elif fault:
-            assert cell.may_fail, f"faulty, though well inside the range: {cell}"
-            yield "faulty"
-        else:
+def judge(outputs, view):
+    """What each element of a result that was not faulty turned out to be."""
+    for (port, shares), cells in zip(outputs, view.expected, strict=True):
+        values = integers(shares["value"])
+        nans = integers(shares["nan"]) if "nan" in shares else [0] * len(values)
+        for value, nan, cell in zip(values, nans, cells, strict=True):
+            if nan:
+                assert value == 0, "opened from beneath a mark"
+            else:
+                assert value in port.range, "outside the range that the compiler claims"
+            if cell.unknown:
+                yield "unknown"
+                continue
             assert not cell.must_fail, "a fault was lost"
             assert nan == cell.nan
             assert nan or cell.holds(Fraction(value, 2**port.scale)), (
@@ -66,23 +58,26 @@ def judge(port, found, cells):
             yield "NaN" if nan else "number"
 
 
-async def outcomes_of(parties, program, opened):
-    plan = engine.trace(program, program.specs, "alice")
-    results = await run_all(parties, plan, await arguments_for(parties, program))
-    errors = [result for result in results.values() if isinstance(result, Exception)]
-    if program.has_huge_constant and any("too large" in str(error) for error in errors):
-        assert any(isinstance(error, engine.TraceError) for error in errors)
-        return Counter(["refused"])
-    for name, result in results.items():
-        if isinstance(result, engine.RangeError if name == "alice" else ()):
-            continue
-        if isinstance(result, Exception):
+async def is_faulty(parties, view, arguments):
+    results = await run_all(parties, view.plan, arguments)
+    for name, result in sorted(results.items(), key=lambda pair: "withdrew" in str(pair[1])):
+        expected = engine.RangeError if name == "alice" else ()
+        if isinstance(result, Exception) and not isinstance(result, expected):
             raise result
-    outcomes = Counter()
-    for (port, shares), cells in zip(opened["alice"], program.expected, strict=True):
-        outcomes.update(judge(port, elements(shares), cells.flat))
-    faults = [any(integers(shares["fault"])) for _, shares in opened["alice"] if "fault" in shares]
-    assert any(faults) == bool(errors)
+    return isinstance(results["alice"], engine.RangeError)
+
+
+async def outcomes_of(parties, program, opened):
+    arguments, outcomes = await arguments_for(parties, program), Counter()
+    for view in program.views():
+        try:
+            faulty = await is_faulty(parties, view, arguments)
+        except engine.TraceError as error:
+            if not (program.has_huge_constant and "too large" in str(error)):
+                raise
+            return Counter(["refused"])
+        assert view.may_fail or not faulty, "faulty, though all is in range"
+        outcomes.update(["faulty"] if faulty else judge(opened["alice"], view))
     return outcomes
 
 
@@ -118,16 +113,12 @@ async def test_what_clear_accepts_is_right_without_checks(ring, bits, opened):
             program = Program(f"unchecked {seed}", ring, bits)
             if program.has_huge_constant:
                 continue
-            plan, runs = engine.trace(program, program.specs, "alice"), []
-            for cluster in (debugging, parties):
-                results = await run_all(cluster, plan, await arguments_for(cluster, program))
-                assert not isinstance(results["bob"], Exception), f"seed {seed}"
-                runs.append(opened["alice"])
-            for (_, warned), (port, shares), cells in zip(*runs, program.expected, strict=True):
-                accepted = [not fault for _, fault, _ in elements(warned)]
-                found = compress(elements(shares), accepted)
-                try:
-                    judged.update(judge(port, found, compress(cells.flat, accepted)))
-                except AssertionError as error:
-                    pytest.fail(f"seed {seed}: {error!r:.300} in {program}")
+            plain, shared = [await arguments_for(each, program) for each in (debugging, parties)]
+            for view in program.views():
+                if not await is_faulty(debugging, view, plain):
+                    assert not await is_faulty(parties, view, shared)
+                    try:
+                        judged.update(judge(opened["alice"], view))
+                    except AssertionError as error:
+                        pytest.fail(f"seed {seed}: {error!r:.300} in {program}")
     assert judged["number"] > judged.total() / 2
