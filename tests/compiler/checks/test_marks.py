@@ -15,6 +15,7 @@ NAN = np.nan
 PAIR = {"a": Input("alice", (3,)), "b": Input("bob", (3,))}
 OVERFLOWING = {"a": [1.0, 16384.0, 3.0], "b": [2.0, 16384.0, 4.0]}
 """In ring 64, the middle product wraps to exactly 0."""
+BY_ZERO = {"a": [4.0, 1.0, 6.0], "b": [2.0, 0.0, 4.0]}
 
 
 @pytest.fixture
@@ -32,7 +33,10 @@ async def revealed(parties, secrets):
     return await asyncio.gather(*runs, return_exceptions=True)
 
 
-async def test_only_selection_drops_a_fault(parties):
+@pytest.mark.parametrize(
+    ("source", "given"), [(operator.mul, OVERFLOWING), (operator.truediv, BY_ZERO)]
+)
+async def test_arithmetic_drops_no_fault(parties, source, given):
     keeping = [
         lambda x: x > 0,
         lambda x: x * 0,
@@ -46,10 +50,24 @@ async def test_only_selection_drops_a_fault(parties):
         *(np.nansum, np.nanmean, np.nanvar, np.nanmin, np.nanmax),
     ]
     for fn in keeping:
-        got = await outcome(parties, lambda a, b: fn(a * b), OVERFLOWING)  # noqa: B023
+        got = await outcome(parties, lambda a, b: fn(source(a, b)), given)  # noqa: B023
         assert isinstance(got, engine.RangeError), fn
-    for fn in (lambda a, b: (a * b)[::2], lambda a, b: np.where(a < 99, a * b, 0)[[0, 2]]):
-        np.testing.assert_array_equal(await outcome(parties, fn, OVERFLOWING), [2, 12])
+
+
+async def test_a_product_is_guarded_by_its_operands_and_not_by_its_result(parties):
+    for fn in (
+        lambda a, b: (a * b)[::2],
+        lambda a, b: np.where(a < 99, a * b, 0),
+        lambda a, b: np.where(a < 99, b * b, 0),
+    ):
+        assert isinstance(await outcome(parties, fn, OVERFLOWING), engine.RangeError)
+    got = await outcome(parties, lambda a, b: np.where(a < 99, a, 0) * b, OVERFLOWING)
+    np.testing.assert_array_equal(got, [2, 0, 12])
+
+
+async def test_what_lies_beneath_a_dropped_mark_overflows_no_product(parties):
+    got = await outcome(parties, lambda a, b: np.where(b != 0, (a / b) * (a * 1e6), 0), BY_ZERO)
+    np.testing.assert_allclose(got, [8e6, 0, 9e6], rtol=1e-5)
 
 
 async def test_a_division_can_be_guarded(parties):
@@ -67,9 +85,19 @@ def test_an_integer_zero_can_be_divided_by_the_least_real():
 
 async def test_the_error_names_the_output_and_what_to_change(parties):
     error = await outcome(parties, lambda a, b: {"fine": a + b, "area": a * b}, OVERFLOWING)
-    for words in ("area", "1 of 3", "[1]", "ring 128", "np.where", "`clear`"):
+    for words in ("area", "ring 128", "np.where", 'protocol="clear"'):
         assert words in str(error)
     assert "16384" not in str(error)
+
+
+@pytest.mark.parametrize("fn", [operator.mul, operator.truediv])
+async def test_the_error_is_the_same_wherever_the_fault_is(parties, fn):
+    bad = 16384 if fn is operator.mul else 0
+    errors = [
+        await outcome(parties, lambda a, b: fn(a, b), {"a": [16384] * 3, "b": b})
+        for b in ([bad, 1, 1], [1, 1, bad], [bad] * 3)
+    ]
+    assert {(type(error), str(error)) for error in errors} == {(engine.RangeError, str(errors[0]))}
 
 
 @pytest.mark.parametrize("protocol", ["3pc", "2pc-dealer"])
@@ -92,26 +120,38 @@ async def test_the_others_see_the_same_job_with_or_without_a_fault(
             assert set(results.values()) == {None}
             for name in results:
                 ((_, shares),) = opened[name]
-                assert shares == {"value": None, "fault": None}
+                assert shares == {"value": None, "verdict": None}
             transcripts.append(sorted(sizes.values()))
             sizes.clear()
     assert transcripts[0] == transcripts[1] != []
 
 
-async def test_a_fault_reaches_only_the_receivers_of_its_element(parties):
-    plan = engine.trace(
-        lambda a, b: {"bad": (a * b)[1], "good": (a * b)[0]}, PAIR, {"bad": "alice", "good": "bob"}
-    )
-    results = await run_all(parties, plan, OVERFLOWING)
+@pytest.mark.parametrize(
+    ("fn", "given"),
+    [
+        (lambda a, b: {"bad": a[1] * b[1], "good": a[0] * b[0]}, OVERFLOWING),
+        (lambda a, b: {"bad": (a / b)[1], "good": (a / b)[0]}, BY_ZERO),
+    ],
+)
+async def test_a_fault_reaches_only_the_receivers_of_what_depends_on_it(parties, fn, given):
+    results = await run_all(parties, engine.trace(fn, PAIR, {"bad": "alice", "good": "bob"}), given)
     assert isinstance(results["alice"], engine.RangeError)
     assert results["bob"] == {"bad": None, "good": 2}
 
 
-async def test_an_owners_overflow_is_a_mark_that_selection_can_drop(parties):
-    got = await outcome(
-        parties, lambda a, b: np.where(a < 99, b * b + 1 / (b - 16384), 0), OVERFLOWING
-    )
-    np.testing.assert_allclose(got, [4, 0, 16], atol=1e-3)
+async def test_an_owners_division_by_zero_is_a_mark_that_selection_can_drop(parties):
+    got = await outcome(parties, lambda a, b: np.where(a > 1, 1 / b, 0), BY_ZERO)
+    np.testing.assert_allclose(got, [0.5, 0, 0.25], atol=1e-5)
+
+
+async def test_an_overflow_survives_saving_and_further_runs(parties, tmp_path):
+    made = await run_all(parties, engine.trace(lambda a, b: a * b, PAIR, SHARED), OVERFLOWING)
+    for name, secret in made.items():
+        secret.save(tmp_path / name)
+    loaded = {name: engine.Secret.load(tmp_path / name) for name in made}
+    first = engine.trace(lambda x: x[0], {"x": Input(SHARED, (3,))}, SHARED)
+    for secrets in (loaded, await run_all(parties, first, {"x": loaded})):
+        assert isinstance((await revealed(parties, secrets))[2], engine.RangeError)
 
 
 async def test_marks_survive_saving_and_revealing(parties, tmp_path):
@@ -126,7 +166,7 @@ async def test_marks_survive_saving_and_revealing(parties, tmp_path):
     loaded = {name: engine.Secret.load(tmp_path / name) for name in made}
     alice, bob, carol = await revealed(parties, loaded)
     assert (alice, bob) == (None, None)
-    assert "1 of 3 elements, first at [1]" in str(carol)
+    assert isinstance(carol, engine.RangeError)
 
     inputs = {"x": Input(SHARED, (3,))}
     assert isinstance(
@@ -144,7 +184,7 @@ async def test_a_range_narrower_than_a_secrets_is_checked_in_secret(parties, lim
         secrets = await run_all(parties, share, {"a": [first, 2, 3]})
         got = await outcome(parties, lambda x: x * x, {"x": secrets}, inputs)
         if first < 1 or first > 5:
-            assert "1 of 3 elements, first at [0]" in str(got)
+            assert isinstance(got, engine.RangeError)
         else:
             np.testing.assert_array_equal(got, [first**2, 4, 9])
 
@@ -183,8 +223,8 @@ def test_values_that_cannot_be_marked_carry_no_marks():
         "y": Input("bob", (), range=(1, 2)),
     }
     plan = engine.trace(lambda x, y: [np.nansum(x * y), x > y, x / y], inputs, "carol")
-    marks = [(port.fault is None, port.nan is None) for port in schedule_of(plan).outputs]
-    assert marks == [(True, True), (True, True), (True, False)]
+    registers = [set(port.registers) for port in schedule_of(plan).outputs]
+    assert registers == [{"value"}, {"value"}, {"value", "nan"}]
 
 
 @pytest.mark.parametrize("floor", [-np.inf, -1e38])

@@ -7,7 +7,7 @@ import engine
 from engine import Input
 from engine.compiler.compile import program_of
 from engine.compiler.schedule import Call
-from tests.compiler.checks.test_random_programs import FORMATS, integers
+from tests.compiler.checks.test_random_programs import FORMATS
 from tests.compiler.running import NAMES, run_all, schedule_of
 
 
@@ -19,10 +19,10 @@ def traced(fn, limits=None, shape=(4, 4), **options):
     return engine.trace(fn, inputs, "carol")
 
 
-def measured(plan):
-    """The elements whose size is found in secret."""
+def read(plan):
+    """The shared elements whose residues are found."""
     steps = [step for step, _ in schedule_of(plan).steps if isinstance(step, Call)]
-    return sum(step.count for step in steps if step.name == "measure" and not step.plain)
+    return sum(step.count for step in steps if step.name == "read")
 
 
 def halving(a, b):
@@ -53,7 +53,7 @@ def test_proved_ranges_cost_exactly_nothing(fn, missing, protocol):
         for checks in (True, False)
     )
     assert checked.digest == unchecked.digest
-    assert checked.outputs[0].fault is None
+    assert "verdict" not in checked.outputs[0].registers
 
 
 @pytest.mark.parametrize("fn", [lambda a, b: a < b, lambda a, b: a / (a + b)])
@@ -62,45 +62,25 @@ def test_narrow_ranges_make_comparisons_and_divisions_cheaper(fn):
     assert narrow < wide
 
 
-def test_an_operand_is_measured_once_and_by_its_owner():
-    assert measured(traced(lambda a, b: [a * b, a @ b, (a + 1) * b.T])) == 0
+def test_an_operand_is_read_once_and_by_its_owner():
+    assert read(traced(lambda a, b: [a * b, a @ b, (a + 1) * b.T])) == 0
 
     def fn(a, b):
         x = a + b
         return [x * a, x * x, x @ b, x.T @ x, x.reshape(2, 8) * b.reshape(2, 8)]
 
-    assert measured(traced(fn)) == 16
+    assert read(traced(fn)) == 16
 
 
 @pytest.mark.parametrize(("ring", "bits"), FORMATS)
-async def test_an_elementwise_check_is_cautious_by_at_most_4_bits(ring, bits, opened):
-    random, whole_bits = np.random.default_rng(0), ring - 2 - 2 * bits
-    # Results just 4 bits inside the range, from operands of every size, half of them powers of two.
-    exponents = random.uniform(0, whole_bits - 4, 200)
-    exponents[::2] = np.floor(exponents[::2])
-    a, result = 2.0**exponents * random.choice([-1, 1], 200), 2.0 ** (whole_bits - 4)
-    small = np.maximum(2.0 ** np.ceil(exponents - whole_bits + 4), 2.0**-bits)
-    given = {"a": a, "b": result / a, "small": small, "top": small * result}
-    inputs = {name: Input("alice" if name in ("a", "top") else "bob", (200,)) for name in given}
-
-    def fn(a, b, small, top):
-        return [a * b, top / small, b * given["a"], (a + b) / 2 + (a - b) / 2]
-
+async def test_the_check_of_a_division_is_cautious_by_at_most_4_bits(ring, bits):
+    whole_bits = ring - 2 - 2 * bits
+    exponents = np.random.default_rng(0).uniform(-min(bits, whole_bits - 4), 0, 200)
+    small, result = 2.0 ** np.ceil(exponents), 2.0 ** (whole_bits - 4)
+    plan = traced(lambda a, b: a / b, shape=(200,))
     async with engine.testing.loopback(NAMES, ring=ring, fraction_bits=bits) as parties:
-        got = (await run_all(parties, engine.trace(fn, inputs, "carol"), given))["carol"]
-        np.testing.assert_allclose(np.abs(got[:3]), result, rtol=2.0 ** (1 - bits))
-
-        squares = np.array([2.0 ** (whole_bits // 2 + 1), 2.0 ** (whole_bits - 1), 1])
-        plan = traced(lambda a, b: a * b, shape=(3,))
-        await run_all(parties, plan, {"a": squares, "b": -squares})
-        assert integers(opened["carol"][0][1]["fault"]) == [1, 1, 0]
-
-
-def test_a_matmul_is_bounded_by_its_rows_and_columns(opened):
-    a, b = np.ones((2, 4)), np.ones((4, 2))
-    a[0, 0] = b[0, 1] = 16384
-    with pytest.raises(engine.RangeError, match=r"1 of 4 elements, first at \[0, 1\]"):
-        engine.simulate(np.matmul, a, b, ring=64)
+        got = (await run_all(parties, plan, {"a": small * result, "b": small}))["carol"]
+    np.testing.assert_allclose(got, result, rtol=2.0 ** (1 - bits))
 
 
 def test_sums_use_the_spare_bits_and_never_wrap():
@@ -116,7 +96,7 @@ def test_a_growing_scan_is_checked_at_each_step():
 
     assert engine.simulate(fn, 0.0, [6e7, -6e7, 6e7], ring=64).value == 6e7
     with pytest.raises(engine.RangeError):  # It leaves the range, and comes back.
-        engine.simulate(fn, 0.0, [6e7, 6e7, -6e7], ring=64)
+        engine.simulate(fn, 0.0, [6e7] * 5 + [-6e7] * 5, ring=64)
     with pytest.raises(engine.RangeError):  # Eight turns would wrap it to 0.
         engine.simulate(fn, 0, [2**61] * 8, ring=64)
 
