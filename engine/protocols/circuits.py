@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from engine.protocols import samples
-from engine.protocols.digits import digit_count, parity
+from engine.protocols.digits import parity
 from engine.protocols.primitive import Context, Cost, Primitive, Rounds
 from engine.protocols.protocol import Protocol
 from engine.protocols.share import Planes, Words, combine
@@ -77,7 +77,7 @@ class Circuits:
         if not self._protocol.hides:
             return x.map(lambda value: value.bit(ctx.width - 1))
         top, runs = yield from self._protocol.leaves.run(ctx, x)
-        for level, merges in enumerate(_tree_levels(digit_count(ctx.width))):
+        for level, merges in enumerate(_tree_levels(runs.layout.shape[1])):
             end = 2 * merges
             merged = yield from self._merge(ctx, runs[:, 1:end:2], runs[:, 0:end:2], level)
             is_odd = end < runs.layout.shape[1]
@@ -85,7 +85,7 @@ class Circuits:
         return (top + runs[0, 0]).map(BitPlanes.to_bits)
 
     def _sign_cost(self, count: int, width: int) -> Cost:
-        levels = _tree_levels(digit_count(width))
+        levels = _tree_levels(self._protocol.leaf_count(width))
         return self._protocol.leaves.cost(count, width) + self._ands(count, levels, 2)
 
     def _is_zero(self, ctx: Context, x: Words) -> Rounds[Words]:

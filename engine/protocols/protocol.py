@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from engine.protocols.bilinear import Bilinear
+from engine.protocols.digits import digit_count
 from engine.protocols.primitive import Context, Takes
 from engine.protocols.share import Plain, Planes, Share, Words
 
@@ -86,6 +87,9 @@ class Primitives(Generic[X, B, Z]):
 
     uniform: Takes[[], X]
     """(): uniform elements that no party knows, without a message."""
+
+    leaf_count: Callable[[int], int] = digit_count
+    """The digits of `leaves` at a width. The lowest may be wider: nothing propagates into it."""
 
     residues: Residues | None = None
     """Only a protocol that hides nothing does without."""

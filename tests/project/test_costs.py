@@ -1,7 +1,7 @@
 """The benchmark's bytes and rounds, which do not vary. Change a figure here only on purpose."""
 
 import asyncio
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import pytest
@@ -27,7 +27,16 @@ COSTS = {
     "resnet50": (1_062_918_686, 528, 1_321_834_951, 473, 377_437_706),
 }
 
+CHECKED = {
+    # What the checks may add under 3pc: bytes for each product, or each element of a matrix.
+    "mul": 64 * 1_000_000,
+    "chain": 64 * 1000,
+    "matmul": 8 * 3 * 512**2,
+    "mlp": 8 * (2 * 128 * 784 + 5 * 128**2 + 2 * 1280),
+}
 
+
+@cache
 def plan_of(name):
     workload = WORKLOADS[name]
     function = partial(workload.function, np, workload.size)
@@ -46,6 +55,30 @@ def costs_of(name):
 @pytest.mark.parametrize("name", [name for name in WORKLOADS if name != "join"])
 def test_a_workload_costs_what_it_did(name):
     assert costs_of(name) == COSTS[name]
+
+
+@pytest.mark.parametrize("ring", [64, 128])
+@pytest.mark.parametrize("name", CHECKED)
+def test_the_checks_stay_within_their_budget(name, ring):
+    cost = partial(plan_of(name).cost, protocol="3pc", ring=ring)
+    checked, unchecked = cost().online, cost(checks=False).online
+    assert checked.bytes - unchecked.bytes <= CHECKED[name]
+    assert checked.rounds - unchecked.rounds <= 16
+
+
+def test_a_convolution_is_checked_for_8_bytes_an_element():
+    shapes = {"x": (1, 64, 56, 56), "w": (64, 64, 3, 3)}
+    inputs = {name: engine.Input(engine.SHARED, shape) for name, shape in shapes.items()}
+    plan = engine.trace(lambda x, w: engine.nn.conv2d(x, w, padding=1), inputs, engine.SHARED)
+    checked, unchecked = (plan.cost(protocol="3pc", checks=c).online.bytes for c in (True, False))
+    assert checked - unchecked <= 8 * (2 * 64 * 56**2 + 9 * 64**2)
+
+
+@pytest.mark.parametrize(("ring", "most"), [(64, 1.45e9), (128, 2.6e9)])
+def test_resnet50_is_checked_for_little(ring, most):
+    cost = partial(plan_of("resnet50").cost, protocol="3pc", ring=ring)
+    assert cost().online.bytes <= most
+    assert cost().online.rounds - cost(checks=False).online.rounds <= 16
 
 
 async def test_a_repeated_run_compiles_nothing(monkeypatch):

@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 from engine.protocols.bilinear import ELEMENTWISE, Bilinear
-from engine.protocols.digits import digit_count
 from engine.ring.array import RingArray
 from engine.ring.windows import Axis, Convolution
 from tests.library.convolution.loops import convolved
@@ -242,12 +241,20 @@ def test_leaves_ripple_to_the_sign(entry, width):
         x = numbers(count, width)
         pairs = parties.call("leaves", count, width, parties.share(ring(x, width)))
         top, digits = (to_ints(parties.reconstruct(s).to_bits()) for s in zip(*pairs, strict=True))
-        assert digits.shape == (2, digit_count(width), count)
-        carry = 0
-        for generates, propagates in zip(*digits, strict=True):
+        assert digits.shape == (2, entry.protocol.leaf_count(width), count)
+        carry = digits[0, 0]
+        for generates, propagates in zip(*digits[:, 1:], strict=True):
             assert not (generates & propagates).any()
             carry = generates | propagates & carry
         assert (top ^ carry).tolist() == (x < 0).tolist()
+
+
+@pytest.mark.parametrize("width", [13, 14, 15, 26, 27, 50, 51, 52, 98, 99, 100])
+def test_the_lowest_bits_decide_the_sign_of_a_small_number(entry, width):
+    x = np.tile(np.arange(-70, 70), 20).astype(object)
+    parties, _ = next(iter(runs(entry)))
+    signs = parties.call("sign", len(x), width, parties.share(ring(x, width)))
+    assert_equal(parties.reconstruct(signs), x < 0, 1)
 
 
 def check_circuits(parties, x, width):

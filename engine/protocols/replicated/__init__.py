@@ -24,6 +24,7 @@ REPLICATED = Primitives(
     select=bits.select,
     addends=bits.addends,
     leaves=bits.leaves,
+    leaf_count=bits.leaf_count,
     uniform=sharing.uniform,
     shuffle=shuffling.shuffle,
     residues=residues.RESIDUES,

@@ -5,12 +5,12 @@ the helper's gamma. Nobody learns anything.
 """
 
 from engine.protocols import samples
-from engine.protocols.digits import digit_count, split_digits
+from engine.protocols.digits import digit_count, one_hot, split_digits
 from engine.protocols.primitive import Context, Cost, Rounds, costs, flight, together
 from engine.protocols.replicated.dealing import HELPER, addend, deal, rejoin, replicate, role
 from engine.protocols.share import Replicated, ReplicatedPlanes, Share
-from engine.ring.digits import RADIX, greater_than, look_up
-from engine.ring.planes import PlaneLayout, join_planes, slice_bits, stack_planes
+from engine.ring.digits import DIGIT_BITS, RADIX, greater_than, look_up
+from engine.ring.planes import BitPlanes, PlaneLayout, join_planes, slice_bits, stack_planes
 
 
 @costs(
@@ -61,9 +61,23 @@ def addends(ctx: Context, x: Replicated) -> Rounds[tuple[ReplicatedPlanes, Repli
     return replicate(ctx, u, zero), replicate(ctx, Share(zero), mine)
 
 
+def _tucked(width: int) -> int:
+    """The low bits that go under the first digit, where one digit more would take a round more.
+
+    Their table doubles with each bit, so a narrow number tucks fewer.
+    """
+    digits = digit_count(width) - 1
+    low = width - 1 - digits * DIGIT_BITS
+    return low if digits.bit_count() == 1 and 2 << low <= digits else 0
+
+
+def leaf_count(width: int) -> int:
+    return digit_count(width - _tucked(width))
+
+
 def _leaves_cost(count: int, width: int) -> Cost:
-    digits = count * digit_count(width)
-    return flight(count, digits * (RADIX - 1)) + flight(2 * digits, 2 * digits)
+    digits, ties = count * leaf_count(width), count * RADIX * ((1 << _tucked(width)) - 1)
+    return flight(count, digits * (RADIX - 1), ties) + flight(2 * digits, 2 * digits)
 
 
 @costs(_leaves_cost)
@@ -73,21 +87,39 @@ def leaves(ctx: Context, x: Replicated) -> Rounds[tuple[ReplicatedPlanes, Replic
     The evaluators know b, the digit of NOT c. They read [a > b] = T[b] and [a >= b] = T[b - 1],
     where T[RADIX - 1] = 0 and T[-1] = 1 need no dealing.
     """
-    bits = slice_bits(addend(ctx, x))
-    digits, helping = digit_count(ctx.width), role(ctx) == HELPER
+    bits, low = slice_bits(addend(ctx, x)), _tucked(ctx.width)
+    digits, helping = leaf_count(ctx.width), role(ctx) == HELPER
     table = None
     if helping:
-        a = split_digits(bits[:-1])
+        a = split_digits(bits[low:-1])
         table = greater_than(a, a.layout.zeros())[:-1]
-    top, dealt = yield from together(
+    top, dealt, *tie = yield from together(
         deal(ctx, bits[-1] if helping else None, bits[-1].layout, "top bit"),
         deal(ctx, table, PlaneLayout((RADIX - 1, digits), ctx.count), "table"),
+        *([_break_tie(ctx, bits[:low], bits[low : low + DIGIT_BITS])] if low else []),
     )
     half = None
     if not helping:
-        b, zero = split_digits(~bits[:-1]), PlaneLayout((1, digits), ctx.count).zeros()
+        b, zero = split_digits(~bits[low:-1]), PlaneLayout((1, digits), ctx.count).zeros()
         padded = join_planes([~zero if role(ctx) == 0 else zero, dealt.only, zero])
         greater, at_least = look_up(padded[1:], b), look_up(padded[:-1], b)
-        half = stack_planes([greater, greater ^ at_least])
+        equal = greater ^ at_least
+        if tie:
+            greater = join_planes([greater[:1] ^ tie[0], greater[1:]])
+        half = stack_planes([greater, equal])
     runs = yield from rejoin(ctx, half, PlaneLayout((2, digits), ctx.count), "leaves")
     return replicate(ctx, top, bits[-1]), runs
+
+
+def _break_tie(ctx: Context, low: BitPlanes, first: BitPlanes) -> Rounds[BitPlanes | None]:
+    """The evaluators' halves of [the first digits are equal, and u's low bits are the greater]."""
+    layout = PlaneLayout((RADIX, (1 << len(low)) - 1), ctx.count)
+    entries = layout.shape[1]
+    if role(ctx) == HELPER:
+        a = split_digits(low)
+        greater = greater_than(a, a.layout.zeros())[:entries, 0]
+        yield from deal(ctx, one_hot(first)[:, None] & greater, layout, "ties")
+        return None
+    row = look_up((yield from deal(ctx, None, layout, "ties")).only, ~first)
+    padded = join_planes([row, PlaneLayout((RADIX - entries,), ctx.count).zeros()])
+    return look_up(padded[:, None], split_digits(~low))
