@@ -148,8 +148,7 @@ def _residue(ctx: Lowering, x: Number, as_factor: bool = False) -> Wire:
     if x.source is not None:
         source, move = x.source
         return move(_residue(ctx, source, as_factor))
-    read = ctx.modular.read(x.wire)
-    return ctx.modular.factor(read) if as_factor else read
+    return ctx.modular.factor_of(x.wire) if as_factor else ctx.modular.read(x.wire)
 
 
 # In plain

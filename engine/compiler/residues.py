@@ -12,11 +12,13 @@ import numpy as np
 
 from engine.compiler.builder import EVERYONE, NOBODY, Builder, Wire, joint_holder
 from engine.graph.ir import Shape
-from engine.protocols.primitive import Context, local
+from engine.protocols.primitive import Context, Primitive, Rounds, local
 from engine.protocols.protocol import Residues
 from engine.protocols.share import Share, Words
-from engine.ring.array import RingArray, RingLayout
+from engine.ring.array import RingArray, RingLayout, concatenate
 from engine.ring.field import WIDTH, Field
+
+_ROW = 4096
 
 _PRIME = local(lambda ctx: Share(ctx.layout.zeros() + ctx.field.prime))
 _WEIGHTS = local(lambda ctx, use, size: Share(ctx.lasting(use, ctx.layout)))
@@ -42,6 +44,17 @@ class Modular:
     def _primitives(self) -> Residues:
         assert self._builder.protocol.residues, "a protocol that hides must supply residues"
         return self._builder.protocol.residues
+
+    @cached_property
+    def _read_factor(self) -> Primitive[Any]:
+        read, share = self._primitives.read, self._primitives.share
+
+        def run(ctx: Context, x: Words) -> Rounds[Words]:
+            addends = yield from read.run(ctx, x)
+            factor: Words = yield from share.run(ctx, addends, None)
+            return factor
+
+        return Primitive(run, lambda n, width: read.cost(n, width) + share.cost(n, WIDTH, None))
 
     def weights(self, use: str, count: int) -> Wire:
         """Public random numbers that last as long as the connection. Each use has its own."""
@@ -95,6 +108,13 @@ class Modular:
             return x
         return builder.call("factor", self._primitives.share, [x], x.shape, WIDTH, owner=owner)
 
+    def factor_of(self, x: Wire) -> Wire:
+        """`factor(read(x))`. As one step, it hands each slice on while that is in the cache."""
+        if x.holder != NOBODY or self._builder.protocol.multiplies_private:
+            return self.factor(self.read(x))
+        shared = self._builder.share(x)
+        return self._builder.call("read factor", self._read_factor, [shared], x.shape, WIDTH)
+
     def multiply(self, x: Wire, y: Wire) -> Wire:
         shape = np.broadcast_shapes(x.shape, y.shape)
         if is_linear(x, y):
@@ -127,11 +147,13 @@ class Modular:
     def difference(self, x: Wire, y: Wire) -> Wire:
         """One residue, which is 0 if x and y agree everywhere, and else almost never."""
 
-        def weighed(field: Field, a: RingArray, b: RingArray, weights: RingArray) -> RingArray:
-            return field.fold(field.sum([a], [b]).reshape(-1), weights, 0)
+        def weighed(field: Field, a: RingArray, b: RingArray, *weights: RingArray) -> RingArray:
+            a, b = (_fingerprint(field, v, *weights) if weights else v.reshape(()) for v in (a, b))
+            return field.sum([a], [b])
 
-        operands = [self.addend(x), self.addend(y), self.weights("elements", x.size)]
-        return self.local("difference", weighed, operands, ())
+        count = x.size if x.size <= _ROW else _ROW + x.size // _ROW + 1
+        weights = [self.weights("elements", count)] if count > 1 else []
+        return self.local("difference", weighed, [self.addend(x), self.addend(y), *weights], ())
 
     def mix(self, residues: Sequence[Wire]) -> Wire:
         """Likewise for single residues that should all be 0. These weights are fresh each time."""
@@ -151,6 +173,16 @@ class Modular:
 
     def _ones(self, length: int) -> Wire:
         return self._builder.integer(1, WIDTH).broadcast((length,))
+
+
+def _fingerprint(field: Field, x: RingArray, weights: RingArray) -> RingArray:
+    """A weighted sum. A long x is cut into rows, so that it needs few weights."""
+    x, whole = x.reshape(-1), x.size // _ROW * _ROW
+    if x.size <= _ROW:
+        return field.fold(x, weights, 0)
+    rows = field.fold(x[:whole].reshape((-1, _ROW)), weights[:_ROW], 1)
+    rest = field.fold(x[whole:], weights[: x.size - whole], 0).reshape((1,))
+    return field.fold(concatenate([rows, rest], 0), weights[_ROW:], 0)
 
 
 def is_linear(x: Wire, y: Wire) -> bool:

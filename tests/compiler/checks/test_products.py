@@ -106,6 +106,16 @@ async def test_overflows_that_cancel_in_a_sum_do_not_cancel_in_the_check():
             assert isinstance(await on_shares(parties, fn, a=a, b=b), engine.RangeError)
 
 
+@pytest.mark.parametrize("size", [1, 4096, 4097, 8192])
+async def test_the_first_and_the_last_element_are_checked(size):
+    async with connected("3pc", ring=64) as parties:
+        x = np.ones(size)
+        assert (await on_shares(parties, lambda x: x * x, x=x) == 1).all()
+        for at in (0, size - 1):
+            x = np.where(np.arange(size) == at, 2.0**14, 1)
+            assert isinstance(await on_shares(parties, lambda x: x * x, x=x), engine.RangeError)
+
+
 @pytest.mark.long
 @pytest.mark.parametrize("protocol", ["3pc", "2pc-dealer"])
 @pytest.mark.parametrize(

@@ -19,10 +19,10 @@ def traced(fn, limits=None, shape=(4, 4), **options):
     return engine.trace(fn, inputs, "carol")
 
 
-def read(plan):
+def read(plan, name="read"):
     """The shared elements whose residues are found."""
     steps = [step for step, _ in schedule_of(plan).steps if isinstance(step, Call)]
-    return sum(step.count for step in steps if step.name == "read")
+    return sum(step.count for step in steps if step.name == name)
 
 
 def halving(a, b):
@@ -62,14 +62,15 @@ def test_narrow_ranges_make_comparisons_and_divisions_cheaper(fn):
     assert narrow < wide
 
 
-def test_an_operand_is_read_once_and_by_its_owner():
-    assert read(traced(lambda a, b: [a * b, a @ b, (a + 1) * b.T])) == 0
+def test_an_operand_is_read_once_for_each_kind_of_product_and_by_its_owner():
+    owned = traced(lambda a, b: [a * b, a @ b, (a + 1) * b.T])
+    assert read(owned) == read(owned, "read factor") == 0
 
     def fn(a, b):
         x = a + b
         return [x * a, x * x, x @ b, x.T @ x, x.reshape(2, 8) * b.reshape(2, 8)]
 
-    assert read(traced(fn)) == 16
+    assert read(traced(fn)) == read(traced(fn), "read factor") == 16
 
 
 @pytest.mark.parametrize(("ring", "bits"), FORMATS)
