@@ -273,7 +273,7 @@ class _View:
             steps = (totals == _MIXED) & (full[0] >= _FIRST_SERIAL)
             drawn = self._drawn(full[0][steps], shape, math.prod(shape) // 2)
             return [np.where(steps, drawn, totals)]
-        if op == "softmax":
+        if op in ("softmax", "normalise"):
             result = np.maximum(_merged(full[0], axis), _KNOWN)
             return [np.broadcast_to(np.expand_dims(result, axis), shape)]
         if op == "gather":

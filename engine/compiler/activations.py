@@ -1,8 +1,9 @@
-"""sigmoid, tanh, gelu (Hendrycks and Gimpel, arXiv 1606.08415) and softmax. None can overflow.
+"""sigmoid, tanh, gelu (Hendrycks and Gimpel, arXiv 1606.08415), softmax and logsumexp.
 
-The first three are a series in |x| as far as they curve, and a straight line beyond: two
-comparisons and one series of `polynomials`. Softmax subtracts its row's maximum, so it takes exp of
-nothing above 0: a comparison and an exp for each element, and one division for each row.
+None can overflow. The first three are a series in |x| as far as they curve, and a straight line
+beyond: two comparisons and one series of `polynomials`. The others subtract their row's maximum, so
+they take exp of nothing above 0: a comparison and an exp for each element, and one division or
+logarithm for each row.
 """
 
 from typing import Any
@@ -10,16 +11,16 @@ from typing import Any
 from engine.compiler.builder import Wire
 from engine.compiler.context import Lowering
 from engine.compiler.division import approximate_quotient
-from engine.compiler.elementary import exp_at
-from engine.compiler.fixed_point import is_less, point, rescale, with_headroom
+from engine.compiler.elementary import exp_at, log
+from engine.compiler.fixed_point import is_less, point, rescale, settle, with_headroom
 from engine.compiler.infinities import OnHuge, Use, materialise
 from engine.compiler.interval import Interval
 from engine.compiler.lowering import Lowers
-from engine.compiler.marks import Flags, Marked, reduced
+from engine.compiler.marks import reduced
 from engine.compiler.number import Number
 from engine.compiler.polynomials import fixed, sum_series
-from engine.compiler.reductions import tournament
-from engine.graph.ir import Node
+from engine.compiler.reductions import kept_shape, row_marks, tournament
+from engine.graph.ir import Node, Shape
 
 
 def _reduce(ctx: Lowering, x: Number, end: int, slope: int) -> tuple[Wire, Wire, Wire]:
@@ -73,9 +74,11 @@ def _shortfall(mp: Any, u: Any, reach: int, approximated: bool) -> Any:
     return t * mp.ncdf(-t)
 
 
-@Lowers(
-    "gelu", prepare=lambda ctx, x: with_headroom(ctx, rescale(ctx, x, ctx.format.fraction_bits))
-)
+def _at_format_scale(ctx: Lowering, x: Number) -> Number:
+    return with_headroom(ctx, rescale(ctx, x, ctx.format.fraction_bits))
+
+
+@Lowers("gelu", prepare=_at_format_scale)
 def gelu(ctx: Lowering, node: Node, x: Number) -> Number:
     builder, working, f = ctx.builder, ctx.working_bits, ctx.format.fraction_bits
     approximated, reach = node.attrs["approximated"], 3
@@ -88,17 +91,32 @@ def gelu(ctx: Lowering, node: Node, x: Number) -> Number:
     return ctx.contain(x.holding(wire, Interval(-(1 << f - 2), max(x.range.high, 1 << f + 4))))
 
 
-def _row_marks(flags: Flags, node: Node, x: Marked) -> Wire | None:
-    axis, row = node.attrs["axis"], reduced(flags, node, x)
-    return row and row.reshape((*x.shape[:axis], 1, *x.shape[axis + 1 :]))
-
-
-@Lowers("softmax", _row_marks, OnHuge(Use.VANISHING), prepare=with_headroom)
+@Lowers("softmax", row_marks, OnHuge(Use.VANISHING), prepare=with_headroom)
 def softmax(ctx: Lowering, node: Node, x: Number) -> Number:
-    axis, working = node.attrs["axis"], ctx.working_bits
     if not x.wire.size:
         return x
-    kept = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
+    axis, working = node.attrs["axis"], ctx.working_bits
+    _, weights, total = _exponentials(ctx, x, axis, kept_shape(x.shape, axis))
+    share = approximate_quotient(ctx, point(ctx, x.holding(x.wire, x.range, 0), 1), total, working)
+    one = 1 << 2 * working
+    return x.holding(weights * share, Interval(0, one + (one >> 20)), 2 * working)
+
+
+@Lowers("logsumexp", reduced, OnHuge(Use.VANISHING), prepare=_at_format_scale)
+def logsumexp(ctx: Lowering, node: Node, x: Number) -> Number:
+    """Its gradient is a softmax, which then finds the exponentials made."""
+    shape = node.results[0].shape
+    largest, _, total = _exponentials(ctx, x, node.attrs["axis"], shape)
+    excess = settle(ctx, log(ctx, node, total))
+    return ctx.contain(x.holding((largest + excess.wire).reshape(shape), x.range + excess.range))
+
+
+def _exponentials(ctx: Lowering, x: Number, axis: int, shape: Shape) -> tuple[Wire, Wire, Number]:
+    """Each row's maximum, exp(x - maximum) at the working scale, and each row's sum of those.
+
+    A row that is wholly masked is a fault, in the given shape.
+    """
+    working, kept = ctx.working_bits, kept_shape(x.shape, axis)
     (ordered,) = materialise(ctx, [x])
     largest = tournament(ctx, ordered, [], axis, largest=True)[0].reshape(kept)
     spread = Interval(ordered.range.low - ordered.range.high, 0)
@@ -109,10 +127,6 @@ def softmax(ctx: Lowering, node: Node, x: Number) -> Number:
         undefined = ctx.nans.either(
             some_count and ~some_count, ctx.nans.any(x.marks.above, x.shape, axis)
         )
-        ctx.new_faults += [undefined.reshape(kept)] if undefined else []
-
+        ctx.new_faults += [undefined.reshape(shape)] if undefined else []
     sums = Interval(1 << working - 1, weights.range.high * x.shape[axis])
-    total = x.holding(weights.wire.sum(axis).reshape(kept), sums, working)
-    share = approximate_quotient(ctx, point(ctx, x.holding(x.wire, x.range, 0), 1), total, working)
-    one = 1 << 2 * working
-    return x.holding(weights.wire * share, Interval(0, one + (one >> 20)), 2 * working)
+    return largest, weights.wire, x.holding(weights.wire.sum(axis).reshape(kept), sums, working)

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable
 
 # These, and the modules that they import, register the rules.
-from engine.compiler import activations, comparisons, hashing, linear, loops, ordering  # noqa: F401
+from engine.compiler import activations, comparisons, hashing, linear, loops, norms, ordering  # noqa: F401
 from engine.compiler.builder import INPUTS, OUTPUTS, Builder
 from engine.compiler.context import Lowering
 from engine.compiler.inputs import admit

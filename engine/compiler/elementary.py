@@ -72,7 +72,7 @@ def exp_at(ctx: Lowering, x: Number, range: Interval, scale: int) -> Number:
     return x.holding(wire, Interval(max(image.low, 0) * always_positive, image.high), scale)
 
 
-def _normalise(ctx: Lowering, x: Number, *tables: list[int]) -> tuple[Wire, Wire, list[Wire]]:
+def mantissa(ctx: Lowering, x: Number, *tables: list[int]) -> tuple[Wire, Wire, list[Wire]]:
     """For x = m 2^L with 1/2 <= m < 1: u = 4 m - 3, whether x is 0, and the digits of the tables'
     entries for L, after those of the longest L minus L. A negative x is marked NaN."""
     builder, working, longest = ctx.builder, ctx.working_bits, x.range.width - 1
@@ -99,7 +99,7 @@ def _log_of_mantissa(mp: Any, u: Any) -> Any:
 def log(ctx: Lowering, node: Node, x: Number) -> Number:
     """log(m 2^e) = log m + e ln 2, where the second term is a weighted sum of secret digits."""
     builder, working = ctx.builder, ctx.working_bits
-    u, is_zero, (shift,) = _normalise(ctx, x)
+    u, is_zero, (shift,) = mantissa(ctx, x)
     if ctx.must_check(proved=0 not in x.range):
         ctx.new_faults.append(is_zero)  # It is also set for the last place below 0, a NaN.
     wire = approximate(ctx, _log_of_mantissa, u)
@@ -111,7 +111,7 @@ def log(ctx: Lowering, node: Node, x: Number) -> Number:
     return x.holding(wire, image + Interval.within(last_place), working)
 
 
-def _root_of_mantissa(mp: Any, u: Any) -> Any:
+def root_of_mantissa(mp: Any, u: Any) -> Any:
     return mp.sqrt((u + 3) / 4)
 
 
@@ -122,10 +122,10 @@ def sqrt(ctx: Lowering, node: Node, x: Number) -> Number:
     scale = ctx.format.fraction_bits + GUARD_BITS
     exponents = [length - x.scale for length in range(x.range.width)]
     halves = [exponent // 2 + scale for exponent in exponents]
-    u, is_zero, (_, odd, half) = _normalise(ctx, x, [e % 2 for e in exponents], halves)
+    u, is_zero, (_, odd, half) = mantissa(ctx, x, [e % 2 for e in exponents], halves)
     one, root_two = builder.integer(1 << working, width), fixed(lambda mp: mp.sqrt(2), working)
     factor = builder.where(odd.along(len(x.shape), 0), builder.integer(root_two, width), one)
-    root = builder.truncate(approximate(ctx, _root_of_mantissa, u) * factor, working)
+    root = builder.truncate(approximate(ctx, root_of_mantissa, u) * factor, working)
     power = power_of_two(ctx, half, builder.lift(~is_zero, width))
     wire = wide_product(ctx, x.holding(power, Interval(0, 1 << max(halves))), root, working)
     image = _image("sqrt", x, Interval(max(x.range.low, 0), max(x.range.high, 0)), scale)

@@ -15,8 +15,18 @@ from engine.compiler.lowering import Lowers
 from engine.compiler.marks import Flags, Marked, reduced
 from engine.compiler.number import Constant, Number, boolean
 from engine.compiler.products import times_constant
-from engine.graph.ir import DType, Node
+from engine.graph.ir import DType, Node, Shape
 from engine.ring.array import RingArray, RingLayout
+
+
+def kept_shape(shape: Shape, axis: int) -> Shape:
+    return (*shape[:axis], 1, *shape[axis + 1 :])
+
+
+def row_marks(flags: Flags, node: Node, x: Marked) -> Wire | None:
+    """For an operation in which each element of a row depends on all of it."""
+    row = reduced(flags, node, x)
+    return row and row.reshape(kept_shape(x.shape, node.attrs["axis"]))
 
 
 @Lowers("sum", reduced, linear=True, sums=True)

@@ -116,7 +116,7 @@ def _encode_array(array: Array) -> Any:
 
 def _decode_attr(data: Any, depth: int) -> Any:
     if not isinstance(data, dict):
-        require(type(data) in (int, bool, str, tuple), "an attribute is malformed")
+        require(type(data) in (int, bool, float, str, tuple), "an attribute is malformed")
         return data
     if "graph" in data:
         return decode_graph(data["graph"], depth + 1)

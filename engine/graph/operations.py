@@ -206,6 +206,23 @@ def _along_axis(function: Callable[..., Any], allowed: Sequence[DType]) -> Opera
     return Operation(infer, function)
 
 
+def _norm_type(
+    x: TensorType, /, *, axis: int, count: int, centred: bool, epsilon: float
+) -> TensorType:
+    """sqrt(sum(x²) / count + epsilon) along the axis, of x minus its mean if `centred`."""
+    before, after = _around(x, axis)
+    require(x.shape[axis] > 0, "an empty axis has no such value")
+    require(_is_count(count) and 0 < count <= MAX_ELEMENTS, "a count is from 1 to 2^40")
+    require(type(centred) is bool, "centred must be true or false")
+    require(type(epsilon) is float and 0 <= epsilon < math.inf, "epsilon is a number from 0 up")
+    return TensorType(before + after, _dtype([x], _REALS))
+
+
+def _normalise_type(x: TensorType, /, **attrs: Any) -> TensorType:
+    """x, centred likewise, divided by its norm."""
+    return TensorType(x.shape, _norm_type(x, **attrs).dtype)
+
+
 def _one_of(attr: str, variants: Mapping[Any, Callable[..., Any]], like: Operation) -> Operation:
     """An operation with the types of another, whose one attribute chooses its meaning."""
 
@@ -389,6 +406,9 @@ OPERATIONS: Mapping[str, Operation] = {
     "argmin": _reduction(np.argmin, _NUMBERS, DType.INTEGER),
     "cumsum": _along_axis(np.cumsum, _NUMBERS),
     "softmax": _along_axis(reference.softmax, _REALS),
+    "logsumexp": _reduction(reference.logsumexp, _REALS),
+    "norm": Operation(_norm_type, reference.norm, Family.REDUCTION),
+    "normalise": Operation(_normalise_type, reference.normalise),
     "exp": _elementwise(np.exp, _REALS),
     "log": _elementwise(np.log, _REALS),
     "sqrt": _elementwise(np.sqrt, _REALS),

@@ -26,6 +26,26 @@ def softmax(x: Array, axis: int) -> Any:
     return weights / weights.sum(axis, keepdims=True)
 
 
+def logsumexp(x: Array, axis: int) -> Any:
+    largest = x.max(axis, keepdims=True)
+    largest = np.where(np.isinf(largest), 0, largest)
+    return np.squeeze(largest, axis) + np.log(np.exp(x - largest).sum(axis))
+
+
+def norm(x: Array, *, axis: int, count: int, centred: bool, epsilon: float) -> Any:
+    return np.sqrt(np.square(_centred(x, axis) if centred else x).sum(axis) / count + epsilon)
+
+
+def normalise(x: Array, *, axis: int, count: int, centred: bool, epsilon: float) -> Any:
+    x = _centred(x, axis) if centred else x
+    return x / np.expand_dims(norm(x, axis=axis, count=count, centred=False, epsilon=epsilon), axis)
+
+
+def _centred(x: Array, axis: int) -> Any:
+    x = x - x.take([0], axis)  # A constant row becomes exactly 0.
+    return x - x.mean(axis, keepdims=True)
+
+
 def sort(*operands: Array, keys: int) -> list[Array]:
     """The other operands, each row in the stable order of the keys, of which the first leads."""
     order = np.lexsort(operands[:keys][::-1])

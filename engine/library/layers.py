@@ -11,6 +11,7 @@ from engine.graph.dispatch import blaming
 from engine.graph.ir import DType
 from engine.graph.tracer import apply, as_array, holds_secret, lift
 from engine.library.convolution import avg_pool, convolve, max_pool
+from engine.library.normalising import logsumexp, normalised
 
 Pair = int | Sequence[int]
 """One number for both height and width, or one for each."""
@@ -53,8 +54,9 @@ def log_softmax(input: Any, axis: int = -1) -> Any:
         x = as_reals(input)
         if not x.shape[normalize_axis_index(axis, x.ndim)]:
             return x.copy()
-        gaps = x - apply("detach", np.max(x, axis, keepdims=True))  # Its gradient would cancel.
-        return gaps - np.log(np.sum(np.exp(gaps), axis, keepdims=True))
+        if not holds_secret(x):
+            x = x - np.max(x, axis, keepdims=True)  # Floating point would lose the small sum.
+        return x - logsumexp(x, axis)
 
 
 def layer_norm(
@@ -73,9 +75,9 @@ def layer_norm(
         weight, bias = (None if part is None else as_reals(part) for part in (weight, bias))
         if any(part is not None and part.shape != shape for part in (weight, bias)):
             raise ValueError(f"weight and bias need the shape {shape}")
-        axes = tuple(range(-len(shape), 0))
-        centred = x - np.mean(x, axes, keepdims=True)
-        result = centred / np.sqrt(np.mean(centred * centred, axes, keepdims=True) + eps)
+        if holds_secret(eps) or not 0 <= eps < np.inf:
+            raise ValueError("eps is a public number from 0 up")
+        result = normalised(x, range(-len(shape), 0), mean=True, centred=True, epsilon=eps)
         result = result if weight is None else result * weight
         return result if bias is None else result + bias
 

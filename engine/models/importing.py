@@ -13,6 +13,7 @@ from engine.errors import InputError, TraceError, suggestion
 from engine.models.extras import extra
 from engine.models.folding import fold_batch_norms, fold_constants
 from engine.models.fusing import cast_levels, fuse
+from engine.models.fusing_norms import fuse_divisions
 from engine.models.model import Model
 from engine.models.reading import load, read_network
 from engine.models.secrecy import take_weights
@@ -33,6 +34,7 @@ def _import(proto: Any) -> Model:
     if is_skeleton(proto):
         network = decode_skeleton(proto)
         validate(network)
+        fuse_divisions(network)  # An older skeleton has its `Deviation` nodes alone.
         return Model(network, None)
     network = read_network(proto)
     validate(network)
@@ -96,7 +98,7 @@ def _exportable(module: Any, keywords: list[str]) -> Iterator[list[Any]]:
 
     def call(*tensors: Any) -> Any:
         by_name = dict(zip(keywords, tensors, strict=False))
-        with _eager_sizes():
+        with _as_when_not_traced():
             returned.append(forward(**by_name) if keywords else forward(*tensors))
         return returned[-1]
 
@@ -111,12 +113,14 @@ def _exportable(module: Any, keywords: list[str]) -> Iterator[list[Any]]:
             part.training = mode
 
 
-def _eager_sizes() -> Any:
-    """A context in which `interpolate` recomputes sizes in float64, as it does when not traced.
+def _as_when_not_traced() -> Any:
+    """A context that spells out the functions which the exporter lacks, or computes otherwise.
 
-    Under a trace torch takes float32, where 90 rows at a scale of 0.7 make 63 and not 62.
+    Under a trace `interpolate` takes float32, where 90 rows at a scale of 0.7 make 63 and not 62.
+    `cosine_similarity` would multiply two sums of squares, which soon overflows.
     """
     torch = extra("torch")
+    functional = torch.nn.functional
 
     def sized(x: Any, /, **options: Any) -> Any:
         scales = options["scale_factor"]
@@ -126,7 +130,22 @@ def _eager_sizes() -> Any:
             for axis, scale in zip(range(2, x.ndim), scales, strict=True)
         ]
         options |= {"size": sizes, "scale_factor": None, "recompute_scale_factor": None}
-        return torch.nn.functional.interpolate(x, **options)
+        return functional.interpolate(x, **options)
+
+    def rms_norm(input: Any, normalized_shape: Any, weight: Any = None, eps: Any = None) -> Any:
+        squares = (input * input).mean(tuple(range(-len(normalized_shape), 0)), keepdim=True)
+        y = input / torch.sqrt(squares + (torch.finfo(input.dtype).eps if eps is None else eps))
+        return y if weight is None else y * weight
+
+    def cosine(x1: Any, x2: Any, dim: int = 1, eps: float = 1e-8) -> Any:
+        x, y = (functional.normalize(x, 2, dim, eps) for x in torch.broadcast_tensors(x1, x2))
+        return (x * y).sum(dim)
+
+    spelled = {
+        functional.rms_norm: rms_norm,
+        torch.rms_norm: rms_norm,
+        torch.cosine_similarity: cosine,
+    }
 
     class Mode(torch.overrides.TorchFunctionMode):  # type: ignore[misc, name-defined]
         def __torch_function__(
@@ -134,9 +153,9 @@ def _eager_sizes() -> Any:
         ) -> Any:
             named = kwargs or {}
             recomputes = named.get("recompute_scale_factor") and named.get("size") is None
-            if fn is torch.nn.functional.interpolate and recomputes:
+            if fn is functional.interpolate and recomputes:
                 fn = sized
-            return fn(*args, **named)
+            return spelled.get(fn, fn)(*args, **named)
 
     return Mode()
 

@@ -162,6 +162,22 @@ def _convolve(
     return (w.reshape(groups, filters // groups, terms) @ patches).reshape(call.result.shape)
 
 
+def _norm(
+    call: TorchCall, x: Tensor, *, axis: int, count: int, centred: bool, epsilon: float
+) -> Tensor:
+    return torch.sqrt((_centred(x, axis) if centred else x).square().sum(axis) / count + epsilon)
+
+
+def _normalise(call: TorchCall, x: Tensor, *, axis: int, centred: bool, **attrs: Any) -> Tensor:
+    x = _centred(x, axis) if centred else x
+    return x / _norm(call, x, axis=axis, centred=False, **attrs).unsqueeze(axis)
+
+
+def _centred(x: Tensor, axis: int) -> Tensor:
+    x = x - x.narrow(axis, 0, 1)  # A constant row becomes exactly 0.
+    return x - x.mean(axis, keepdim=True)
+
+
 def _sort(call: TorchCall, *operands: Tensor, keys: int) -> list[Tensor]:
     """Stable sorts by each key, the leading one last."""
     order = torch.sort(operands[keys - 1], dim=-1, stable=True).indices
@@ -221,7 +237,7 @@ _ROUNDINGS = {"floor": torch.floor, "ceil": torch.ceil, "trunc": torch.trunc, "e
 _GATES = {"and": torch.bitwise_and, "or": torch.bitwise_or, "xor": torch.bitwise_xor}
 # The operations that torch has under the same name.
 _FUNCTIONS = ("exp", "log", "sqrt", "sin", "cos", "tanh", "sigmoid", "isnan")
-_ALONG_AN_AXIS = ("sum", "mean", "argmax", "argmin", "cumsum", "softmax")
+_ALONG_AN_AXIS = ("sum", "mean", "argmax", "argmin", "cumsum", "softmax", "logsumexp")
 
 RULES: Mapping[str, TorchRule] = {
     **{op: _plain(getattr(torch, op)) for op in ("add", "where", "matmul", *_FUNCTIONS)},
@@ -243,6 +259,8 @@ RULES: Mapping[str, TorchRule] = {
     "convolve": _convolve,
     "max": lambda call, x, axis: torch.max(x, axis).values,
     "min": lambda call, x, axis: torch.min(x, axis).values,
+    "norm": _norm,
+    "normalise": _normalise,
     "gelu": lambda call, x, approximated: functional.gelu(
         x, approximate="tanh" if approximated else "none"
     ),

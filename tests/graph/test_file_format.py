@@ -18,12 +18,13 @@ from engine.graph.loops import scan
 from engine.graph.nests import flatten
 from engine.graph.operations import OPERATIONS
 from engine.graph.scopes import scope
-from engine.graph.tracer import conceal
+from engine.graph.tracer import conceal, emit
 from engine.library.sampling import permutation
 from tests.graph.oracle import assert_same, sample
 
 SAMPLE = Path(__file__).parent.parent / "samples" / "version-1.plan"
 FOR_TRAINING = {"shuffle", "random", "detach"}
+NORMS = {"norm", "normalise", "logsumexp"}
 HEADER = len(MAGIC) + 2 + 32
 
 
@@ -81,7 +82,7 @@ def test_the_version_1_sample_still_opens():
 
 def test_chance_survives_a_round_trip(tmp_path):
     def function(x):
-        return permutation(x), nn.dropout(np.exp(nn.log_softmax(x * 0)) * 25)
+        return permutation(x), nn.dropout(emit("detach", x * 0.0 + 0.5))
 
     plan = trace(function, {"x": Input("alice", (50,), int)}, "bob")
     assert operations_in(program_of(plan).graph) >= FOR_TRAINING
@@ -91,9 +92,23 @@ def test_chance_survives_a_round_trip(tmp_path):
     assert set(dropped.round(9)) == {0, 1}
 
 
+def test_norms_survive_a_round_trip(tmp_path):
+    def function(x):
+        return nn.layer_norm(x, 3, eps=0.25), np.linalg.norm(x, axis=0), nn.log_softmax(x)
+
+    plan, x = trace(function, {"x": Input("alice", (2, 3))}, "bob"), sample((2, 3))
+    assert operations_in(program_of(plan).graph) >= NORMS
+    plan.save(tmp_path / "a.plan")
+    loaded = Plan.load(tmp_path / "a.plan")
+    assert_same(loaded(x), function(x))
+    assert loaded.digest == plan.digest
+
+
 def test_every_operation_survives_a_round_trip(tmp_path):
     plan = traced()
-    assert operations_in(program_of(plan).graph) == set(OPERATIONS) - FOR_TRAINING - {"hash"}
+    assert operations_in(program_of(plan).graph) == set(OPERATIONS) - FOR_TRAINING - NORMS - {
+        "hash"
+    }
     plan.save(tmp_path / "a.plan")
     loaded = Plan.load(tmp_path / "a.plan")
     assert_computes_everything(loaded)

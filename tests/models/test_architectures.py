@@ -18,7 +18,7 @@ from tests.models.building import exported, operators_in, oracle, plan_of  # noq
 pytestmark = pytest.mark.filterwarnings(
     "ignore::torch.jit.TracerWarning", "ignore::UserWarning", "error::RuntimeWarning"
 )
-FAST = {"ring": 64, "checks": False}
+FAST = {"ring": 64}
 IDS = np.array([[3, 49, 0, 7, 7], [1, 2, 30, 0, 0]])
 MASK = np.array([[1, 1, 1, 1, 1], [1, 1, 1, 0, 0]])
 
@@ -102,7 +102,7 @@ def test_distilbert_spelled_out_in_an_old_opset():
     example = torch.tensor(IDS), torch.tensor(MASK)
     proto = exported(distilbert(attn_implementation="eager"), example, opset_version=14)
     model = engine.from_onnx(proto)
-    assert {"Gelu", "Deviation"} <= set(operators_in(model))
+    assert {"Gelu", "Normalise"} <= set(operators_in(model))
     assert not {"Erf", "Sqrt"} & set(operators_in(model))
     hold(model, [IDS, MASK], oracle(proto, IDS, MASK)[0], protocol="2pc-dealer", **FAST)
 

@@ -15,9 +15,10 @@ from engine.compiler.compile import program_of
 from engine.errors import ConfigError, InputError, RangeError
 from engine.graph.nests import take_apart
 from engine.graph.operations import OPERATIONS
+from engine.graph.tracer import apply
 from engine.library.convolution import convolve, max_pool
 from tests.graph.oracle import plan_for, sample
-from tests.graph.test_file_format import SAMPLE, Extremes, operations_in
+from tests.graph.test_file_format import NORMS, SAMPLE, Extremes, operations_in
 from tests.library.training.test_gradients import CASES, prepared
 
 torch = pytest.importorskip("torch")
@@ -85,7 +86,7 @@ def test_every_operation_has_a_rule():
 def test_a_loaded_plan_with_nearly_every_operation():
     plan = engine.Plan.load(SAMPLE)
     rest = set(OPERATIONS) - operations_in(program_of(plan).graph)
-    assert rest == {"shuffle", "random", "detach", "hash"}
+    assert rest == {"shuffle", "random", "detach", "hash", *NORMS}
     x = np.array([[0.5, -1.25, 2], [-3, 1.5, 0.25]])
     check(plan, x, [sample(3, int)], np.array([True, False, True]))
 
@@ -110,7 +111,7 @@ def test_the_tracers_take_backward_passes_too(name):
 def test_gradients_at_ties_and_through_detach():
     def number(x):
         ties = nn.relu(x).sum() + np.minimum(x, 0).sum() * 3 + x.max() * 7 + x.min() * 11
-        return ties + nn.log_softmax(x)[1]
+        return ties + (x * apply("detach", x + 2))[1]
 
     plan = plan_for(number, np.zeros(3))
     assert "detach" in operations_in(program_of(plan).graph)

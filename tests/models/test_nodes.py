@@ -18,7 +18,7 @@ from onnx.backend.test.case import node as suite  # noqa: E402
 from engine.models.registry import OPERATORS  # noqa: E402
 from tests.models.building import oracle  # noqa: E402
 
-OUR_OWN = {"ChannelAffine", "Deviation", "MaskedSoftmax"}
+OUR_OWN = {"ChannelAffine", "Deviation", "MaskedSoftmax", "Normalise"}
 # ONNX has no node tests for these. test_classical.py holds them against scikit-learn.
 UNTESTED_BY_ONNX = {"LinearClassifier", "LinearRegressor", "Normalizer", "Scaler", "ZipMap"}
 CLAIMED = sorted(OPERATORS.keys() - OUR_OWN - UNTESTED_BY_ONNX)

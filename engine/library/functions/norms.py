@@ -7,8 +7,9 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from engine.graph.dispatch import implements
 from engine.graph.tracer import Tracer
+from engine.library import normalising
 from engine.library.functions.reductions import count, reals, reduced_shape
-from engine.library.functions.scaling import largest, positive, root_of_squares
+from engine.library.functions.scaling import largest, positive
 from engine.library.functions.shapes import reshape
 
 
@@ -43,7 +44,7 @@ def vector_norm(x: Any, *, axis: Any = None, keepdims: bool = False, ord: Any = 
     if isinstance(ord, str) or -np.inf < ord < 0:
         raise ValueError("the order of a secret vector's norm is a number from 0 up, inf or -inf")
     if ord == 2:
-        length = np.multiply(*root_of_squares(x, axis))
+        length = normalising.norm(x, axis)
     elif ord in (0, 1) or not count(x, axis):
         length = reals(np.sum(x != 0 if ord == 0 else abs(x), axis))
     elif abs(ord) == np.inf:

@@ -9,8 +9,6 @@ and a division. Floating point scales a norm for the same reason (Blue, ACM TOMS
 import math
 from typing import Any
 
-import numpy as np
-
 from engine.graph.tracer import lift
 from engine.library.functions.reductions import count, extreme
 
@@ -39,9 +37,3 @@ def positive(scale: Any) -> Any:
 def length_scale(x: Any, axis: Any) -> Any:
     """What to divide by, so that the Euclidean length along the axis is at most `UNIT`."""
     return positive(largest(x, axis) * (max(math.sqrt(count(x, axis)), 1) / UNIT))
-
-
-def root_of_squares(x: Any, axis: Any) -> tuple[Any, Any]:
-    """The Euclidean length as two factors, of which the first is near `UNIT`. The axes are kept."""
-    scale = length_scale(x, axis)
-    return np.sqrt(np.sum(np.square(x / scale), axis, keepdims=True)), scale

@@ -17,8 +17,9 @@ from engine.library.functions.reductions import (
     reduced_shape,
     sum_,
 )
-from engine.library.functions.scaling import length_scale, root_of_squares
+from engine.library.functions.scaling import length_scale
 from engine.library.functions.shapes import broadcast_to, concatenate, ravel, reshape
+from engine.library.normalising import norm
 
 
 def _deviations(a: Tracer, axis: Any, where: Any) -> Tracer:
@@ -35,9 +36,14 @@ def variance(a: Tracer, axis: Any, ddof: float, keepdims: bool, where: Any) -> A
 
 def standard_deviation(a: Tracer, axis: Any, ddof: float, keepdims: bool, where: Any) -> Any:
     """Scaled inside, so it holds where the variance would vanish or overflow."""
-    root, scale = root_of_squares(_deviations(a, axis, where), axis)
-    freedom = np.maximum(counted(a, axis, True, where) - ddof, 0)
-    return reshape(per(root, np.sqrt(freedom)) * scale, reduced_shape(a, axis, keepdims))
+    freedom, shape = counted(a, axis, True, where) - ddof, reduced_shape(a, axis, keepdims)
+    if where is True and a.size and not ddof:
+        return reshape(norm(a, axis, mean=True, centred=True), shape)
+    if where is True:
+        length = norm(a, axis, centred=True)
+    else:
+        length = norm(_deviations(a, axis, where), axis)
+    return reshape(per(length, np.sqrt(np.maximum(freedom, 0))), shape)
 
 
 @implements(np.var, given=[variance])

@@ -14,10 +14,10 @@ from typing import Any
 
 import numpy as np
 
-from engine.graph.tracer import lift
+from engine.graph.tracer import apply, lift
 from engine.library.functions.ordering import sorted_by
 from engine.library.gradients import scattering
-from engine.library.layers import gelu, sigmoid
+from engine.library.layers import gelu, sigmoid, softmax
 
 Rule = Callable[..., Any]
 
@@ -63,6 +63,19 @@ def _of_gelu(g: Any, out: Any, x: Any, approximated: bool) -> Any:
     return g * (share + x * np.exp(x * x * -0.5) * _PEAK_DENSITY)
 
 
+def _of_norm(g: Any, out: Any, x: Any, axis: int, count: int, **attrs: Any) -> Any:
+    return np.expand_dims(g / count, axis) * apply("normalise", x, axis=axis, count=count, **attrs)
+
+
+def _of_normalise(g: Any, out: Any, x: Any, axis: int, count: int, **attrs: Any) -> Any:
+    if count == x.shape[axis]:  # A mean is in range where a sum may not be.
+        along = out * np.mean(g * out, axis, keepdims=True)
+    else:
+        along = out * (np.sum(g * out, axis, keepdims=True) / count)
+    across = g - along - np.mean(g, axis, keepdims=True) if attrs["centred"] else g - along
+    return across / np.expand_dims(apply("norm", x, axis=axis, count=count, **attrs), axis)
+
+
 def _same(g: Any, *_: Any) -> Any:
     return g
 
@@ -94,6 +107,9 @@ RULES: dict[str, tuple[Rule, ...]] = {
     "min": (_of_extreme(np.argmin),),
     "cumsum": (lambda g, out, x, axis: np.flip(np.cumsum(np.flip(g, axis), axis), axis),),
     "softmax": (lambda g, out, x, axis: out * (g - np.sum(g * out, axis, keepdims=True)),),
+    "logsumexp": (lambda g, out, x, axis: np.expand_dims(g, axis) * softmax(x, axis),),
+    "norm": (_of_norm,),
+    "normalise": (_of_normalise,),
     "exp": (lambda g, out, x: g * out,),
     "log": (lambda g, out, x: g / x,),
     "sqrt": (lambda g, out, x: g / (out + out),),

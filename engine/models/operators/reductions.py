@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from engine.library.normalising import logsumexp, norm
 from engine.models.operators import integers, operator
 
 BATCHED_GEMM = 29  # the opset from which Gemm takes more than two axes
@@ -39,10 +40,11 @@ def einsum(*operands: Any, equation: str) -> Any:
     return np.einsum(equation.replace(" ", ""), *operands)
 
 
-def _log_sum_exp(x: Any, axes: tuple[int, ...], keepdims: bool) -> Any:
-    top = np.max(x, axes, keepdims=True)
-    result = top + np.log(np.sum(np.exp(x - top), axes, keepdims=True))
-    return result if keepdims else np.squeeze(result, axes)
+def _keeping(function: Callable[[Any, tuple[int, ...]], Any]) -> Callable[..., Any]:
+    def apply(x: Any, axes: tuple[int, ...], keepdims: bool) -> Any:
+        return function(x, axes) if keepdims else np.squeeze(function(x, axes), axes)
+
+    return apply
 
 
 def _reduction(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -55,8 +57,8 @@ def _reduction(function: Callable[..., Any]) -> Callable[..., Any]:
 
 _REDUCTIONS: dict[str, Callable[..., Any]] = {
     "ReduceL1": lambda x, axes, keepdims: np.sum(np.abs(x), axes, keepdims=keepdims),
-    "ReduceL2": lambda x, axes, keepdims: np.sqrt(np.sum(x * x, axes, keepdims=keepdims)),
-    "ReduceLogSumExp": _log_sum_exp,
+    "ReduceL2": _keeping(norm),
+    "ReduceLogSumExp": _keeping(logsumexp),
     "ReduceMax": np.max,
     "ReduceMean": np.mean,
     "ReduceMin": np.min,

@@ -63,8 +63,8 @@ def rows(format, rng, count):
 
 
 def varied_rows(format, rng, count):
-    scales = 2.0 ** rng.uniform(-1, math.log2(format.limit) / 2 - 3, (count // 8, 1))
-    return [format.encoded(rng.uniform(-2, 2, (count // 8, 8)) * scales)]
+    scales = 2.0 ** rng.uniform(-format.fraction_bits, math.log2(format.limit), (count // 8, 1))
+    return [format.encoded(rng.uniform(-1, 1, (count // 8, 8)) * scales)]
 
 
 def _standard(format, y, *x):
@@ -82,9 +82,8 @@ ERRORS = {
     "4 (1 + abs(r)) u": _places(lambda y, *x: 4 * (1 + abs(y))),
     "4 (1 + r²) u": _places(lambda y, x: 4 * (1 + y * y)),
     "(4 + 2 abs(y)) (1 + abs(r)) u": _places(lambda r, x, y: (4 + 2 * abs(y)) * (1 + abs(r))),
-    "(4 + n) u": _places(lambda y, x: 4 + x.shape[-1]),
-    "4 (1 + abs(r)) (1 + 1 / variance) u": _places(
-        lambda y, x: 4 * (1 + abs(y)) * (1 + 1 / x.var(-1, keepdims=True))
+    "(4 + 1 / (2 s)) u, where s² is variance + eps": _places(
+        lambda y, x: 4 + 0.5 / np.sqrt(x.var(-1, keepdims=True) + 1e-5)
     ),
 }
 
@@ -170,11 +169,11 @@ CLAIMS = {
     "nn.sigmoid": Claim(nn.sigmoid, oracle=lambda x: 1 / (1 + np.exp(-x))),
     "nn.gelu": Claim(nn.gelu, oracle=np.vectorize(lambda x: x * (1 + math.erf(x / 2**0.5)) / 2)),
     "nn.softmax": Claim(nn.softmax, arguments=rows, oracle=lambda x: np.exp(_log_softmax(x))),
-    "nn.log_softmax": Claim(nn.log_softmax, error="(4 + n) u", arguments=rows, oracle=_log_softmax),
+    "nn.log_softmax": Claim(nn.log_softmax, arguments=rows, oracle=_log_softmax),
     "nn.layer_norm": Claim(
         lambda x: nn.layer_norm(x, x.shape[-1]),
-        "squared deviations in range; variance + eps > 4 u",
-        "4 (1 + abs(r)) (1 + 1 / variance) u",
+        "all",
+        "(4 + 1 / (2 s)) u, where s² is variance + eps",
         varied_rows,
         oracle=lambda x: (x - x.mean(-1)[:, None]) / np.sqrt(x.var(-1)[:, None] + 1e-5),
     ),

@@ -26,7 +26,6 @@ def assert_claims_hold(names, format, protocol, count):
         assert CLAIMS[name].share_of_bound(format, got[name], expected, given) <= 1, name
 
 
-@pytest.mark.filterwarnings("ignore:the constant 1e-05")  # layer_norm's eps, at 8 fraction bits
 @pytest.mark.parametrize("format", FORMATS, ids=str)
 def test_every_stated_error_holds(format):
     assert_claims_hold(list(CLAIMS), format, "clear", 400)

@@ -10,9 +10,10 @@ from engine import nn
 from engine.compiler.compile import program_of
 from engine.graph.nests import flatten
 from engine.graph.operations import OPERATIONS
-from engine.graph.tracer import conceal, holds_secret
+from engine.graph.tracer import apply, conceal, holds_secret
 from engine.library.convolution import convolve
 from engine.library.gradients import rules, transform
+from engine.library.normalising import norm, normalised
 from tests.compiler.running import FAST, calls_of
 from tests.graph.test_file_format import operations_in
 
@@ -70,6 +71,11 @@ CASES = {
     ),
     "max pool": (lambda x: nn.max_pool2d(x, 3, 2, 1, ceil_mode=True), IMAGES),
     "avg pool": (lambda x: nn.avg_pool2d(x, 3, 2, 1, count_include_pad=False), IMAGES),
+    "norms": (
+        lambda x: norm(x, 0, mean=True, centred=True) * normalised(x, 1, epsilon=0.5),
+        MATRIX,
+    ),
+    "detach": (lambda x: x * apply("detach", np.floor(x)), MATRIX),
     "layer norm": (lambda x, w: nn.layer_norm(x, 4, w[0], w[1]), MATRIX, MATRIX),
     "scan": (recurrent, MATRIX, MATRIX),
     "nested scan": (nested, MATRIX, MATRIX),
