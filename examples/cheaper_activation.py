@@ -13,7 +13,7 @@ import onnx
 import engine
 
 SCENARIO = Path(__file__).parents[1] / "scenarios/digits_cnn"
-SETTINGS: dict[str, Any] = {"protocol": "3pc", "ring": 64, "checks": False, "network": "wan"}
+SETTINGS: dict[str, Any] = {"protocol": "3pc", "ring": 64, "network": "wan"}
 
 
 def with_relu(original: onnx.ModelProto) -> onnx.ModelProto:

@@ -28,8 +28,6 @@ _PHOTOGRAPHS = ["chelsea", "coffee", "rocket", "astronaut"]
 _SCENARIO = """\
 protocol: {protocol}
 ring: 64
-fraction_bits: {fraction_bits}
-checks: false
 parties: [{parties}]
 model: {{file: {model}, skeleton: {skeleton}, owner: alice}}
 inputs:
@@ -95,7 +93,6 @@ def _write_scenario(task: Task, request: str, protocol: str, directory: Path) ->
     scenario.write_text(
         _SCENARIO.format(
             protocol=protocol,
-            fraction_bits=task.fraction_bits,
             parties="alice, bob, carol" if protocol == "3pc" else "alice, bob",
             model=_MODEL,
             skeleton=_SKELETON,

@@ -44,7 +44,6 @@ def _task(network: Any, photographs: Sequence[str], crop: float) -> Task:
         labels=AutoConfig.from_pretrained(_RESNET50).id2label,  # timm's repository has no names.
         requests={name: {"pixel_values": _pixels(name, crop)} for name in photographs},
         captions={name: [name] for name in photographs},
-        fraction_bits=18,
     )
 
 

@@ -19,7 +19,6 @@ class Task:
     requests: dict[str, Request]
     captions: dict[str, list[str]]
     """For each request, what the rows of its batch are."""
-    fraction_bits: int
 
     def in_the_clear(self, request: Request) -> NDArray[Any]:
         with torch.no_grad():

@@ -31,6 +31,4 @@ def distilbert() -> Task:
         labels=network.config.id2label,
         requests={"sentences": {name: tokens[name] for name in ("input_ids", "attention_mask")}},
         captions={"sentences": _SENTENCES},
-        # A layer norm's squares reach 5e5. That leaves 7 bits of headroom, and 22 would overflow.
-        fraction_bits=18,
     )

@@ -4,7 +4,6 @@ program: cnn.py:predict
 
 # Shares are usable only under the settings that made them.
 ring: 64
-checks: false
 
 inputs:
   weights: {owner: shared, file: "checkpoints/{party}", array: weights}

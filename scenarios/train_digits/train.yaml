@@ -4,11 +4,9 @@ parties: [alice, bob, carol]
 program: cnn.py:epoch
 repeat: 16
 
-# An epoch sends a seventh of what it does under the defaults, in half the rounds. Pixels are
-# bounded and the weights decay, so values stay small. But without checks, a training that diverged
-# would overflow unnoticed: after a change, try it on sample data first.
+# Pixels are bounded and the weights decay, so values fit the smaller ring, which sends less.
+# If the training diverged, predict.yaml would raise a RangeError.
 ring: 64
-checks: false
 
 inputs:
   model: {owner: shared, start: cnn.py:initial, file: "checkpoints/{party}"}

@@ -13,7 +13,14 @@ transformers = pytest.importorskip("transformers")
 
 from torch import nn  # noqa: E402
 
-from tests.models.building import exported, operators_in, oracle, plan_of  # noqa: E402
+from tests.models.building import (  # noqa: E402
+    build,
+    exported,
+    node,
+    operators_in,
+    oracle,
+    plan_of,
+)
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::torch.jit.TracerWarning", "ignore::UserWarning", "error::RuntimeWarning"
@@ -123,6 +130,18 @@ def test_a_wholly_masked_row_of_attention_gives_zeros(rng):
     x, allowed = rng.normal(size=(1, 2, 3, 4)), np.tri(3, 3, -1, bool)[None, None]
     expected = Attend()(torch.tensor(x), torch.tensor(allowed))
     hold(engine.from_torch(Attend(), (x, allowed)), [x, allowed], expected)
+
+
+def test_what_attention_hides_cannot_overflow(rng):
+    q, k, v = rng.normal(size=(3, 1, 2, 3, 4))
+    allowed = np.array([[1, 1, 0], [0, 1, 0], [0, 0, 0]], bool)[None, None]
+    expected = nn.functional.scaled_dot_product_attention(*map(torch.tensor, (q, k, v, allowed)))
+    q[..., 2, :] = k[..., 2, :] = v[..., 2, :] = 6e7
+    inputs = {"q": q, "k": k, "v": v, "allowed": allowed}
+    model = engine.from_onnx(build([node("Attention", "q k v allowed")], inputs, opset=23))
+    found = engine.simulate(lambda *x: model({}, *x), *inputs.values(), ring=64).value
+    np.testing.assert_allclose(found[..., :2, :], expected[..., :2, :], atol=1e-3)
+    assert not found[..., 2, :].any()
 
 
 @pytest.mark.parametrize(

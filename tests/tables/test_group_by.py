@@ -88,15 +88,15 @@ def test_public_categories_group_as_in_pandas(ring):
 @pytest.mark.parametrize("categories", [None, [1, 2, 3]])
 def test_tables_with_equal_results_open_equal_arrays(categories):
     """They differ in order, within groups, in withheld groups, and in rows that take no part.
-    Even a NaN or an overflow there must not show."""
+    Even a NaN or a fault there must not show."""
 
     def function(key, x, keep):
-        wanted = {kind: (x * x, kind) for kind in ("sum", "min", "max")}
+        wanted = {kind: (np.where(x < 0, x // 0, x * x), kind) for kind in ("sum", "min", "max")}
         return group_by(key, wanted, keep, categories, min_size=3)
 
     tables = [
         ([1, 1, 1, 1, 2, 2, 9], [0, 3, 4, 6, 1, 2, 3], [1, 1, 1, 1, 1, 1, 0]),
-        ([3, 1, 1, 1, 1, 1, 2], [6e7, 6, 5, 6e7, 0, 0, np.nan], [1, 1, 1, 0, 1, 1, 1]),
+        ([3, 1, 1, 1, 1, 1, 2], [-1, 6, 5, -1, 0, 0, np.nan], [1, 1, 1, 0, 1, 1, 1]),
     ]
     first, second = (
         engine.simulate(function, np.array(k), np.array(x, float), np.array(m, bool), ring=64).value
@@ -107,16 +107,27 @@ def test_tables_with_equal_results_open_equal_arrays(categories):
 
 
 @pytest.mark.parametrize("categories", [None, [1, 4]])
-def test_a_key_that_overflowed_is_an_error_only_in_a_row_that_takes_part(categories):
+def test_a_faulty_key_is_an_error_only_in_a_row_that_takes_part(categories):
     def counts(keep):
         def function(key, keep):
-            return group_by(key * key, where=keep, categories=categories)["count"]
+            return group_by(4 // key, where=keep, categories=categories)["count"]
 
-        return engine.simulate(function, np.array([1, 1, 2**31]), np.array(keep), ring=64).value
+        return engine.simulate(function, np.array([4, 4, 0]), np.array(keep), ring=64).value
 
     assert counts([True, True, False])[:2].tolist() == [2, 0]
     with pytest.raises(engine.RangeError):
         counts([True, True, True])
+
+
+def test_a_product_must_be_blanked_before_it_overflows():
+    def total(x, keep, blanked):
+        squares = np.square(np.where(keep, x, 0) if blanked else x)
+        return group_by(x * 0, {"total": (squares, "sum")}, keep, [0])["total"]
+
+    x, keep = np.array([3, 4, 2**40]), np.array([True, True, False])
+    assert engine.simulate(lambda *a: total(*a, True), x, keep, ring=64).value == [25]
+    with pytest.raises(engine.RangeError):
+        engine.simulate(lambda *a: total(*a, False), x, keep, ring=64)
 
 
 def test_an_overflow_in_a_shown_group_is_an_error():

@@ -136,9 +136,9 @@ def test_an_owner_shortens_its_keys_without_a_message(protocol):
 
 def test_a_fault_in_a_shared_key_reaches_its_own_hash_only():
     def function(x, wanted):
-        return hashed(x * x)[1][wanted]
+        return hashed(1 // x)[1][wanted]
 
-    rows = np.array([[1] * 6, [1] * 5 + [2**40]])
+    rows = np.array([[1] * 6, [1] * 5 + [0]])
     engine.simulate(lambda x: function(x, 0), rows, ring=64)
     with pytest.raises(engine.RangeError):
         engine.simulate(lambda x: function(x, 1), rows, ring=64)

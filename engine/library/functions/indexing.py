@@ -271,6 +271,8 @@ def _secret_index(positions: list[Any], lengths: list[int]) -> Any:
     index: Any = 0
     inside: Any = True
     for length, position in zip(lengths, positions, strict=True):
+        if isinstance(inside, Tracer):
+            index = np.where(inside, index, 0)  # A wild position must not overflow the product.
         if isinstance(position, Tracer):
             inside = inside & (position >= -length) & (position < length)
         else:

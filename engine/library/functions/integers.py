@@ -73,7 +73,8 @@ def left_shift(x: Any, count: Any) -> Any:
         return x * factor
     failed = (count < 0) | ((count > LONGEST_COUNT) & (x != 0))
     for weight, bit in count_bits(count):
-        x = np.where(bit, x * (1 << weight), x)
+        # Select first: a product that overflows counts even if it is not chosen.
+        x = np.where(bit, np.where(bit, x, 0) * (1 << weight), x)
     return faulty_where(failed, x)
 
 

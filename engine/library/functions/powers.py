@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Callable
 from decimal import Context, Decimal
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -59,15 +60,17 @@ def by_squaring(base: Tracer, exponent: int, times: Callable[..., Any] = operato
 
 
 def _integer_power(base: Tracer, exponent: Tracer) -> Any:
-    """A square that the exponent does not call for may overflow: selection drops its fault."""
+    """A factor that the exponent does not call for becomes 1 first, so that it cannot overflow."""
     is_long = exponent > LONGEST_COUNT
     failed = (exponent < 0) | (is_long & (abs(base) > 1))
     # For 0, 1 and -1, only the parity of a long exponent matters.
-    exponent = lift(np.where(is_long, 2 + exponent % 2, exponent))
-    result: Any = 1
-    for weight, bit in count_bits(exponent):
-        base = base * base if weight > 1 else base
-        result = np.where(bit, result * base, result)
+    bits = [bit for _, bit in count_bits(lift(np.where(is_long, 2 + exponent % 2, exponent)))]
+    reached = list(accumulate(bits[::-1], operator.or_))[::-1]
+    square: Any = base
+    result = np.where(bits[0], base, 1)
+    for bit, is_needed in zip(bits[1:], reached[1:], strict=True):
+        square = np.square(np.where(is_needed, square, 1))
+        result = result * np.where(bit, square, 1)
     return faulty_where(failed, result)
 
 

@@ -29,8 +29,11 @@ operator("LogSoftmax")(_along_axis(layers.log_softmax))
 @operator("MaskedSoftmax")
 def masked_softmax(scores: Any, mask: Any) -> Any:
     """softmax(scores + mask) along the last axis, and 0 for a row that is wholly hidden."""
-    hidden = np.all(np.atleast_1d(mask) < _HIDING, -1, keepdims=True)
-    return np.where(hidden, 0.0, layers.softmax(scores + mask))
+    return np.where(_hidden_rows(mask), 0.0, layers.softmax(scores + mask))
+
+
+def _hidden_rows(mask: Any) -> Any:
+    return np.all(np.atleast_1d(mask) < _HIDING, -1, keepdims=True)
 
 
 def _in_heads(x: Any, heads: int | None) -> Any:
@@ -58,17 +61,25 @@ def attention(
         k, v = np.concatenate([past_key, k], 2), np.concatenate([past_value, v], 2)
         past = past_key.shape[2]
     keys, values = (np.repeat(x, q.shape[1] // x.shape[1], 1) for x in (k, v))
-    scores = q @ np.swapaxes(keys, 2, 3) * (q.shape[3] ** -0.5 if scale is None else scale)
-    if softcap:
-        scores = softcap * np.tanh(scores / softcap)
 
-    rows, columns = scores.shape[2:]
-    if mask is not None and mask.dtype == bool:
+    rows, columns = q.shape[2], keys.shape[2]
+    is_boolean = mask is not None and mask.dtype == bool
+    if is_boolean:
         mask = np.where(mask, 0.0, -np.inf)
     if mask is not None and mask.shape[-1] < columns:
         rest = np.full((*mask.shape[:-1], columns - mask.shape[-1]), -np.inf)
         mask = np.concatenate([mask, rest], -1)
     if is_causal:
         mask = np.where(np.tri(rows, columns, past, bool), 0.0 if mask is None else mask, -np.inf)
+
+    # Padding may hold anything, and a score that overflows counts even if it is hidden.
+    keys = np.swapaxes(keys, 2, 3)
+    if mask is not None:
+        q = np.where(_hidden_rows(mask), 0.0, q)
+    if is_boolean:
+        keys = np.where(np.all(np.atleast_2d(mask) < _HIDING, -2, keepdims=True), 0.0, keys)
+    scores = q @ keys * (q.shape[3] ** -0.5 if scale is None else scale)
+    if softcap:
+        scores = softcap * np.tanh(scores / softcap)
     y = (layers.softmax(scores) if mask is None else masked_softmax(scores, mask)) @ values
     return y if query.ndim == 4 else y.transpose(0, 2, 1, 3).reshape(len(y), rows, -1), k, v

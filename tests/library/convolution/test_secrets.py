@@ -98,14 +98,15 @@ def test_a_nan_reaches_the_windows_that_hold_it(protocol):
     ("protocol", "weights"),
     [("3pc", "secret"), ("3pc", "constant"), ("3pc", "own"), ("clear", "secret")],
 )
-def test_overflow_marks_the_windows_that_hold_its_cause(protocol, weights):
+def test_a_fault_marks_its_windows_and_an_overflow_all(protocol, weights):
     x, w = X.copy(), np.full(W.shape, 999.9)
     x[0, 3, 0, 0] = 6e7
     spoilt = abs(conv(x, w)) > 1e9
 
-    def kept(mask):
+    def kept(mask, overflows=False):
         def part(x, w):
             own = np.broadcast_to(x[1, 0, 0, 0] * 0 + 999.9, W.shape)
+            x = x if overflows else np.where(x > 1e7, x // 0, x)
             y = conv(x, {"secret": w, "constant": np.full(W.shape, 999.9), "own": own}[weights])
             return y.ravel()[np.flatnonzero(mask)]
 
@@ -116,6 +117,8 @@ def test_overflow_marks_the_windows_that_hold_its_cause(protocol, weights):
     for at in np.flatnonzero(spoilt)[[0, -1]]:
         with pytest.raises(RangeError):
             kept(np.arange(spoilt.size) == at)
+    with pytest.raises(RangeError):
+        kept(~spoilt, overflows=True)
 
 
 def test_max_pooling_drops_a_mask():

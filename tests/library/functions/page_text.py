@@ -11,8 +11,7 @@ These are the functions that work on secrets: numpy's, and those of `engine.nn`.
   Errors are measured from the encoded arguments.
 - **range** is what a function needs beyond arguments and a result that are
   [in range](reference.md#settings). Under `checks`, a result that overflows or divides by zero is
-  faulty, and one that is undefined, such as log(-1), is NaN. The check of a product is cautious:
-  it may find a fault from a quarter of the range upwards, and sooner in a sum of products.
+  faulty, and one that is undefined, such as log(-1), is NaN.
 - **bytes** and **rounds** are online, under `3pc` in ring 64, without `checks` / with them. Bytes
   are over all parties, for each element of the first secret array, before any slicing. No range
   is declared: declaring one makes most functions cheaper.
@@ -25,7 +24,7 @@ The **standard** error is at most 4 u, or 1e-6 of the result in ring 64 and 1e-8
 that is more. Any other bound applies where it exceeds the standard one. The tests hold each bound
 at the fewest, default and most fraction bits of both rings. **measured** is the worst error found
 on arguments of every magnitude, as a share of the bound, in ring 64 / ring 128. For the layers,
-n is the length of the axis, here 8.
+the axis has 8 elements.
 
 - `a / (1 + np.exp(z))` becomes `a` times a sigmoid, and so never overflows.
 - `-inf` and `-1e38` work as masks before `exp`, `max` and `softmax`.
@@ -61,7 +60,7 @@ give the mask away. Use `np.where`, or a reduction's `where=`.
 
 RANGES = {
     **dict.fromkeys(["floor_divide", "remainder", "divmod", "fmod"], "y ≠ 0"),
-    "left_shift": "j ≥ 0; in ring 64, r below 2^59",
+    "left_shift": "j ≥ 0",
     "right_shift": "j ≥ 0",
     **dict.fromkeys(["round", "around"], "x 10^decimals in range"),
     **dict.fromkeys(["var", "nanvar"], "squared deviations in range"),
