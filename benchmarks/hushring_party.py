@@ -62,7 +62,8 @@ async def on_tables(party: engine.Party, task: Task) -> tuple[engine.Plan, Input
 
 async def serve(line: Line, task: Task, rank: int) -> None:
     async with engine.connect(cluster(task), me=NAMES[rank]) as party:
-        plan, inputs = await (on_tables if task.workload == "join" else on_shares)(party, task)
+        prepare = on_tables if task.workload == "join" else on_shares
+        plan, inputs = await prepare(party, task)
         # Commands are awaited in a thread, so that the links' heartbeats go on.
         while command := await asyncio.to_thread(line.receive):
             if command == "warm up":
@@ -72,6 +73,11 @@ async def serve(line: Line, task: Task, rank: int) -> None:
                 rounds = profile.online.rounds + profile.offline.rounds
                 # Every party's profile counts the bytes of all, the dealer's too.
                 line.send({"bytes": sent if rank == 0 else 0, "rounds": rounds})
+            elif command == "prepare":
+                # A run on the same Secrets would skip the work that a party keeps for them.
+                del inputs
+                _, inputs = await prepare(party, task)
+                line.send({})
             elif command == "run":
                 began = perf_counter()
                 result = await party.run(plan, inputs())

@@ -68,6 +68,8 @@ class _System:
         self._traffic = ask(self.parties, "warm up")
 
     def run(self) -> None:
+        if self.client is None:
+            ask(self.parties, "prepare")
         self._runs.append(ask(self.parties, "run"))
 
     def finish(self) -> Measurement:
@@ -102,18 +104,41 @@ def compare(
         if spu_python:
             theirs = WORKLOADS[workload].stand_in or workload
             systems.append(stack.enter_context(_spu(theirs, size, settings, spu_python)))
-        began = monotonic()
-        for _ in range(runs):
-            for system in systems:
-                system.run()
-            if monotonic() - began > patience:
-                break
-        ours, *others = [system.finish() for system in systems]
+        ours, *others = _take_turns(systems, runs, patience)
+    _verify(workload, settings, ours)
+    spu = others[0] if others else None
+    return Comparison(workload, size, ours, spu, spu.seconds / ours.seconds if spu else None)
+
+
+def with_and_without_checks(
+    workload: str, settings: Mapping[str, Any], runs: int, patience: float
+) -> list[Measurement]:
+    with ExitStack() as stack:
+        size = WORKLOADS[workload].size
+        systems = [
+            stack.enter_context(_hushring(workload, size, {**settings, "checks": checks}))
+            for checks in (True, False)
+        ]
+        both = _take_turns(systems, runs, patience)
+    for measured in both:
+        _verify(workload, settings, measured)
+    return both
+
+
+def _take_turns(systems: list[_System], runs: int, patience: float) -> list[Measurement]:
+    began = monotonic()
+    for _ in range(runs):
+        for system in systems:
+            system.run()
+        if monotonic() - began > patience:
+            break
+    return [system.finish() for system in systems]
+
+
+def _verify(workload: str, settings: Mapping[str, Any], ours: Measurement) -> None:
     allowed = WORKLOADS[workload].last_places / 2 ** settings["fraction_bits"] + _FLOAT_ERROR
     if not ours.error <= allowed:
         raise BenchmarkError(f"{workload} is off by {ours.error:.3g}; the limit is {allowed:.3g}.")
-    spu = others[0] if others else None
-    return Comparison(workload, size, ours, spu, spu.seconds / ours.seconds if spu else None)
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """The results as a Markdown table, padded so that it also reads well in a terminal."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from benchmarks.measure import Comparison, Measurement
 from benchmarks.workloads import WORKLOADS
@@ -16,6 +16,10 @@ _FIGURES: dict[str, Callable[[Measurement], str]] = {
 
 def table(comparisons: Sequence[Comparison]) -> str:
     return markdown([_row(comparison) for comparison in comparisons])
+
+
+def figures(systems: Sequence[Measurement], columns: Iterable[str]) -> dict[str, str]:
+    return {column: " / ".join(map(_FIGURES[column], systems)) for column in columns}
 
 
 def markdown(rows: Sequence[dict[str, str]]) -> str:
@@ -34,5 +38,4 @@ def _row(comparison: Comparison) -> dict[str, str]:
     if comparison.ratio is not None:
         row["ratio"] = f"{comparison.ratio:.1f}"
     systems = [measured for measured in (comparison.hushring, comparison.spu) if measured]
-    row |= {key: " / ".join(map(show, systems)) for key, show in _FIGURES.items()}
-    return row | {"runs": str(len(comparison.hushring.runs))}
+    return row | figures(systems, _FIGURES) | {"runs": str(len(comparison.hushring.runs))}

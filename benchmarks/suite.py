@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import checks, paillier, prediction, waiting
-from benchmarks.measure import Comparison, compare
-from benchmarks.report import table
+from benchmarks.measure import Comparison, compare, with_and_without_checks
+from benchmarks.report import figures, markdown, table
 from benchmarks.workloads import WORKLOADS
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -43,6 +43,18 @@ def _workloads(
     return comparisons
 
 
+def _cost_of_checks() -> str:
+    rows = []
+    for name in ("mul", "chain", "logreg", "mlp", "cnn", "resnet50"):
+        for settings in (_FAST, _DEFAULTS):
+            on, off = with_and_without_checks(name, settings, 9, 20)
+            row = {"workload": name, "ring": str(settings["ring"])}
+            row |= {"ratio": f"{on.seconds / off.seconds:.2f}"}
+            rows.append(row | figures([on, off], ("MB sent", "rounds", "peak MB")))
+            print(markdown(rows[-1:]).splitlines()[-1], file=sys.stderr)
+    return markdown(rows)
+
+
 def sections(spu_python: str) -> dict[str, tuple[str, Callable[[], str]]]:
     """By title: what a table shows, and how to take it."""
 
@@ -56,11 +68,16 @@ def sections(spu_python: str) -> dict[str, tuple[str, Callable[[], str]]]:
     return {
         "Default settings": (
             "`3pc` in ring 128 with `checks`. This is their worst case: the operands are shared "
-            "and have no ranges, so any may carry a mark and every product is checked.",
+            "and have no ranges, so every product is checked.",
             partial(timed, _DEFAULTS, _SMALL, ()),
         ),
+        "The checks": (
+            "The same worst case, in both rings. A pair is with `checks` / without, and the ratio "
+            "is that of their times. They take up to nine turns, as many as begin within 20 s.",
+            _cost_of_checks,
+        ),
         "Declared ranges": (
-            "Ranges remove most of the checks' cost. `mlp` has one party's rows and another's "
+            "Ranges remove the checks that they prove. `mlp` has one party's rows and another's "
             f"weights here. The three parties share one process, and a time is the median of "
             f"{checks.RUNS} runs, with inputs and outputs.",
             checks.report,
