@@ -1,10 +1,10 @@
-"""Two ways to tell two samples of views apart. Each returns a z-score.
+"""Ways to tell two samples of views apart. Each returns a z-score.
 
 A sample is an array of planes: a row for each bit of the view, packed eight elements to a byte.
 The first half of the elements ran on one secret, and the second half on another.
 """
 
-from math import prod
+from math import inf, prod
 
 import numpy as np
 
@@ -76,6 +76,27 @@ def relation_score(planes):
         here, there = broken.sum(axis=2, dtype=int).T
         score = ((there - here) / np.maximum(there + here, 1) ** 0.5).max(initial=score)
     return score
+
+
+def modular_score(columns, prime):
+    """As `relation_score`, modulo a prime, for a list of integers in place of each plane.
+
+    A relation that holds for one secret alone lowers that half's rank, and that is never chance.
+    """
+    rows = [[1, *row] for row in zip(*columns, strict=True)]
+    half = len(rows) // 2
+    assert not rows or half > len(columns) + 60, "too few elements for so many columns"
+    ranks = {_rank(part, prime) for part in (rows, rows[:half], rows[half:])}
+    return inf if len(ranks) > 1 else 0.0
+
+
+def _rank(rows, prime):
+    rows, rank = np.array(rows, object) % prime, 0
+    while rows.any():
+        row, column = np.argwhere(rows)[0]
+        rows = (rows * rows[row, column] - np.outer(rows[:, column], rows[row])) % prime
+        rank += 1
+    return rank
 
 
 def _eliminate(rows, columns):

@@ -16,10 +16,13 @@ from engine.protocols.primitive import Context
 from engine.protocols.randomness import Stream
 from engine.protocols.share import Share
 from engine.ring.array import RingArray
+from engine.ring.field import Field
 from engine.ring.planes import BitPlanes, PlaneLayout, from_bits
 from tests.protocols.table import COMMON
 
 _STEP_DEPTH = 3
+LARGE_PRIME = 3 * 2**50 + 25
+"""Far from any power of two, so that random bits cannot pass for a uniform residue."""
 
 
 class Mask(NamedTuple):
@@ -78,7 +81,8 @@ class _CountingContext(Context):
         child = _CountingContext(
             self.me, count, width, self._streams, (*self._address, tag), material
         )
-        child.taken = self.taken
+        if not self._material:  # Otherwise the parent has taken what it hands on.
+            child.taken = self.taken
         return child
 
     def take(self, kind, count):
@@ -106,8 +110,8 @@ def _by_item(value):
 class Parties:
     """The parties of one protocol. Each `call` is a step, with an address of its own."""
 
-    def __init__(self, entry, randomness, turn=0, execution=0):
-        self.entry = entry
+    def __init__(self, entry, randomness, turn=0, execution=0, prime=LARGE_PRIME):
+        self.entry, self.field = entry, Field(prime)
         self.views = [View() for _ in range(entry.parties)]
         self._randomness = randomness
         self._turn = turn
@@ -130,6 +134,17 @@ class Parties:
     def own(self, value, owner):
         self.views[owner].given.append(value)
         return [Share(value) if me == owner else None for me in range(self.entry.parties)]
+
+    def factor(self, addends, holder):
+        """Residues as `residues.multiply` takes them: all parties' addends, or the holder's."""
+        count, width = addends[0].size, addends[0].width
+        if holder is None:
+            x = [self.own(addend, me)[me] for me, addend in enumerate(addends)]
+        else:
+            x = self.own(addends[holder], holder)
+            if self.entry.protocol.multiplies_private:
+                return x
+        return self.call("residues.share", count, width, x, owner=holder)
 
     def public(self, value):
         contexts = self._contexts("public", value.shape[0], value.width)
@@ -222,7 +237,9 @@ class Parties:
 
         peers = set(range(self.entry.parties)) - {me}
         pairs = {peer: stream(tuple(sorted((me, peer)))) for peer in peers}
-        return SimpleNamespace(private=stream((me,)), common=stream(COMMON), pairs=pairs)
+        return SimpleNamespace(
+            private=stream((me,)), common=stream(COMMON), pairs=pairs, field=self.field
+        )
 
     def _drive(self, running, supply):
         replies, size, rounds = [None] * len(running), 0, 0

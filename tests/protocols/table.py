@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from operator import attrgetter
 
 import pytest
 
@@ -22,6 +23,8 @@ class Entry:
     """Budgets for one element, over all parties, in ring 64 without checks."""
     idle_masks: Mapping[tuple, str] = field(default_factory=dict)
     """Masks that hide nothing, by (primitive, holders at turn 0, name), each with its reason."""
+    twin_masks: Mapping[tuple, str] = field(default_factory=dict)
+    """Pairs of masks that could be one, by their names, each with its reason."""
     turns: int = 1
     """After so many slices, the parties' roles repeat."""
 
@@ -42,6 +45,8 @@ class Entry:
     def primitive(self, name):
         if name == "sort":
             return Sorter(self.protocol, self.parties).sort
+        if "." in name:
+            return attrgetter(name)(self.protocol)
         return getattr(self.protocol, name, None) or getattr(Circuits(self.protocol), name)
 
 
@@ -58,6 +63,18 @@ _ADDITIVE_IDLE = {
         [("bits", (0,), "AND triple, array 1"), ("bits", (1,), "AND triple, array 0")],
         "It covers this party's share of the other's addend, which is 0.",
     ),
+}
+_ADDITIVE_TWINS = {
+    ("2-bit OT from party 1, array 0", "128-bit OT from party 1, array 0"): (
+        "A truncation that reads makes both of its choices by the same bit."
+    )
+}
+_ADDITIVE = {
+    "parties": 2,
+    "product_bytes": 36,
+    "comparison_bytes": 82,
+    "idle_masks": _ADDITIVE_IDLE,
+    "twin_masks": _ADDITIVE_TWINS,
 }
 
 TABLE = [
@@ -78,10 +95,8 @@ TABLE = [
             ),
         },
     ),
-    Entry(
-        "2pc-dealer", parties=2, product_bytes=36, comparison_bytes=82, idle_masks=_ADDITIVE_IDLE
-    ),
-    Entry("2pc", parties=2, product_bytes=36, comparison_bytes=82, idle_masks=_ADDITIVE_IDLE),
+    Entry("2pc-dealer", **_ADDITIVE),
+    Entry("2pc", **_ADDITIVE),
     Entry("clear", parties=3, product_bytes=0, comparison_bytes=0),
 ]
 ONLINE_PHASES = [

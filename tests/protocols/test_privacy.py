@@ -7,6 +7,9 @@ views are alike exactly when they are alike for each value of those. Most trials
 them: all the elements get the same random value, and only the messages still vary. Material
 is pinned too, but for the array that follows from the other party's.
 
+Residues are modulo a tiny prime in the tiny ring, and there the random bits behind a residue count
+only as that residue.
+
 These tests find mistakes. They do not prove security, and they take the PRG to be perfect.
 """
 
@@ -17,31 +20,41 @@ from dataclasses import fields
 from itertools import combinations, product
 from math import prod
 from typing import NamedTuple
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 
+from engine.protocols.additive import residues as additive_residues
 from engine.protocols.bilinear import ELEMENTWISE, Bilinear
 from engine.protocols.circuits import Circuits
 from engine.protocols.primitive import Primitive
 from engine.ring.array import RingArray, RingLayout, concatenate
+from engine.ring.field import RANDOM_WIDTH, WIDTH, Field
 from engine.ring.planes import BitPlanes, PlaneLayout
 from engine.ring.windows import Axis, Convolution
 from tests.protocols.distinguishers import (
     THRESHOLD,
     histogram_score,
+    modular_score,
     relation_score,
     varying_bits,
     with_products,
 )
-from tests.protocols.lockstep import Parties, Randomness, as_planes, flat
+from tests.protocols.lockstep import LARGE_PRIME, Parties, Randomness, as_planes, flat
 from tests.protocols.table import COMMON, HIDING_PHASES, every_hiding_phase
+from tests.ring.samples import to_ints
 
+TINY_PRIME = 5
 PINNED_TRIALS = 12
 HISTOGRAM_BITS = 24
 LOOSE_SEEDS = range(PINNED_TRIALS // 2, PINNED_TRIALS)
 """In these trials an operand may be the same in both halves. If every secret bit differed, the XOR
 of two of them would not, and that is just what a reused one-bit mask gives away."""
+
+
+def prime_for(width):
+    return TINY_PRIME if width < WIDTH else LARGE_PRIME
 
 
 class Trial:
@@ -89,6 +102,24 @@ class Trial:
         own = self.parties.own(self.secret(self.width), owner)
         return self.call("input", own, owner=owner, parties=self.parties.entry.parties)
 
+    def residues(self, holder):
+        """Each addend is a secret from the other parties, since real ones are not uniform."""
+        addends = []
+        for me in range(self.parties.entry.parties):
+            pair = self._rng.sample(range(self.parties.field.prime), 2)
+            is_same = me == self.observer or (self._loose and self._rng.getrandbits(1))
+            both = RingArray.from_ints(pair[:1] * 2 if is_same else pair, WIDTH)
+            addends.append(both.rearrange(lambda data: data.repeat(self.count // 2)))
+        self.called.add("residues.share")
+        return self.parties.factor(addends, holder)
+
+    def residue_product(self, holders):
+        """The ring in which two parties multiply residues shrinks with the prime."""
+        x, y = map(self.residues, holders)
+        self.called.add("residues.multiply")
+        with patch.object(additive_residues, "_ROOMY", self.width if self.width < WIDTH else 128):
+            self.parties.call("residues.multiply", self.count, WIDTH, x, y, holders=holders)
+
     def padded(self):
         """A number that nobody knows hides a secret."""
         total = [x + pad for x, pad in zip(self.words(), self.call("uniform"), strict=True)]
@@ -109,6 +140,7 @@ class Case(NamedTuple):
     run: Callable
     knows: int | None = None
     """The party that is meant to know the secret."""
+    modular: bool = False
 
 
 FORMS = {
@@ -140,11 +172,25 @@ CASES = [
     Case("bits", 3, lambda t: t.call("bits", t.words())),
     Case("uniform", 3, lambda t: t.padded()),
     Case("shuffle", 1, lambda t: t.shuffle()),
+    *(
+        Case(name, 4, run, modular=True)
+        for name, run in {
+            "read": lambda t: t.call("residues.read", t.words()),
+            "truncate and read": lambda t: t.call("truncate", t.words(), shift=2, reads=True),
+            "truncate and read a product": (
+                lambda t: t.call("truncate_product", t.product(), shift=2, reads=True)
+            ),
+        }.items()
+    ),
 ]
 
 
 def held_product(name, form, holders):
     return Case(f"{name} held by {holders}", 2, lambda t: t.product(form, holders))
+
+
+def residue_product(holders):
+    return Case(f"residues held by {holders}", 3, lambda t: t.residue_product(holders), None, True)
 
 
 def cases_of(entry):
@@ -154,14 +200,17 @@ def cases_of(entry):
         for holders in entry.holders
         if holders != (None, None)
     ]
-    return [case for case in CASES if (case.knows or 0) < entry.parties] + held
+    holders = dict.fromkeys([*entry.holders, *((i, None) for i in range(entry.parties))])
+    modular = [*map(residue_product, holders)]
+    return [case for case in CASES if (case.knows or 0) < entry.parties] + held + modular
 
 
-every_case = pytest.mark.parametrize(
-    ("entry", "case"),
-    [(entry, case) for entry in HIDING_PHASES for case in cases_of(entry)],
-    ids=lambda value: value.name,
-)
+def each_case(wanted):
+    pairs = [(entry, case) for entry in HIDING_PHASES for case in filter(wanted, cases_of(entry))]
+    return pytest.mark.parametrize(("entry", "case"), pairs, ids=lambda value: value.name)
+
+
+every_case, every_modular_case = each_case(None), each_case(lambda case: case.modular)
 
 
 class Rigged(Randomness):
@@ -196,6 +245,10 @@ def observers(entry, case):
     return [party for party in range(entry.parties) if party != case.knows]
 
 
+def as_residue(value, prime):
+    return Field(prime).uniform(value) if value.width == RANDOM_WIDTH else value
+
+
 class Experiment(NamedTuple):
     entry: object
     case: Case
@@ -207,7 +260,7 @@ class Experiment(NamedTuple):
     def views(self, seed, count, width, pinned):
         randomness = Rigged(seed, self.observer if pinned else None, self.mutation)
         for execution in range(self.executions):
-            parties = Parties(self.entry, randomness, self.turn, execution)
+            parties = Parties(self.entry, randomness, self.turn, execution, prime_for(width))
             secrets = 2 * seed + execution
             self.case.run(Trial(parties, self.observer, count, width, secrets, seed in LOOSE_SEEDS))
             yield parties.views[self.observer]
@@ -216,6 +269,8 @@ class Experiment(NamedTuple):
         planes = []
         for view in self.views(seed, count, width, pinned):
             seen = view.given + view.masks + view.received
+            if self.case.modular and width < WIDTH:
+                seen = [as_residue(value, TINY_PRIME) for value in seen]
             if quadratic:
                 planes.append(with_products(varying_bits(seen + view.sent, count)))
             else:
@@ -239,13 +294,24 @@ class Experiment(NamedTuple):
                 count = 1 << max(bits // 2 + 6, 11)
                 yield from (histogram_score(self.sample(s, count, width, pinned)) for s in seeds)
 
+    def modular_scores(self, width):
+        """At full width. A relation modulo the prime is none over GF(2), and nor is a bias."""
+        for seed in (0, 1, *LOOSE_SEEDS[:3]):
+            seen = []
+            for view in self.views(seed, 1024, width, pinned=True):
+                seen += [as_residue(x, LARGE_PRIME) for x in view.given + view.received]
+            seen = [x for x in seen if x.width in (1, WIDTH)]
+            yield modular_score([to_ints(x[::6][5:-6]) for x in seen], LARGE_PRIME)
+            for x in seen:
+                yield histogram_score(varying_bits([x >> max(x.width - 3, 0)], x.size))
+
     def leaks(self):
         return any(score > THRESHOLD for score in self.scores())
 
 
 def dry_run(entry, case, width, seed=0, turn=0):
     randomness = Randomness(seed)
-    trial = Trial(Parties(entry, randomness, turn), 0, 22, width, seed)
+    trial = Trial(Parties(entry, randomness, turn, 0, prime_for(width)), 0, 22, width, seed)
     case.run(trial)
     masks = {m: layout for m, layout in randomness.layouts.items() if m.primitive != "operand"}
     return trial, masks
@@ -255,6 +321,7 @@ def dry_run(entry, case, width, seed=0, turn=0):
 def test_the_cases_cover_every_primitive(entry):
     members = {field.name: getattr(entry.protocol, field.name) for field in fields(entry.protocol)}
     members |= vars(Circuits(entry.protocol))
+    members |= {f"residues.{name}": one for name, one in vars(entry.protocol.residues).items()}
     called = set().union(*(dry_run(entry, case, 8)[0].called for case in cases_of(entry)))
     assert called == {name for name, member in members.items() if isinstance(member, Primitive)}
 
@@ -308,6 +375,13 @@ def test_no_affine_relation_tells_secrets_apart_at_full_width(entry, case):
         assert max(scores) < THRESHOLD, (observer, turn)
 
 
+@every_modular_case
+def test_no_relation_or_bias_modulo_a_large_prime_tells_secrets_apart(entry, case):
+    for observer, width in product(observers(entry, case), [64, 128]):
+        experiment = Experiment(entry, case, observer, executions=2)
+        assert max(experiment.modular_scores(width)) < THRESHOLD, (observer, width)
+
+
 def zeroed(target):
     return lambda mask, address: None if mask == target else (mask, address)
 
@@ -358,7 +432,8 @@ def test_using_one_draw_for_two_masks_is_caught(entry):
             and not (a in entry.idle_masks and b in entry.idle_masks)
         ]
     assert pairs
-    assert [(a, b) for case, a, b in pairs if not is_caught(entry, case, a, replaced(a, b))] == []
+    missed = {(a.name, b.name) for c, a, b in pairs if not is_caught(entry, c, a, replaced(a, b))}
+    assert missed == entry.twin_masks.keys()
 
 
 @every_hiding_phase
@@ -370,3 +445,29 @@ def test_the_full_width_test_catches_a_zeroed_mask(entry):
         ]
         scores = [score for e in experiments for score in e.relations([0], 64, pinned=True)]
         assert max(scores) > THRESHOLD, mask
+
+
+def spoiled_at_full_width(entry, mutate, executions=1):
+    """For each kind of mask behind a residue, whether any case then shows a secret."""
+    caught = {}
+    for case in filter(lambda case: case.modular, cases_of(entry)):
+        for mask, layout in dry_run(entry, case, 64)[1].items():
+            kind = mask.holders, mask.name
+            if layout.width == RANDOM_WIDTH and "triple" not in mask.name and not caught.get(kind):
+                caught[kind] = any(
+                    score > THRESHOLD
+                    for party in range(entry.parties)
+                    if not holds(party, mask)
+                    for score in Experiment(
+                        entry, case, party, 0, mutate(mask), executions
+                    ).modular_scores(64)
+                )
+    return set(caught.values())
+
+
+@every_hiding_phase
+def test_the_modular_test_catches_a_mask_that_is_zero_reused_or_biased(entry, monkeypatch):
+    assert spoiled_at_full_width(entry, zeroed) == {True}
+    assert spoiled_at_full_width(entry, kept_for_the_next_execution, executions=2) == {True}
+    monkeypatch.setattr(Field, "uniform", lambda field, random: field.reduce(random.resize(WIDTH)))
+    assert True in spoiled_at_full_width(entry, lambda mask: None)
