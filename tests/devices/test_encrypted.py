@@ -119,6 +119,24 @@ def test_no_marked_value_becomes_a_number(protocol):
         assert devices.reveal([(good + good).to(secure), x[:0].to(encrypted).sum()]) == [2, 0]
 
 
+@pytest.mark.parametrize("protocol", ["3pc", pytest.param("2pc", marks=pytest.mark.long)])
+def test_a_products_overflow_crosses_both_ways(protocol):
+    """It is no mark on an element, but the Secret's verdict. 2^24 squared is 0 in ring 64."""
+    with devices.init(NAMES[: int(protocol[0])], protocol=protocol, ring=64) as cluster:
+        alice, secure = cluster.local("alice"), cluster.secure()
+        encrypted = cluster.encrypted("alice", 2048)
+
+        def square(value):
+            x = devices.to(secure, np.array([3.0, value]), owner="bob")
+            return secure(np.multiply)(x, x).to(encrypted)
+
+        good, bad = square(2.0), square(2.0**24)
+        assert devices.reveal(good.to(secure)).tolist() == [9, 4]
+        for result in (bad, bad[0], bad.to(secure)[0]):
+            with pytest.raises(engine.RangeError, match="faulty"):
+                devices.wait(result.to(alice))
+
+
 def test_the_keeper_decrypts_nothing_but_noise_beneath_a_fault(places, monkeypatch):
     alice, _, _, secure, encrypted = places
     seen, decrypted = [], PrivateKey._decrypted

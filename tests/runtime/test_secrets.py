@@ -8,13 +8,18 @@ import pytest
 import engine
 from engine import SHARED, Input, Secret
 from engine.runtime import secret as secret_module
+from engine.runtime.saved_nests import Nest, load_nest
 from tests.runtime.trio import GIVEN, NAMES, ROOT, X, Y, assert_blamed, outcomes, plan_of, run_all
 
 KEEP = plan_of(np.multiply, SHARED)
 
 
-def sample(name):
-    return ROOT / "tests" / "samples" / f"version-1.{name}.secret"
+def sample(name, kind="1"):
+    return ROOT / "tests" / "samples" / f"version-{kind}.{name}.secret"
+
+
+def samples(kind):
+    return [Secret.load(sample(name, kind)) for name in NAMES]
 
 
 def reveal(parties, secrets, to="bob"):
@@ -57,9 +62,64 @@ async def test_every_kind_of_array_survives_a_file(settings, tmp_path):
 
 
 async def test_version_1_files_still_open(parties):
-    secrets = [Secret.load(sample(name)) for name in NAMES]
+    secrets = samples("1")
     assert (secrets[0].range, secrets[0].marks) == ((-10, 10), ("nan",))
     np.testing.assert_array_equal((await reveal(parties, secrets))[1], [[1.5, -2.25], [np.nan, 8]])
+
+
+async def elements(parties, secrets):
+    """Each of the three, opened to bob by a run of its own, or "faulty"."""
+    found = []
+    for at in range(3):
+        plan = engine.trace(lambda s, at=at: s[at], {"s": Input(SHARED, 3, missing=True)}, "bob")
+        alice, bob, carol = await feed(parties, plan, secrets)
+        assert alice is None and carol is None
+        found.append("faulty" if isinstance(bob, engine.RangeError) else f"{bob:.4f}")
+    return found
+
+
+@pytest.mark.parametrize(
+    ("kind", "expected"),
+    [
+        ("1.faulty", ["6.0000", "faulty", "nan"]),  # An overflow was then a mark on its element.
+        ("2", ["1.5000", "faulty", "nan"]),  # A division by zero.
+        ("2.faulty", ["faulty"] * 3),  # An overflow in the second element.
+    ],
+)
+async def test_stored_faults_still_raise(parties, tmp_path, kind, expected):
+    secrets = samples(kind)
+    assert secrets[0].marks == ("fault", "nan")
+    assert isinstance((await reveal(parties, secrets))[1], engine.RangeError)
+    assert await elements(parties, secrets) == expected
+    for secret in secrets:
+        secret.save(tmp_path / secret.party)
+    assert await elements(parties, [Secret.load(tmp_path / name) for name in NAMES]) == expected
+
+
+@pytest.mark.parametrize("protocol", ["3pc", "2pc", "2pc-dealer", "clear"])
+async def test_a_verdict_stays_with_its_secret_in_a_nest_and_through_later_runs(protocol, tmp_path):
+    names = NAMES[:2] if protocol.startswith("2pc") else NAMES
+    keep = plan_of(lambda x, y: {"good": x * (y / 1e17), "bad": [x * y]}, SHARED)
+    later = engine.trace(lambda s: s[1:] + 1, {"s": Input(SHARED, 3)}, SHARED)
+    given = {"alice": {"x": X * [1e9, 1, 1]}, "bob": {"y": np.full(3, 1e17)}}
+
+    def stored(name, tree):
+        nest = Nest.of(tree)
+        files = [f"{name}.{at}" for at in range(len(nest.secrets))]
+        for secret, file in zip(nest.secrets, files, strict=True):
+            secret.save(tmp_path / file)
+        (tmp_path / name).write_bytes(nest.index(files))
+        return load_nest(tmp_path / name).tree()
+
+    async def play(name, party):
+        tree = stored(name, await party.run(keep, given.get(name)))
+        kept = [await party.run(later, {"s": s}) for s in (tree["good"], *tree["bad"])]
+        return [(await outcomes(party.reveal(s, to="bob")))[0] for s in kept]
+
+    async with engine.testing.loopback(names, protocol=protocol) as parties:
+        alice, (good, bad), *_ = await outcomes(*(play(*each) for each in parties.items()))
+    assert alice == [None, None] and isinstance(bad, engine.RangeError)
+    np.testing.assert_allclose(good, X[1:] + 1, atol=1e-4)
 
 
 async def test_a_narrower_range_is_checked_in_secret(parties):
