@@ -17,7 +17,8 @@ from engine.protocols.primitive import Primitive
 from engine.protocols.registry import PROTOCOLS, register
 from engine.runtime.roster import fill_roster
 from engine.testing import loopback
-from tests.protocols.table import every_protocol
+from tests.protocols import test_residues
+from tests.protocols.table import Entry, every_protocol
 from tests.protocols.toy import TOY
 
 PACKAGE = Path(engine.__file__).parent
@@ -53,6 +54,13 @@ async def test_a_protocol_from_outside_runs_a_plan_among_four(toy):
     cost = plan.cost(protocol="toy", network="wan").online
     assert (cost.bytes, cost.rounds) == (profile.online.bytes, profile.online.rounds)
     assert cost.seconds > 0.02 * cost.rounds
+
+
+def test_its_residues_conform(toy):
+    entry = Entry("toy", parties=4, product_bytes=0, comparison_bytes=0)
+    test_residues.test_a_value_in_range_is_read_as_itself(entry, 64)
+    test_residues.test_any_value_is_read_within_three_quarters_of_the_ring(entry, 64)
+    test_residues.test_products_of_addends_and_of_owners_residues(entry)
 
 
 def test_its_traits_size_a_roster_and_refuse_another(toy):

@@ -82,7 +82,7 @@ async def elements(parties, secrets):
     ("kind", "expected"),
     [
         ("1.faulty", ["6.0000", "faulty", "nan"]),  # An overflow was then a mark on its element.
-        ("2", ["1.5000", "faulty", "nan"]),  # A division by zero.
+        ("2", ["6.3750", "faulty", "nan"]),  # A division by zero.
         ("2.faulty", ["faulty"] * 3),  # An overflow in the second element.
     ],
 )

@@ -95,3 +95,22 @@ async def test_a_state_among_the_inputs_is_refused(tmp_path):
 def test_a_bad_argument_is_named(tmp_path, changes, message):
     with pytest.raises(InputError, match=message):
         training(tmp_path, **changes)
+
+
+@pytest.mark.parametrize("factor", [2.0, 2.0**50])
+async def test_a_checkpoint_keeps_the_verdict_on_its_state(tmp_path, factor):
+    """Only the first epoch can overflow, and the second starts from its files."""
+    inputs = {"mean": Input(SHARED, ()), "x": Input("alice", ())}
+    outputs = {"mean": SHARED, "estimate": "bob"}
+    plan = engine.trace(lambda mean, x: {"mean": mean * x, "estimate": mean}, inputs, outputs)
+    for repeat, x in (1, factor), (2, 0.0):
+        async with loopback(THREE) as parties:
+            work = training(tmp_path, plan, lambda: 2.0**50, repeat=repeat)
+            results = await run(work, parties, {"alice": {"x": x}})
+        if repeat == 1:
+            assert results["bob"]["estimate"] == 2**50
+    assert results["alice"]["estimate"] is None and results["carol"]["estimate"] is None
+    if factor == 2:
+        assert results["bob"]["estimate"] == 2**51
+    else:
+        assert isinstance(results["bob"], engine.RangeError)

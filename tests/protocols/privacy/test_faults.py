@@ -21,7 +21,7 @@ ODD, HUGE = 1 + 2.0**-18, 2.0**25
 FACTOR = np.full(COUNT, 1024.0)
 CHECKED = {
     "product": lambda x, y: x * y + x,
-    "product of shares": lambda x, y: (x + y) * (y + 1 - x + x) + x,
+    "product of shares": lambda x, y: (x + y) * (y + 2 - x + x) + x,
     "matrix product": lambda x, y: (x[:, None] @ y[:1, None])[:, 0] + x,
     "loop": lambda x, y: loops(lambda z, y: z * y)(x, y / 256) + x,
 }
@@ -72,7 +72,8 @@ async def test_nor_does_it_show_which_elements_were_marked_or_missing(cluster):
 
 async def test_another_partys_good_output_lifts_no_veil(cluster):
     """Both get the first output. Only bob gets the second, which is faulty."""
-    plan = plan_of(lambda x, y: (x * (y / 1024), x * y), COUNT, (["alice", "bob"], "bob"))
+    receivers = {"good": ["alice", "bob"], "bad": "bob"}
+    plan = plan_of(lambda x, y: {"good": x * (y / 1024), "bad": x * y}, COUNT, receivers)
     assert faulty(await cluster.run(plan, halves(ODD, 2.0**20), FACTOR)) == [1]
     assert score(cluster, 1) < THRESHOLD
 
@@ -117,7 +118,8 @@ async def test_no_part_of_a_veil_is_used_twice(cluster, monkeypatch):
 
     monkeypatch.setattr(outputs, "expand", noting)
     size, both = SLICE + 64, ["alice", "bob"]
-    plan = plan_of(lambda x, y: (x * y, x * y + 1, x * y + 2), size, (both, both, "bob"))
+    receivers = {"a": both, "b": both, "c": "bob"}
+    plan = plan_of(lambda x, y: {"a": x * y, "b": x * y + 1, "c": x * y + 2}, size, receivers)
     for _ in range(2):
         assert not faulty(await cluster.run(plan, np.ones(size), np.ones(size)))
     # In each run, alice's key veils two outputs and bob's three, each with its marks.
