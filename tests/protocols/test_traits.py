@@ -108,9 +108,9 @@ def misuse(ctx: Context, x: Replicated, a: Additive, z: Raw, p: Plain) -> None:
     REPLICATED.open.run(ctx, z, [0])  # refused
     REPLICATED.reshare.run(ctx, z)
     REPLICATED.reshare.run(ctx, x)  # refused
-    REPLICATED.truncate.run(ctx, a, 1)  # refused
-    ADDITIVE.truncate.run(ctx, a, 1)
-    ADDITIVE.truncate.run(ctx, p, 1)  # refused
+    REPLICATED.truncate.run(ctx, a, 1, False)  # refused
+    ADDITIVE.truncate.run(ctx, a, 1, False)
+    ADDITIVE.truncate.run(ctx, p, 1, False)  # refused
     x + x[::-1]
     x + z  # refused
     z.only
