@@ -159,6 +159,7 @@ class Arithmetic:
     def dot(self, row, column):
         terms = list(map(_product, row, column))
         ends = [sum(x.low for x in terms), sum(x.high for x in terms)]
+        self.checked(self.rounded(between(ends), 1))  # Also where some terms are NaN.
         return self.checked(self.rounded(between(ends, *terms), 1))
 
 
