@@ -2,12 +2,15 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 
 from engine.api.description import describe_run
 from engine.compiler.compile import Compilable, program_of, schedule_of
+from engine.compiler.schedule import Schedule
+from engine.compiler.variants import first_and_later
 from engine.config.cluster import name_fault
 from engine.config.settings import Settings
 from engine.cost.forecast import forecast
@@ -107,7 +110,10 @@ class Plan(Compilable):
         With a `network`, it has the seconds that a run without a store would take on it.
         `parties` is needed only where the plan does not name them all and the default protocol
         depends on their number. Without `secrets`, the shared inputs by name, each declared range
-        of theirs is taken to need a check.
+        of theirs is taken to need a check, and none to carry a mark.
+
+        That is a connection's first run on these Secrets. If the plan has shared weights, `.later`
+        has the cost of each further run on the same ones.
         """
         names = list(program_of(self).parties if parties is None else parties)
         if parties is None:
@@ -116,10 +122,14 @@ class Plan(Compilable):
         target = target_of(resolved, names)
         program = program_of(self)
         schedule = schedule_of(self, fitted(target, program, secrets_in(program, secrets)))
-        offline = estimate(target.protocol, schedule.bill)
-        network = resolved.network
-        times = forecast(schedule, target, network, offline) if network else None
-        return predict(schedule, offline, times)
+
+        def predicted(run: Schedule) -> Profile:
+            offline, network = estimate(target.protocol, run.bill), resolved.network
+            times = forecast(run, target, network, offline) if network else None
+            return predict(run, offline, times)
+
+        first, later = first_and_later(schedule)
+        return replace(predicted(first), later=predicted(later) if later else None)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the plan to a file. It holds the public constants and state, and no code."""

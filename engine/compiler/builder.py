@@ -180,6 +180,10 @@ class Builder:
         """A register that is filled from outside the current block."""
         return Wire(self, next(self._registers), shape, width, holder, len(self.blocks) - 1)
 
+    def spare(self) -> int:
+        """A number above that of every register so far."""
+        return next(self._registers)
+
     def keep(self, x: Wire) -> Wire:
         """x, which a later run takes from memory if it follows from Secrets that come again."""
         self.worth_keeping.add(x.register)
@@ -445,7 +449,7 @@ class Builder:
         if by_chance or identity not in self._emitted:
             depth = len(self.blocks) - 1 if by_chance else max([0, *(w.depth for w in operands)])
             wire = Wire(self, next(self._registers), shape, width, holder, depth, raw)
-            step.results = (wire.register,)
+            step.results, step.by_chance = (wire.register,), by_chance
             step.scopes = dict.fromkeys(self.scopes, max(wire.size // len(self.scopes), 1))
             self.blocks[depth].append(step)
             self._emitted[identity] = wire

@@ -16,6 +16,7 @@ from engine.compiler.outputs import deliver
 from engine.compiler.schedule import Payer, Port, Schedule
 from engine.compiler.target import Target
 from engine.compiler.timeline import arrange, seal
+from engine.compiler.weights import find_weights
 from engine.errors import InputError, suggestion
 from engine.graph.ir import Graph, Line, Node
 from engine.graph.operations import Family, family
@@ -97,6 +98,7 @@ def compile_program(
         ctx.checked,
         ctx.warnings,
         culprits,
+        find_weights(builder, program, inputs, outputs),
     )
 
 

@@ -13,8 +13,9 @@ from typing import Any, NamedTuple
 
 from engine.compiler.interval import Interval
 from engine.graph.ir import Line, Shape
-from engine.protocols.material import Bill, Kind
+from engine.protocols.material import Bill, Kind, LastingMask
 from engine.protocols.primitive import SLICE, Cost, Primitive
+from engine.protocols.protocol import Kept
 from engine.ring.array import RingArray
 
 WAVE = 32
@@ -39,6 +40,8 @@ class Step:
     """The scopes that pay for the step, with their weights."""
     work: int = 0
     """Roughly, operations on elements."""
+    by_chance: bool = False
+    """Whether its result is drawn anew each time."""
 
     number: int = 0
     """Unique in its schedule. With `start` and `frees`, it is set by `timeline`."""
@@ -149,6 +152,53 @@ class Port:
     range: Interval
 
 
+class Group(NamedTuple):
+    """Secrets whose work is kept together; see `weights`."""
+
+    secrets: tuple[int, ...]
+    """Their positions among the inputs."""
+    repeatable: bool
+    """Whether all that its lasting masks hide has the same shares in every run."""
+    worth_storing: bool
+    """Whether a store should hold its kept triples, which it does beside the ordinary ones."""
+
+
+class Masking(NamedTuple):
+    group: int
+    mask: LastingMask
+    holder: int | None
+    """The party that has the other factor in plain."""
+
+
+class Variant(NamedTuple):
+    """Its main block also takes what each recalled group kept, and gives what the others keep."""
+
+    schedule: "Schedule"
+    given: Mapping[int, int]
+    """How many registers each of those others gives, in their order."""
+
+
+@dataclass(frozen=True)
+class Weights:
+    groups: tuple[Group, ...]
+    steady: Mapping[int, int]
+    """The group of each register that a later run may take from memory."""
+    maskings: Mapping[int, Masking]
+    """By the register of the product."""
+    primitives: Kept | None
+    spare: int
+    """No register has this number or a higher one."""
+    variants: dict[tuple[frozenset[int], frozenset[int]], Variant] = field(default_factory=dict)
+
+    @cached_property
+    def group_of_mask(self) -> dict[int, int]:
+        return {masking.mask.number: masking.group for masking in self.maskings.values()}
+
+    @cached_property
+    def maskable(self) -> frozenset[int]:
+        return frozenset(self.group_of_mask.values())
+
+
 @dataclass(frozen=True)
 class Schedule:
     main: Block
@@ -161,6 +211,8 @@ class Schedule:
     warnings: Mapping[Line, str] = field(default_factory=dict)
     culprits: tuple[Line, ...] = ()
     """Under `clear`, the lines that fault marks name; see `marks.Blame`."""
+    weights: Weights | None = None
+    """If it has any, a run follows one of its `variants`."""
 
     @cached_property
     def steps(self) -> list[tuple[Step, int]]:

@@ -13,13 +13,13 @@ _SMALL = SLICE // 8
 
 
 def arrange(parameters: Sequence[int], steps: Sequence[Step], results: Sequence[int]) -> Block:
-    needed = _needed(steps, results)
+    steps = needed(steps, results)
     ready: dict[int, int] = {}
-    for step in needed:
+    for step in steps:
         step.start = max((ready.get(register, 0) for register in step.operands), default=0)
         ready.update(dict.fromkeys(step.results, step.start + step.rounds))
     # Within a round, local steps come first: they may feed the calls that start in it.
-    ordered = sorted(_batched(needed), key=lambda step: (step.start, step.rounds > 0))
+    ordered = sorted(_batched(steps), key=lambda step: (step.start, step.rounds > 0))
     used_later = set(results)
     for step in reversed(ordered):
         step.frees = tuple(set(step.operands) - used_later)
@@ -27,7 +27,7 @@ def arrange(parameters: Sequence[int], steps: Sequence[Step], results: Sequence[
     return Block(tuple(parameters), tuple(ordered), tuple(results), max(ready.values(), default=0))
 
 
-def _needed(steps: Sequence[Step], results: Sequence[int]) -> list[Step]:
+def needed(steps: Sequence[Step], results: Sequence[int]) -> list[Step]:
     wanted, kept = set(results), []
     for step in reversed(steps):
         if not step.results or wanted.intersection(step.results):
@@ -42,7 +42,11 @@ def _batched(steps: Sequence[Step]) -> list[Step]:
     sizes: Counter[object] = Counter()
     for step in steps:
         if not (
-            isinstance(step, Call) and step.elementwise and step.rounds and step.count <= _SMALL
+            isinstance(step, Call)
+            and step.elementwise
+            and step.rounds
+            and step.count <= _SMALL
+            and len(step.shapes) == 1  # A loop's body may be arranged again.
         ):
             alone.append(step)
             continue

@@ -57,6 +57,8 @@ class Profile(Phases):
     """The preprocessed material that one run uses."""
     modules: dict[str, ScopeProfile] = field(default_factory=dict)
     """Each scope that has others inside it, together with all of those."""
+    later: "Profile | None" = None
+    """In a prediction for a plan with shared weights: each further run on the same Secrets."""
 
     def as_dict(self) -> dict[str, Any]:
         return {
@@ -64,6 +66,7 @@ class Profile(Phases):
             "offline": asdict(self.offline),
             "scopes": {name: asdict(row) for name, row in self.scopes.items()},
             "modules": {name: asdict(row) for name, row in self.modules.items()},
+            **({"later": self.later.as_dict()} if self.later else {}),
         }
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -87,7 +90,8 @@ def from_dict(plain: Mapping[str, Any]) -> Profile:
     scopes, modules = (
         {n: scope(x) for n, x in plain[key].items()} for key in ("scopes", "modules")
     )
-    return Profile(*phases(plain), scopes, modules=modules)
+    later = from_dict(plain["later"]) if "later" in plain else None
+    return Profile(*phases(plain), scopes, modules=modules, later=later)
 
 
 def add_up(terms: Iterable[tuple[Profile, int]]) -> Profile:
@@ -103,7 +107,7 @@ def add_up(terms: Iterable[tuple[Profile, int]]) -> Profile:
 
     total = Profile()
     for profile, times in terms:
-        total = plus(total, profile, times)
+        total = plus(total, replace(profile, later=None), times)
     return total
 
 

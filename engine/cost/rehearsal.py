@@ -5,7 +5,7 @@ the data, so each party's generator can be run alone to see where they go. It ru
 zeros, in the shapes that it declares as its sample.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from engine.compiler.schedule import Call
@@ -44,6 +44,7 @@ def _messages(
         for kind, count in bill.items()
     }
     streams = Streams(b"", dict.fromkeys(range(parties), b""), b"")
+    streams.kept = defaultdict(lambda: streams.private)
     ctx = Context(me, _ELEMENTS, step.width, streams, (turn,), material)
     generator = step.primitive.run(ctx, *[_zeros(x, me, parts) for x in operands], **options)
     received = None

@@ -99,6 +99,9 @@ def table(profile: Costs) -> str:
     ]
     if profile["modules"]:
         text.append("A module/ shows in brackets the sum of what it holds.")
+    if later := profile.get("later"):
+        sent = " and ".join(f"{later[phase]['bytes']:,} bytes {phase}" for phase in phases)
+        text.append(f"That is the first run. A later one on the same weights sends {sent}.")
     return "\n".join(text)
 
 

@@ -7,9 +7,10 @@ transfer. A job sets up only the COTs and the keys that its bill needs.
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from math import ceil
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from engine.errors import PreprocessingError
+from engine.preprocessing import kept_triples
 from engine.preprocessing.base_ots import BaseOts
 from engine.preprocessing.offline_channel import OfflineChannel
 from engine.preprocessing.ot import base, correlations, iknp, pool, switching, triples
@@ -17,7 +18,18 @@ from engine.preprocessing.ot.pool import Pool, Pools
 from engine.preprocessing.rlwe import triples as rlwe
 from engine.preprocessing.rlwe.parameters import MAX_DISTANCE
 from engine.preprocessing.rlwe.planning import BYTE_PRICE
-from engine.protocols.material import AND, CHOICE, OT, PERMUTATION, Bill, Kind, Material, join
+from engine.protocols.material import (
+    AND,
+    CHOICE,
+    KEPT,
+    OT,
+    PERMUTATION,
+    Bill,
+    Kind,
+    MaskKeys,
+    Material,
+    join,
+)
 from engine.protocols.primitive import Rounds, together
 from engine.ring.digits import DIGIT_BITS
 
@@ -28,8 +40,9 @@ _COT_WORK = 20
 
 
 class _Recipe(NamedTuple):
-    make: Callable[[int, Any, Kind, int], Rounds[Material]]
-    """Takes the RLWE keys if the recipe names any, and otherwise the pools."""
+    make: Callable[..., Rounds[Material]]
+    """(me, means, kind, count), and for a kept triple its mask's key. The means are the RLWE keys
+    if the recipe names any, and otherwise the pools."""
     senders: Sequence[int]
     cots: int
     """For one item, from each sender."""
@@ -42,6 +55,14 @@ class _Recipe(NamedTuple):
 
 def _recipe(kind: Kind) -> _Recipe:
     """The one place that says how each kind is made."""
+    if kind.name == KEPT:
+        whole = _recipe(kind.triple)
+        whole = whole._replace(batch=max(whole.batch // kind.granule, 1) * kind.granule)
+        if whole.keys:
+            return whole._replace(
+                make=kept_triples.by_encryption, traffic=lambda k, n: rlwe.traffic(k.triple, n)
+            )
+        return whole._replace(make=kept_triples.by_transfer, traffic=kept_triples.transfer_traffic)
     batch = pool.BATCH // -(-kind.width // 32) // 32 * 32  # fewer at once if their pads are long
     if kind.name == OT:
         return _Recipe(correlations.transfers, kind.sides, 1, batch)
@@ -64,8 +85,11 @@ def _recipe(kind: Kind) -> _Recipe:
 class OtSource:
     """A `Source` for one job. One fetch runs at a time, and none follows a failed one."""
 
-    def __init__(self, offline: OfflineChannel, bill: Bill, bases: BaseOts) -> None:
+    def __init__(
+        self, offline: OfflineChannel, bill: Bill, bases: BaseOts, masks: MaskKeys | None = None
+    ) -> None:
         _check_distance(bill)
+        self._masks = masks or {}
         self._offline = offline
         self._bases = bases
         self._left = dict(bill)
@@ -94,12 +118,13 @@ class OtSource:
         rounds = offline.rounds
         if recipe.senders and self._demand and not self._pools:
             self._pools = await self._set_up()
-        batch_bytes = max(1, *(kind.nbytes(party, recipe.batch) for party in (0, 1)))
+        batch_bytes = max(1, *(kind.triple.nbytes(party, recipe.batch) for party in (0, 1)))
         count = min(self._left[kind], recipe.batch * max(1, _CHUNK_BYTES // batch_bytes))
         self._left[kind] -= count
         await self._exchange_keys(recipe.keys)
         before, means = self._unpooled_bytes(), self._keys if recipe.keys else self._pools
-        chunk = await offline.drive(_chunk(offline.me, means, kind, count))
+        mask = [self._masks[kind.mask.number]] if kind.name == KEPT else []
+        chunk = await offline.drive(_chunk(offline.me, means, kind, count, *mask))
         self._own_bytes[kind] += self._unpooled_bytes() - before
         self.rounds += offline.rounds - rounds
         return chunk
@@ -148,21 +173,26 @@ def estimate(bill: Bill) -> dict[Kind, int]:
 def work(kind: Kind, count: int, traffic: float) -> float:
     """About the seconds of computing that it takes to make items that send so many bytes."""
     if _recipe(kind).keys:  # The parties work on two cross terms at once.
-        return 1e-9 * count * rlwe.work(kind) / len(kind.sides)
+        return 1e-9 * count * rlwe.work(kind.triple) / len(kind.sides)
     return 1e-9 * traffic * _OT_BYTE_WORK
 
 
-def _chunk(me: int, means: Pools | rlwe.Keys, kind: Kind, count: int) -> Rounds[Material]:
+def _chunk(
+    me: int, means: Pools | rlwe.Keys, kind: Kind, count: int, *mask: bytes
+) -> Rounds[Material]:
     recipe, pieces = _recipe(kind), []
     for done in range(0, count, recipe.batch):
-        pieces.append((yield from recipe.make(me, means, kind, min(recipe.batch, count - done))))
+        size = min(recipe.batch, count - done)
+        pieces.append((yield from recipe.make(me, means, kind, size, *mask)))
     return join(pieces)
 
 
 def _check_distance(bill: Bill) -> None:
     """Flooding hides only so many results. Both parties see that from the bill, and send none."""
     kinds = [kind for kind in bill if _recipe(kind).keys]
-    distance = max(sum(bill[kind] * rlwe.distance(kind, p) for kind in kinds) for p in (0, 1))
+    distance = max(
+        sum(bill[kind] * rlwe.distance(kind.triple, p) for kind in kinds) for p in (0, 1)
+    )
     if distance > MAX_DISTANCE:
         raise PreprocessingError(
             "This job needs more matrix and convolution triples than RLWE encryption can make "

@@ -6,6 +6,7 @@ along the first axis of a ring array and along the bits of bit planes.
 - ot: the sender, `sides[0]`, holds m0 and m1. The other party holds a bit c and m_c.
 - triple: for each party i in `sides`, i holds an a and the other party a b, in that order. Last,
   each holds a share of the sum of those products a b.
+- kept triple: a triple without one operand, for which each party has a `LastingMask` instead.
 - and: each holds shares of a, b and a AND b, as bit planes, with `width` planes of b for each a.
 - choice: party 0 holds RADIX pads of `width` bits. Party 1 holds a digit s and pad number s.
 - permutation: `sides[0]` holds the keys of an order p, and p(a) - b. The other holds a and b.
@@ -14,12 +15,14 @@ Stores keep material by kind, so a kind's meaning never changes.
 """
 
 from collections.abc import Mapping, Sequence
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from engine.protocols.bilinear import Bilinear
 from engine.protocols.permutation import KEY_WIDTH, order_of, permute
+from engine.protocols.randomness import Stream
 from engine.protocols.share import Layout
 from engine.ring.array import RingArray, RingLayout, concatenate
 from engine.ring.digits import DIGIT_BITS, RADIX, look_up
@@ -29,6 +32,32 @@ Material = tuple[Any, ...]
 """Ring arrays or bit planes."""
 
 OT, TRIPLE, AND, CHOICE, PERMUTATION = "ot", "triple", "and", "choice", "permutation"
+KEPT = "kept triple"
+MASK_KEY_BYTES = 32
+
+
+class LastingMask(NamedTuple):
+    """Hides one operand of a product in all its runs. Each party expands its own from a key."""
+
+    number: int
+    """Among those of a schedule."""
+    side: int
+    """0 if it hides the left operand, and 1 if the right."""
+    form: Bilinear
+    family: int = 0
+    """In a store, the name of its key."""
+
+    def layout(self, batch: int, width: int) -> RingLayout:
+        return self.form.layouts(batch, width)[self.side]
+
+    def apply(self, factor: RingArray, weights: RingArray) -> RingArray:
+        return self.form.apply(*((factor, weights) if self.side else (weights, factor)))
+
+    def kind(self, batch: int, width: int, holders: Sequence[int]) -> "Kind":
+        """For `batch` products side by side, whose other operands are at these parties."""
+        sides = tuple(sorted(party if self.side else 1 - party for party in holders))
+        dims = (self.family, self.number, self.side, batch, *self.form.dims)
+        return Kind(KEPT, width, sides, dims)
 
 
 class Kind(NamedTuple):
@@ -36,9 +65,12 @@ class Kind(NamedTuple):
     width: int
     sides: tuple[int, ...] = ()
     dims: tuple[int, ...] = ()
-    """Those of `Bilinear`, for a triple; rows and columns, for a permutation."""
+    """Those of `Bilinear`, for a triple; rows and columns, for a permutation.
+    `LastingMask.kind` gives those of a kept triple."""
 
     def __str__(self) -> str:
+        if self.name == KEPT:
+            return f"{self.triple}, for kept weights {self.mask.number + 1}"
         if self.name == OT:
             return f"{self.width}-bit OT from party {self.sides[0] + 1}"
         if self.name == AND:
@@ -62,6 +94,7 @@ class Kind(NamedTuple):
         possible: dict[str, list[tuple[int, ...]]] = {
             OT: [(0,), (1,)],
             TRIPLE: [(0,), (1,), (0, 1)],
+            KEPT: [(0,), (1,), (0, 1)],
             AND: [()],
             CHOICE: [()],
             PERMUTATION: [(0,), (1,)],
@@ -76,6 +109,9 @@ class Kind(NamedTuple):
         return kind
 
     def _has_valid_dims(self) -> bool:
+        if self.name == KEPT:
+            is_whole = len(self.dims) > 4 and self.mask.side < 2 and self.granule > 0
+            return is_whole and self.triple._has_valid_dims()
         if self.name != TRIPLE:
             return len(self.dims) == (2 if self.name == PERMUTATION else 0)
         try:
@@ -87,7 +123,35 @@ class Kind(NamedTuple):
     @property
     def granule(self) -> int:
         """Counts are multiples of this, so that bit planes are cut between bytes."""
+        if self.name == KEPT:
+            return self.dims[3]  # The items of a batch each meet their own part of the mask.
         return 8 if self.name in (AND, CHOICE) else 1
+
+    @property
+    def mask(self) -> LastingMask:
+        """That of a kept triple."""
+        family, number, side, _, *dims = self.dims
+        return LastingMask(number, side, Bilinear(tuple(dims)), family)
+
+    @property
+    def triple(self) -> "Kind":
+        """What a kept triple is, together with its mask. Any other kind is itself."""
+        return Kind(TRIPLE, self.width, self.sides, self.dims[4:]) if self.name == KEPT else self
+
+    def in_family(self, family: int) -> "Kind":
+        return self._replace(dims=(family, *self.dims[1:]))
+
+    def mask_at(self, party: int) -> int | None:
+        """Where the lasting mask stands among a party's arrays of the triple, if it has one."""
+        if (1 - party if self.mask.side else party) not in self.sides:
+            return None
+        return int(self.mask.side and party in self.sides)
+
+    def masks(self, key: bytes, count: int) -> RingArray:
+        """The lasting mask of each of so many items."""
+        layout = self.mask.layout(self.granule, self.width)
+        batch: RingArray = draw_mask(Stream(key), self.mask.number, layout)
+        return batch if count == self.granule else concatenate([batch] * (count // self.granule))
 
     @property
     def completed_by(self) -> int:
@@ -97,6 +161,9 @@ class Kind(NamedTuple):
         return 1 - self.sides[0] if self.name == OT else 1
 
     def layouts(self, party: int, count: int) -> tuple[Layout, ...]:
+        if self.name == KEPT:
+            whole = self.triple.layouts(party, count)
+            return tuple(x for at, x in enumerate(whole) if at != self.mask_at(party))
         if self.name == OT:
             pad = RingLayout(self.width, (count,))
             return (pad, pad) if party in self.sides else (RingLayout(1, (count,)), pad)
@@ -116,7 +183,7 @@ class Kind(NamedTuple):
         return sum(layout.nbytes for layout in self.layouts(party, count))
 
     def completion(self, first: Material, second: Material) -> Any:
-        """The last array of `completed_by`, from the two parties' others."""
+        """The last array of `completed_by`, from the two parties' others, lasting masks too."""
         if self.name == OT:
             (m0, m1), (c, *_) = (first, second) if self.sides == (0,) else (second, first)
             return m0 + c.resize(self.width) * (m1 - m0)
@@ -127,12 +194,22 @@ class Kind(NamedTuple):
             return ((first[0] ^ second[0]) & (first[1] ^ second[1])) ^ first[2]
         if self.name == CHOICE:
             return look_up(first[0], second[0])
-        held, apply = (first, second), Bilinear(self.dims).apply
+        held, apply = (first, second), Bilinear(self.triple.dims).apply
         terms = [apply(held[i][0], held[1 - i][len(self.sides) - 1]) for i in self.sides]
         return sum(terms[1:], terms[0]) - first[-1]
 
 
 Bill = Mapping[Kind, int]
+MaskKeys = Mapping[int, bytes]
+"""One party's key for each lasting mask, by the mask's number."""
+
+
+def draw_mask(stream: Stream, number: int, layout: RingLayout) -> Any:
+    """Products may see the same weights in different shapes, so the draw is flat."""
+    flat: Any = stream.draw(
+        (), f"lasting mask {number}", RingLayout(layout.width, (prod(layout.shape),))
+    )
+    return flat.reshape(layout.shape)
 
 
 def count_of(material: Material) -> int:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Concatenate, Generic, NamedTuple, ParamSpec, TypeVar
 
-from engine.protocols.material import Bill, Kind, Material, count_of, cut, padded
+from engine.protocols.material import Bill, Kind, Material, count_of, cut, draw_mask, padded
 from engine.protocols.randomness import StepAddress, Stream, Streams
 from engine.protocols.share import Layout, Value
 from engine.ring.array import RingLayout
@@ -120,6 +120,10 @@ class Context:
     def lasting(self, name: str, layout: Layout) -> Any:
         """Public, and the same wherever this name is drawn in the connection's jobs."""
         return self._streams.lasting.draw((), name, layout)
+
+    def kept(self, number: int, layout: RingLayout) -> Any:
+        """This party's lasting mask of this number. It is the same at every draw."""
+        return draw_mask(self._streams.kept[number], number, layout)
 
     def take(self, kind: Kind, count: int) -> Material:
         """The next items of what the primitive's cost declares. None is handed out twice."""

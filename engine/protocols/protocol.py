@@ -8,6 +8,7 @@ from typing import Any, Generic, TypeVar
 
 from engine.protocols.bilinear import Bilinear
 from engine.protocols.digits import digit_count
+from engine.protocols.material import LastingMask
 from engine.protocols.primitive import Context, Takes
 from engine.protocols.share import Plain, Planes, Share, Words
 
@@ -29,6 +30,20 @@ class Residues:
 
     multiply: Takes[[Any, Any, Any], Any]
     """(x, y, holders=): addends of the elementwise product."""
+
+
+@dataclass(frozen=True)
+class Kept:
+    """`multiply` in three steps, of which the first serves any number of products."""
+
+    mask_weights: Takes[[Words, LastingMask, int | None], Words]
+    """(w, mask=, holder=). `holder` is the party that has the other factor in plain, if any."""
+
+    mask_factor: Takes[[Words | None, LastingMask, int | None], Words]
+    """(x, mask=, holder=)."""
+
+    finish_product: Takes[[Words | None, Words, Words, LastingMask], Words]
+    """(x, and the results of those two, mask=): the raw product."""
 
 
 @dataclass(frozen=True)
@@ -96,6 +111,9 @@ class Primitives(Generic[X, B, Z]):
 
     multiplies_private: bool = False
     """Whether `multiply` is cheaper when given a party's plain value than its sharing."""
+
+    kept: Kept | None = None
+    """For a protocol whose `multiply` sends the operands, masked."""
 
     hides: bool = True
     """False for `clear`, whose sharing of a value is the value."""

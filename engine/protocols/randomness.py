@@ -43,6 +43,8 @@ class Streams:
         self.common = Stream(common)
         self.lasting = Stream(lasting)
         self._lasting_key = lasting
+        self.kept: Mapping[int, Stream] = {}
+        """Private, by the number of a lasting mask. Each outlives the job."""
         self.pairs = {peer: Stream(key) for peer, key in pairs.items()}
 
     @cached_property

@@ -17,7 +17,7 @@ from engine.preprocessing.dealer.server import endpoint_for
 from engine.preprocessing.store.reserve import reserve
 from engine.preprocessing.store.store import Store
 from engine.preprocessing.supply import Source
-from engine.protocols.material import Bill, Kind
+from engine.protocols.material import Bill, Kind, MaskKeys
 from engine.runtime.jobs.job import Job
 
 Maker = Callable[[Job, Bill], Source]
@@ -39,10 +39,10 @@ class Offline:
 
     @asynccontextmanager
     async def source(
-        self, job: Job, bill: Bill, maker: Maker | None = None
+        self, job: Job, bill: Bill, maker: Maker | None = None, keys: MaskKeys | None = None
     ) -> AsyncIterator[Source]:
         if self.store is None:
-            async with self.making(job, maker) as make:
+            async with self.making(job, maker, keys or {}) as make:
                 yield make(bill)
         else:
             with closing(await reserve(self.store, job.offline_channel, bill)) as reserved:
@@ -50,17 +50,17 @@ class Offline:
 
     @asynccontextmanager
     async def making(
-        self, job: Job, maker: Maker | None
+        self, job: Job, maker: Maker | None, keys: MaskKeys
     ) -> AsyncIterator[Callable[[Bill], Source]]:
         """Gives sources of new material, which last until the block ends."""
         if maker is not None:
             yield partial(maker, job)
         elif self.dealer is None:
-            yield lambda bill: generator.OtSource(job.offline_channel, bill, self._bases)
+            yield lambda bill: generator.OtSource(job.offline_channel, bill, self._bases, keys)
         else:
             order = partial(DealerSource, self.dealer, await job.race(self.dealer.link()), job)
             with ExitStack() as stack:
-                yield lambda bill: stack.enter_context(closing(order(bill)))
+                yield lambda bill: stack.enter_context(closing(order(bill, keys)))
 
 
 @asynccontextmanager

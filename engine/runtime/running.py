@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack
 from functools import partial
@@ -21,12 +22,14 @@ from engine.preprocessing.store.fill import fill
 from engine.preprocessing.store.ledger import encode_bill
 from engine.preprocessing.supply import Source, Supply
 from engine.protocols.material import Bill, Kind, Material
+from engine.runtime.course import Course
 from engine.runtime.encoding import describe, give_outputs, take_inputs
 from engine.runtime.executor import Execution
 from engine.runtime.jobs.job import Job
+from engine.runtime.masks import agree_on_fill
 from engine.runtime.offline import Maker
 from engine.runtime.session import Session
-from engine.runtime.variants import fitted, secrets_in
+from engine.runtime.variants import fitted, secrets_in, with_all_marks
 
 _log = logging.getLogger("engine.job")
 _LARGE = 1 << 17
@@ -68,17 +71,19 @@ async def run_plan(
         receivers = sorted({name for slot in program.outputs for name in slot.receivers})
         _log.info("Job %r: plan %s, for %s", name, program.digest, ", ".join(receivers))
         terms = describe(program) | inputs.terms | {"the schedule": schedule.digest}
-        if bill := schedule.bill:
+        if schedule.bill:
             terms["using a store"] = "no" if session.offline.store is None else "yes"
-        await job.agree(terms, recognisable=all(spec.owner != PUBLIC for spec in program.specs))
+        course = Course(session, job, program, schedule, own, maker)
+        is_recognisable = all(spec.owner != PUBLIC for spec in program.specs)
+        await course.agree(terms, is_recognisable)
 
-        began, source, supply = perf_counter(), None, None
-        if bill:
-            source = await stack.enter_async_context(session.offline.source(job, bill, maker))
-            supply = Supply(source)
+        began = perf_counter()
+        schedule, source = await course.choose(stack)
+        bill, supply = schedule.bill, Supply(source) if source else None
+        if supply:
             supply.seconds = perf_counter() - began
         execution = Execution(schedule, job, supply, progress)
-        registers = await execution.run(inputs.registers(schedule))
+        registers = course.keep(await execution.run(inputs.registers(schedule) + course.recalled()))
         job.counts = [*_traffic(bill, source), *execution.sent]
     seconds, offline_seconds = perf_counter() - began, supply.seconds if supply else 0.0
     wire_bytes = session.wire_bytes - wire_bytes
@@ -106,26 +111,35 @@ async def preprocess_plan(
     secrets: Mapping[str, Any] | None = None,
     progress: Progress | None = None,
     maker: Maker | None = None,
+    any_marks: bool = False,
 ) -> Profile:
+    """With `any_marks` or without `secrets`, the runs' Secrets may carry any marks."""
     wire_bytes, settings, offline = session.wire_bytes, session.settings, session.offline
     async with session.jobs.open(name, "preprocess") as job:
         program = program_of(plan)
         require_count("runs", runs)
-        _, schedule = await _compiled(job, plan, session.target, secrets_in(program, secrets))
-        if (bill := schedule.bill) and offline.store is None:
+        given, store = secrets_in(program, secrets), offline.store
+        target, schedule = await _compiled(job, plan, session.target, given)
+        bill = schedule.bill
+        if (any_marks or not given) and (marked := with_all_marks(target, program)) != target:
+            most = await job.prepare(partial(schedule_of, plan, marked))
+            bill = dict(sorted((Counter(bill) | Counter(most.bill)).items()))
+        if bill and store is None:
             raise ConfigError("There is no store to fill. Connect with store=DIR.")
-        await job.agree({**describe(program), "the schedule": schedule.digest, "runs": str(runs)})
-        began, source = perf_counter(), None
-        if bill and (store := offline.store):
+        terms = {**describe(program), "the schedule": schedule.digest, "runs": str(runs)}
+        # Workers do not know the keys of lasting masks, so they make ordinary triples alone.
+        kept, keys = await agree_on_fill(session, job, terms, program, schedule, given, not maker)
+        began, source, whole = perf_counter(), None, {**bill, **kept}
+        if bill and store:
             names = ", ".join(map(str, program.argument_structure.children))
             label = f"plan {program.digest[:12]} ({names}), ring {settings.ring}"
-            async with offline.making(job, maker) as make:
-                source = await fill(store, job.offline_channel, bill, runs, make, label, progress)
+            async with offline.making(job, maker, keys) as make:
+                source = await fill(store, job.offline_channel, whole, runs, make, label, progress)
         else:
             _log.info("Under %s, this plan needs no preprocessing.", settings.protocol)
-        job.counts = _traffic(bill, source)
+        job.counts = _traffic(whole, source)
     cost = Phase(sum(job.counts), source.rounds if source else 0, perf_counter() - began)
-    return Profile(Phase(seconds=0.0), cost, {}, session.wire_bytes - wire_bytes, dict(bill))
+    return Profile(Phase(seconds=0.0), cost, {}, session.wire_bytes - wire_bytes, whole)
 
 
 async def draw(session: Session, bill: Bill, name: str) -> Drawn:

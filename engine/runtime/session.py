@@ -16,6 +16,7 @@ from engine.net.mesh import open_mesh
 from engine.release import RELEASE
 from engine.runtime.jobs.table import JobTable
 from engine.runtime.jobs.terms import Terms
+from engine.runtime.kept import Kept
 from engine.runtime.offline import Offline, open_offline
 from engine.runtime.roster import target_of
 
@@ -32,6 +33,7 @@ class Session:
         self.offline = offline
         self.target = target_of(settings, [name, *links])
         self.jobs = JobTable(name, links, settings.wait)
+        self.kept = Kept()
 
     @property
     def wire_bytes(self) -> int:
@@ -75,4 +77,5 @@ async def open_session(
         finally:
             lost = jobs.failure.peer if jobs.failure and not jobs.ended_in_order else None
             jobs.shut()
+            session.kept.clear()
             await mesh.close(blame=lost)

@@ -7,12 +7,14 @@ from typing import Any
 from engine.compiler.inputs import declared_ranges
 from engine.compiler.target import Target
 from engine.graph.inputs import SHARED
+from engine.graph.ir import DType
 from engine.graph.program import Program
 from engine.runtime.secret import Secret, part_of
 
 
 def fitted(target: Target, program: Program, given: Mapping[int, Any]) -> Target:
-    """The target for these Secrets. One that is not given has no mark, and may have any range."""
+    """The target for these Secrets. One that is not given may have any range, and is taken
+    to have no mark, which is what a prediction wants. A store needs `with_all_marks` too."""
     format, unproved, marks = target.format, set(), set()
     for at, spec in enumerate(program.specs):
         if spec.owner != SHARED:
@@ -24,6 +26,17 @@ def fitted(target: Target, program: Program, given: Mapping[int, Any]) -> Target
         if not all(known <= declared for declared in declared_ranges(format, spec, target.checks)):
             unproved.add(at)
     return replace(target, unproved=frozenset(unproved), marks=frozenset(marks))
+
+
+def with_all_marks(target: Target, program: Program) -> Target:
+    """The target for Secrets that carry every mark that their inputs admit."""
+    marks = {
+        (at, name)
+        for at, spec in enumerate(program.specs)
+        if spec.owner == SHARED and target.checks
+        for name in ("fault", "verdict", *["nan"] * (spec.dtype is DType.REAL))
+    }
+    return replace(target, marks=target.marks | marks)
 
 
 def secrets_in(program: Program, inputs: Mapping[str, Any] | None) -> dict[int, Any]:

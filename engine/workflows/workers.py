@@ -59,7 +59,7 @@ async def preprocess_on(
     maker = partial(_Pieces, pool, making=making)
     try:
         return await preprocess_plan(
-            session_of(pool.party), plan, runs, job, secrets, progress, maker
+            session_of(pool.party), plan, runs, job, secrets, progress, maker, any_marks=True
         )
     finally:
         for task in making:

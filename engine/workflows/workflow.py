@@ -13,7 +13,7 @@ from engine.config.settings import Settings
 from engine.cost.profile import Phase, Profile, add_up, copy_into
 from engine.errors import InputError, RangeError
 from engine.runtime.party import Party, checked_name, require_observers, session_of
-from engine.runtime.running import require_count, run_plan
+from engine.runtime.running import preprocess_plan, require_count, run_plan
 from engine.workflows.workers import Workers, preprocess_on
 
 Inputs = Mapping[str, Any]
@@ -179,9 +179,11 @@ class Workflow(Runnable):
         # Workers can make only what the parties make themselves.
         if not context.workers or session_of(party).settings.traits.material is not Origin.PARTIES:
             for plan, n in orders.items():
-                context.book(
-                    await party.preprocess(plan, n, job, secrets=secrets, progress=progress)
+                # A later step's Secrets may carry marks that these lack.
+                filling = preprocess_plan(
+                    session_of(party), plan, n, job, secrets, progress, any_marks=True
                 )
+                context.book(await filling)
             return
         purpose = "to preprocess " + ", ".join(f"{n} of {p.digest}" for p, n in orders.items())
         async with context.workers(party, purpose, job) as pool:

@@ -15,7 +15,7 @@ from engine.net.frames import Message
 from engine.net.link import Link
 from engine.preprocessing.dealer import dealing
 from engine.preprocessing.offline_channel import OfflineChannel
-from engine.protocols.material import Bill, Kind, Material
+from engine.protocols.material import Bill, Kind, MaskKeys, Material
 from engine.protocols.randomness import Stream
 
 _log = logging.getLogger("engine.net")
@@ -107,7 +107,9 @@ class DealerClient:
 class DealerSource:
     """One job's material. The job fails if the dealer is lost before all of it has arrived."""
 
-    def __init__(self, client: DealerClient, link: Link, job: OrderingJob, bill: Bill) -> None:
+    def __init__(
+        self, client: DealerClient, link: Link, job: OrderingJob, bill: Bill, keys: MaskKeys
+    ) -> None:
         offline = job.offline_channel
         self.traffic: Counter[Kind] = Counter()
         self.rounds = 2  # The order, and the answer.
@@ -120,7 +122,12 @@ class DealerSource:
         self._seed: asyncio.Future[Stream] = asyncio.get_running_loop().create_future()
         client.sources[offline.job_id] = self
         numbers = [channel.number for channel in self._channels.values()]
-        self._post("order", bill=dealing.write_bill(bill), channels=numbers)
+        self._post(
+            "order",
+            bill=dealing.write_bill(bill),
+            channels=numbers,
+            keys=dealing.write_keys(keys, bill),
+        )
         if link.error is not None:
             self.lose(link.error)
 

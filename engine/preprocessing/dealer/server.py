@@ -17,8 +17,8 @@ from engine.net.endpoint import Endpoint, Listener
 from engine.net.frames import Message
 from engine.net.identity import Identity
 from engine.net.link import Link
-from engine.preprocessing.dealer.dealing import SEED_BYTES, chunks, correction, read_bill
-from engine.protocols.material import Kind
+from engine.preprocessing.dealer.dealing import SEED_BYTES, chunks, correction, read_bill, read_keys
+from engine.protocols.material import Kind, MaskKeys
 from engine.protocols.randomness import Stream
 from engine.release import RELEASE
 from engine.ring.memory import expect_large_arrays
@@ -49,6 +49,7 @@ class _Order:
     bill: dict[Kind, int]
     channels: list[int]
     """The party's, one for each kind whose correction it gets."""
+    keys: MaskKeys
 
 
 class Dealer:
@@ -80,7 +81,8 @@ class Dealer:
             if task := self._streams.get((job, link)):
                 task.cancel()
             return
-        order = _Order(link, read_bill(message["bill"]), list(message["channels"]))
+        bill = read_bill(message["bill"])
+        order = _Order(link, bill, list(message["channels"]), read_keys(message["keys"], bill))
         mine = [kind for kind in order.bill if self._roster[kind.completed_by] == link.peer]
         if len(mine) != len(order.channels) or not all(type(n) is int for n in order.channels):
             raise ValueError("an order without its channels")
@@ -99,7 +101,8 @@ class Dealer:
         seeds = [os.urandom(SEED_BYTES) for _ in orders]
         for party, order in enumerate(orders):
             key = (job, order.link)
-            task = self._streams[key] = asyncio.create_task(_supply(job, party, order, seeds))
+            supplying = _supply(job, party, order, seeds, [each.keys for each in orders])
+            task = self._streams[key] = asyncio.create_task(supplying)
             task.add_done_callback(partial(self._finish, key))
 
     def _finish(self, key: tuple[bytes, Link], task: asyncio.Task[None]) -> None:
@@ -116,7 +119,9 @@ class Dealer:
                 task.cancel()
 
 
-async def _supply(job: bytes, party: int, order: _Order, seeds: list[bytes]) -> None:
+async def _supply(
+    job: bytes, party: int, order: _Order, seeds: list[bytes], keys: list[MaskKeys]
+) -> None:
     """Each kind has its own channel, so the party may use them in any order."""
     channels = {kind: order.link.channel() for kind in order.bill if kind.completed_by == party}
     try:
@@ -125,18 +130,21 @@ async def _supply(job: bytes, party: int, order: _Order, seeds: list[bytes]) -> 
         async with asyncio.TaskGroup() as group:
             for (kind, channel), number in zip(channels.items(), order.channels, strict=True):
                 channel.connect(number)
-                group.create_task(_stream(channel, kind, order.bill[kind], [*map(Stream, seeds)]))
+                streams = [*map(Stream, seeds)]
+                group.create_task(_stream(channel, kind, order.bill[kind], streams, keys))
     finally:
         for channel in channels.values():
             channel.close()
 
 
-async def _stream(channel: Channel, kind: Kind, total: int, seeds: list[Stream]) -> None:
+async def _stream(
+    channel: Channel, kind: Kind, total: int, seeds: list[Stream], keys: list[MaskKeys]
+) -> None:
     expect_large_arrays()
     with suppress(PeerError):  # The party has gone, and needs no more.
         for chunk, count in enumerate(chunks(kind, total)):
-            make = partial(correction, seeds, kind, chunk, count)
-            small = kind.nbytes(0, count) < _SMALL_BYTES
+            make = partial(correction, seeds, kind, chunk, count, keys)
+            small = max(kind.triple.nbytes(party, count) for party in (0, 1)) < _SMALL_BYTES
             channel.send([make() if small else await asyncio.to_thread(make)])
             await channel.drain(channel.sent)
 

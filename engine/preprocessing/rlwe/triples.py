@@ -21,7 +21,7 @@ from engine.protocols.bilinear import Bilinear
 from engine.protocols.material import Kind, Material
 from engine.protocols.primitive import Rounds, together
 from engine.ring import prg
-from engine.ring.array import RingArray
+from engine.ring.array import RingArray, RingLayout
 
 KeyName = tuple[int, int]
 """The party that holds the secret, and the width of the parameters."""
@@ -85,12 +85,21 @@ def batch(kind: Kind) -> int:
     return max(1, _abreast(_plan(kind)) // as_convolution(Bilinear(kind.dims)).groups)
 
 
-def triples(me: int, keys: Keys, kind: Kind, count: int) -> Rounds[Material]:
+def triples(
+    me: int, keys: Keys, kind: Kind, count: int, given: tuple[int, RingArray] | None = None
+) -> Rounds[Material]:
+    """`given` is an operand of ours that is not to be drawn: its side, and its value."""
     plan, form = _plan(kind), Bilinear(kind.dims)
     convolution, width = plan.tiling.convolution, plan.parameters.width
     left, right, result = form.layouts(count, width)
-    a = left.expand(prg.private_seed()) if me in kind.sides else None
-    b = right.expand(prg.private_seed()) if 1 - me in kind.sides else None
+
+    def drawn(side: int, layout: RingLayout) -> RingArray:
+        if given and given[0] == side:
+            return given[1].resize(width)
+        return layout.expand(prg.private_seed())
+
+    a = drawn(0, left) if me in kind.sides else None
+    b = drawn(1, right) if 1 - me in kind.sides else None
     c = result.zeros()
 
     def cross_term(side: int, item: int, group: int) -> Rounds[None]:

@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from engine.errors import PreprocessingError
+from engine.preprocessing.store.families import KEYS
 from engine.preprocessing.store.ledger import DRAFT, LEDGER
 from engine.preprocessing.store.material_files import SUFFIX
 
@@ -42,7 +43,7 @@ def lock(directory: Path, resources: ExitStack) -> None:
 def check_vacant(directory: Path) -> None:
     """Refuse to start a store among other files. A volume of its own has a lost+found."""
     names = [name for name in os.listdir(directory) if not name.startswith((DRAFT, "lost+found"))]
-    if any(name.endswith(SUFFIX) or name.startswith(LEDGER) for name in names):
+    if any(name.endswith(SUFFIX) or name.startswith((LEDGER, KEYS)) for name in names):
         raise PreprocessingError(
             f"The store {directory} has lost its ledger, so nothing in it is safe to use. "
             "Delete both parties' stores, and preprocess again."
@@ -56,7 +57,7 @@ def check_vacant(directory: Path) -> None:
 
 def make_private(directory: Path) -> None:
     """Copying a store often widens its modes."""
-    files = [*directory.glob("*" + SUFFIX), *directory.glob(LEDGER + "*")]
+    files = [*directory.glob("*" + SUFFIX), *directory.glob(LEDGER + "*"), *directory.glob(KEYS)]
     for path, mode in [(directory, 0o700), *((file, 0o600) for file in files)]:
         if path.stat().st_mode & 0o777 != mode:
             path.chmod(mode)

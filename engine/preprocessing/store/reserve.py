@@ -4,18 +4,23 @@ Party 0 allots spans of items and records them as spent. Party 1 records the sam
 has spent or lacks any of them. So an item is used twice only if both ledgers forget it. That is
 one round trip and one fsync a party. After opening, and after any failure, the parties first
 compare their stores.
+
+A run on weights reserves both its ordinary bill and, if it can, kept triples. It burns whichever it
+does not use, so that every run costs the store the same.
 """
 
 from collections import Counter, defaultdict, deque
+from collections.abc import Mapping
 
 from engine.errors import PreprocessingError
 from engine.preprocessing.offline_channel import OfflineChannel
+from engine.preprocessing.store.families import Wish
 from engine.preprocessing.store.ledger import encode_bill
 from engine.preprocessing.store.material_files import Damaged
 from engine.preprocessing.store.stock import Claim, Span
 from engine.preprocessing.store.store import Store
 from engine.preprocessing.store.sync import StoreSync
-from engine.protocols.material import Bill, Kind, Material
+from engine.protocols.material import KEPT, Bill, Kind, Material
 
 _ATTEMPTS = 3  # Each burns a run's material, so a failing disk must not get through all of it.
 _KINDS_SHOWN = 6
@@ -28,12 +33,14 @@ class Reservation:
 
     def __init__(self, store: Store, offline: OfflineChannel, claim: Claim) -> None:
         self.traffic: Counter[Kind] = Counter()
+        self.families = claim.families
         self._store = store
         self._in_thread = offline.in_thread
         self._claim = claim
         self._spans: defaultdict[Kind, deque[Span]] = defaultdict(deque)
         for span in claim.spans:
-            self._spans[span.file.kind].append(span)
+            kind = span.file.kind
+            self._spans[kind.in_family(0) if kind.name == KEPT else kind].append(span)
 
     async def fetch(self, kind: Kind) -> Material:
         if not self._spans[kind]:
@@ -53,7 +60,9 @@ class Reservation:
         self._store.release(self._claim)
 
 
-async def reserve(store: Store, offline: OfflineChannel, bill: Bill) -> Reservation:
+async def reserve(
+    store: Store, offline: OfflineChannel, bill: Bill, wishes: Mapping[str, Wish] | None = None
+) -> Reservation:
     """Both parties call this in one job. When it returns, both ledgers have the items as spent."""
     sync = StoreSync(store, offline)
     bill = {kind: int(count) for kind, count in bill.items() if count}
@@ -62,7 +71,7 @@ async def reserve(store: Store, offline: OfflineChannel, bill: Bill) -> Reservat
     while True:
         claim = Claim()
         try:
-            claim.confirmed = await attempt(sync, claim, bill, failures)
+            claim.confirmed = await attempt(sync, claim, bill, wishes or {}, failures)
         finally:
             if not claim.confirmed:
                 store.in_step = False
@@ -72,7 +81,9 @@ async def reserve(store: Store, offline: OfflineChannel, bill: Bill) -> Reservat
         failures += 1
 
 
-async def _lead(sync: StoreSync, claim: Claim, bill: Bill, failures: int) -> bool:
+async def _lead(
+    sync: StoreSync, claim: Claim, bill: Bill, wishes: Mapping[str, Wish], failures: int
+) -> bool:
     store = sync.store
     if failures or not store.in_step:
         await sync.lead_comparison()
@@ -83,7 +94,7 @@ async def _lead(sync: StoreSync, claim: Claim, bill: Bill, failures: int) -> boo
         )
 
     def allot() -> tuple[Bill, bool]:
-        missing = store.allot(claim, bill)
+        missing = store.allot(claim, bill, wishes)
         return missing, store.verify(claim)
 
     missing, intact = await sync.on_disk(allot)
@@ -92,21 +103,36 @@ async def _lead(sync: StoreSync, claim: Claim, bill: Bill, failures: int) -> boo
     if not intact:
         return False
     spans = {file.name: (start, stop) for file, start, stop in claim.spans}
-    sync.tell("allotment", bill=encode_bill(bill), spans=spans)
-    return bool((await sync.hear("agreed", "unusable"))["step"] == "agreed")
+    sync.tell("allotment", bill=encode_bill(bill), spans=spans, families=_names(claim))
+    answer = await sync.hear("accepted", "unusable")
+    if answer["step"] == "unusable":
+        return False
+    if refused := claim.families.keys() - answer["families"].keys():
+        claim.families = {use: f for use, f in claim.families.items() if use not in refused}
+        await sync.on_disk(store.end_families, refused)
+    return True
 
 
-async def _follow(sync: StoreSync, claim: Claim, bill: Bill, failures: int) -> bool:
+async def _follow(
+    sync: StoreSync, claim: Claim, bill: Bill, wishes: Mapping[str, Wish], failures: int
+) -> bool:
     store = sync.store
     while (message := await sync.hear("compare", "allotment"))["step"] == "compare":
         await sync.follow_comparison()
     if message["bill"] != encode_bill(bill):
         await sync.refuse("The parties ask their stores for different material.")
-    usable = await sync.on_disk(
-        lambda: store.accept(claim, message["spans"]) and store.verify(claim)
-    )
-    sync.tell("agreed" if usable else "unusable")
+
+    def accept() -> bool:
+        store.bind(claim, wishes, message["families"])
+        return store.accept(claim, message["spans"]) and store.verify(claim)
+
+    usable = await sync.on_disk(accept)
+    sync.tell("accepted" if usable else "unusable", families=_names(claim))
     return usable
+
+
+def _names(claim: Claim) -> dict[str, int]:
+    return {use: family.name for use, family in claim.families.items()}
 
 
 def _shortage(bill: Bill, missing: Bill, failures: int) -> str:

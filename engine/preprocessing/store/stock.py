@@ -8,6 +8,7 @@ each of which can be claimed once. Gaps live in memory alone: a crash burns them
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from engine.preprocessing.store.families import Family
 from engine.preprocessing.store.material_files import MaterialFile
 from engine.protocols.material import Material
 
@@ -24,6 +25,8 @@ class Claim:
 
     spans: list[Span] = field(default_factory=list)
     loaded: dict[Span, Material] = field(default_factory=dict)
+    families: dict[str, Family] = field(default_factory=dict)
+    """By use, those whose kept triples it may take."""
     confirmed: bool = False
     """The other party has recorded it too."""
     closed: bool = False

@@ -20,10 +20,11 @@ from pathlib import Path
 from engine.errors import PreprocessingError
 from engine.files.durable import sync_directory
 from engine.preprocessing.store import directory
+from engine.preprocessing.store.families import Families, Family, Wish, in_family
 from engine.preprocessing.store.ledger import LEDGER, FillOrder, Ledger, Owner, create_ledger
 from engine.preprocessing.store.material_files import SUFFIX, Damaged, MaterialFile
 from engine.preprocessing.store.stock import Claim, Span, Stock
-from engine.protocols.material import Bill, Kind, Material
+from engine.protocols.material import KEPT, Bill, Kind, Material
 
 _log = logging.getLogger(__name__)
 _LOAD_AT_ONCE = 1 << 20  # Bytes of a claim that are kept when verified, and not read again.
@@ -34,8 +35,10 @@ class Store:
         self.path = path
         self.owner = owner
         self.party = owner.roster.index(owner.party)
+        self.families = Families(path)
+        """Change them only through the methods here."""
 
-        # The event loop keeps these three.
+        # The event loop keeps these three, but the end of a family also clears the first.
         self.in_step = False
         """Whether nothing has gone wrong since the two stores were last compared."""
         self.arriving: set[str] = set()
@@ -129,7 +132,22 @@ class Store:
                 stock.burn(to)
                 self._erase(stock)
 
+    def catch_up(self, bindings: Mapping[str, str]) -> None:
+        with self._using():
+            self.families.catch_up(bindings)
+
+    def drop_keyless(self) -> None:
+        """Party 0 drops the kept triples of ended families. Party 1 follows in the comparison."""
+        with self._using():
+            names = self.families.names
+            kinds = [k for k in self._by_kind if k.name == KEPT and k.mask.family not in names]
+            self.move_past({}, [name for kind in kinds for name in self._by_kind[kind]])
+
     # Filling.
+
+    def begin_families(self, names: Mapping[str, int]) -> dict[str, Family]:
+        with self._using():
+            return self.families.begin(names)
 
     def unfinished_orders(self) -> list[FillOrder]:
         with self._using():
@@ -156,9 +174,29 @@ class Store:
 
     # Reserving.
 
-    def allot(self, claim: Claim, bill: Bill) -> Bill:
-        """Spend the oldest items that meet the bill; or spend none, and return what is missing."""
+    def holds(self, bill: Bill) -> bool:
         with self._using():
+            return all(
+                sum(s.file.count - s.cursor for s in self._by_kind.get(kind, {}).values()) >= count
+                for kind, count in bill.items()
+            )
+
+    def allot(self, claim: Claim, bill: Bill, wishes: Mapping[str, Wish] | None = None) -> Bill:
+        """Spend the oldest items that meet the bill; or spend none, and return what is missing.
+
+        Kept triples go along for each wish that a family can meet.
+        """
+        with self._using():
+            if wishes and self.holds(bill):
+                known = self.families.by_use
+                names = {
+                    use: known[use].name
+                    for use, wish in wishes.items()
+                    if use in known and self.holds(in_family(wish.bill, known[use].name))
+                }
+                self.bind(claim, wishes, names)
+                for use, family in claim.families.items():
+                    bill = {**bill, **in_family(wishes[use].bill, family.name)}
             spans, missing = [], Counter(bill)
             for kind in bill:
                 for stock in self._by_kind[kind].values():
@@ -182,6 +220,25 @@ class Store:
                 spans.append(Span(stock.file, start, stop))
             self._spend(claim, spans)
             return True
+
+    def bind(self, claim: Claim, wishes: Mapping[str, Wish], names: Mapping[str, int]) -> None:
+        """Give the claim those of the named families that fit. Any that does not fit ends."""
+        with self._using():
+            _check_open(claim)
+            known = self.families.by_use
+            named = {
+                use: wish
+                for use, wish in wishes.items()
+                if use in known and known[use].name == names.get(use)
+            }
+            claim.families = self.families.bind(named)
+            if len(claim.families) < len(named):
+                self.in_step = False
+
+    def end_families(self, uses: Iterable[str]) -> None:
+        with self._using():
+            self.families.end(uses)
+            self.in_step = False
 
     def verify(self, claim: Claim) -> bool:
         """Whether all of a claim's items are intact. Damaged files are discarded."""

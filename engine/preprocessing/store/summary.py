@@ -8,7 +8,7 @@ from pathlib import Path
 from engine.errors import InputError
 from engine.preprocessing.store.directory import reporting
 from engine.preprocessing.store.ledger import LEDGER, peek
-from engine.protocols.material import Kind
+from engine.protocols.material import KEPT, Kind
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ def summary(path: str | os.PathLike[str]) -> Summary:
         items=dict(sorted(items.items())),
         bytes={kind: kind.nbytes(party, items[kind]) for kind in sorted(items)},
         runs={
-            label: min(items[kind] // count for kind, count in bill.items())
+            label: min(items[kind] // count for kind, count in bill.items() if kind.name != KEPT)
             for label, bill in labels.items()
         },
     )

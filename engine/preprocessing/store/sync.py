@@ -18,10 +18,11 @@ Message = dict[str, Any]
 _FIELDS: dict[str, dict[str, type]] = {
     "refusal": {"cause": str},
     "compare": {},
-    "inventory": {"id": str, "partner": str, "lots": dict},
-    "frontier": {"id": str, "lots": dict},
+    "inventory": {"id": str, "partner": str, "lots": dict, "bindings": dict},
+    "frontier": {"id": str, "lots": dict, "bindings": dict},
     "order": {"bill": str, "runs": int, "done": int},
-    "allotment": {"bill": str, "spans": dict},
+    "allotment": {"bill": str, "spans": dict, "families": dict},
+    "accepted": {"families": dict},
     "agreed": {},
     "unusable": {},
 }
@@ -67,6 +68,7 @@ class StoreSync:
 
     async def lead_comparison(self) -> None:
         store = self.store
+        await self.on_disk(store.drop_keyless)
         ours = await self.on_disk(store.settled_files)
         self.tell("compare")
         theirs = await self.hear("inventory")
@@ -81,15 +83,19 @@ class StoreSync:
             )
         await self.on_disk(store.pair_with, theirs["id"])
         await self.on_disk(store.move_past, theirs["lots"], ours - set(theirs["lots"]))
-        self.tell("frontier", id=store.owner.id, lots=await self.on_disk(store.frontier))
+        await self.on_disk(store.catch_up, theirs["bindings"])
+        lots = await self.on_disk(store.frontier)
+        self.tell("frontier", id=store.owner.id, lots=lots, bindings=store.families.bindings())
         store.in_step = True
 
     async def follow_comparison(self) -> None:
         store = self.store
         ours = await self.on_disk(store.settled_files)
         cursors = await self.on_disk(store.cursors)
-        self.tell("inventory", id=store.owner.id, partner=store.owner.partner, lots=cursors)
+        owner, bindings = store.owner, store.families.bindings()
+        self.tell("inventory", id=owner.id, partner=owner.partner, lots=cursors, bindings=bindings)
         theirs = await self.hear("frontier")
+        await self.on_disk(store.catch_up, theirs["bindings"])
         await self.on_disk(store.pair_with, theirs["id"])
         await self.on_disk(store.move_past, theirs["lots"], ours - set(theirs["lots"]))
 
@@ -101,6 +107,10 @@ def _is_well_formed(message: Message) -> bool:
     numbers = [message[name] for name, kind in fields.items() if kind is int]
     if "lots" in fields:
         numbers += message["lots"].values()
+    if "families" in fields:
+        numbers += message["families"].values()
+    if "bindings" in fields and not all(isinstance(b, str) for b in message["bindings"].values()):
+        return False
     if "spans" in fields:
         for span in message["spans"].values():
             if not isinstance(span, list) or len(span) != 2:

@@ -6,6 +6,7 @@ this online phase, and differ in where the material comes from.
 """
 
 from engine.protocols.additive import bits, products, residues, sharing, shuffling, transfer
+from engine.protocols.additive.weights import KEPT
 from engine.protocols.protocol import Primitives
 
 ADDITIVE = Primitives(
@@ -26,4 +27,5 @@ ADDITIVE = Primitives(
     shuffle=shuffling.shuffle,
     residues=residues.RESIDUES,
     multiplies_private=True,
+    kept=KEPT,
 )

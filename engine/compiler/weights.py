@@ -1,0 +1,168 @@
+"""Find a schedule's weights, and the work on them that a later run need not repeat.
+
+Weights are operands of matrix products and convolutions that follow from Secrets alone, unless the
+plan renews those Secrets, as a training does. Secrets that meet in one operand form a group.
+
+A step is *steady* if it follows from one group and from what is fixed for the connection. Its
+result may differ between runs, by rounding or in its shares. So a run takes all that it needs of a
+group's steady steps from one earlier run, or else repeats them all.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from math import prod
+from typing import NamedTuple
+
+from engine.compiler.builder import Builder
+from engine.compiler.schedule import Call, Group, Local, Loop, Masking, Port, Step, Weights
+from engine.compiler.timeline import needed
+from engine.graph.inputs import SHARED
+from engine.graph.program import Program
+from engine.protocols.bilinear import Bilinear
+from engine.protocols.material import LastingMask
+
+
+class _Origin(NamedTuple):
+    """Of a register that follows from Secrets, constants and lasting draws."""
+
+    secrets: frozenset[int]
+    exact: bool = True
+    """Whether it has the same shares in every run, and takes no message."""
+    deep: bool = False
+    """Whether a matrix product, a convolution or a loop lies behind it."""
+
+
+def find_weights(
+    builder: Builder, program: Program, inputs: Sequence[Port], outputs: Sequence[Port]
+) -> Weights | None:
+    secrets = {at: inputs[at] for at, spec in enumerate(program.specs) if spec.owner == SHARED}
+    if not (secrets and builder.protocol.hides):
+        return None
+    steps = needed(builder.blocks[0], [r for port in outputs for r in port.registers.values()])
+    origins = _origins(steps, secrets)
+    products = [(step, form) for step in _walk(steps) if (form := _form(step))]
+    candidates = {step: _candidates(step, form, origins) for step, form in products}
+    renewed = _renewed(steps, program, secrets, outputs)
+    is_training = any(o.secrets & renewed for found in candidates.values() for o in found.values())
+    for step, found in candidates.items():
+        candidates[step] = {side: o for side, o in found.items() if not o.secrets & renewed}
+
+    operands = [origin for found in candidates.values() for origin in found.values()]
+    members = _joined(origin.secrets for origin in operands)
+    group_of = {at: number for number, group in enumerate(members) for at in group}
+    deep = {group_of[min(origin.secrets)] for origin in operands if origin.deep}
+    steady: dict[int, int] = {}
+    for register, origin in origins.items():
+        if origin.secrets and (not origin.exact or register in builder.worth_keeping):
+            group = group_of.get(min(origin.secrets))
+            inside = group is not None and origin.secrets <= members[group]
+            if inside and group is not None and (group in deep or not origin.deep):
+                steady[register] = group
+
+    maskings: dict[int, Masking] = {}
+    numbers: dict[object, int] = {}
+    inexact, worth_storing = set(), set()
+    for step, form in products if builder.protocol.kept else ():
+        if isinstance(step, Call) and candidates[step] and step.results[0] not in steady:
+            larger = _larger(form)
+            side = larger if larger in candidates[step] else 1 - larger
+            if side == 0 and form.convolution:
+                continue
+            origin, holder = candidates[step][side], step.options["holders"][1 - side]
+            group = group_of[min(origin.secrets)]
+            number = numbers.setdefault((step.operands[side], holder), len(numbers))
+            maskings[step.results[0]] = Masking(group, LastingMask(number, side, form), holder)
+            if not origin.exact:
+                inexact.add(group)
+            if side in (1, larger) and not is_training:
+                worth_storing.add(group)
+    if not (steady or maskings):
+        return None
+    groups = tuple(
+        Group(tuple(sorted(group)), at not in inexact, at in worth_storing)
+        for at, group in enumerate(members)
+    )
+    return Weights(groups, steady, maskings, builder.protocol.kept, builder.spare())
+
+
+def _walk(steps: Iterable[Step]) -> Iterator[Step]:
+    for step in steps:
+        yield step
+        if isinstance(step, Loop):
+            yield from _walk(step.body.steps)
+
+
+def _form(step: Step) -> Bilinear | None:
+    """That of a matrix product or a convolution that is not empty."""
+    if isinstance(step, Call) and step.name == "multiply":
+        form: Bilinear = step.options["form"]
+    elif step.name == "bilinear":
+        form = step.key
+    else:
+        return None
+    return form if form.dims and step.work else None
+
+
+def _larger(form: Bilinear) -> int:
+    """The operand that is taken for the weights, if both could be."""
+    return int(bool(form.convolution) or prod(form.shapes[1]) >= prod(form.shapes[0]))
+
+
+def _origins(steps: Sequence[Step], secrets: Mapping[int, Port]) -> dict[int, _Origin]:
+    origins = {
+        register: _Origin(frozenset([at]))
+        for at, port in secrets.items()
+        for register in port.registers.values()
+    }
+    for step in steps:
+        sources = [origins[register] for register in step.operands if register in origins]
+        if len(sources) < len(step.operands) or any(each.by_chance for each in _walk([step])):
+            continue
+        behind = frozenset[int]().union(*(source.secrets for source in sources))
+        if behind:
+            exact = isinstance(step, Local) and all(source.exact for source in sources)
+            deep = isinstance(step, Loop) or bool(_form(step)) or any(s.deep for s in sources)
+            origins.update(dict.fromkeys(step.results, _Origin(behind, exact, deep)))
+        elif not step.rounds and all(each.name != "input" for each in _walk([step])):
+            origins.update(dict.fromkeys(step.results, _Origin(behind)))
+    return origins
+
+
+def _candidates(step: Step, form: Bilinear, origins: Mapping[int, _Origin]) -> dict[int, _Origin]:
+    """By side. What comes of an earlier product is mostly an activation, unless it is large."""
+    found = {}
+    for side, register in enumerate(step.operands):
+        origin, other = origins.get(register), step.operands[1 - side]
+        is_larger = side == _larger(form) and other not in origins
+        if origin and origin.secrets and (is_larger or not origin.deep):
+            found[side] = origin
+    return found
+
+
+def _renewed(
+    steps: Sequence[Step], program: Program, secrets: Mapping[int, Port], outputs: Sequence[Port]
+) -> set[int]:
+    """The Secrets that reach a shared output of their own type, other than through a product."""
+    reaching = {port.registers["value"]: frozenset([at]) for at, port in secrets.items()}
+    for step in steps:
+        operands = step.operands
+        if isinstance(step, Loop):
+            operands = operands[: step.carries + step.sliced]
+        found = [reaching[register] for register in operands if register in reaching]
+        if found and not _form(step):
+            reaching.update(dict.fromkeys(step.results, frozenset[int]().union(*found)))
+    return {
+        at
+        for slot, port in zip(program.outputs, outputs, strict=True)
+        if slot.receivers == (SHARED,)
+        for at in reaching.get(port.registers["value"], ())
+        if program.specs[at].type == slot.type
+    }
+
+
+def _joined(sets: Iterable[frozenset[int]]) -> list[frozenset[int]]:
+    """Merge those that overlap."""
+    owner: dict[int, frozenset[int]] = {}
+    for each in sets:
+        whole = each.union(*(owner.get(at, ()) for at in each))
+        owner.update(dict.fromkeys(whole, whole))
+    return sorted(set(owner.values()), key=min)

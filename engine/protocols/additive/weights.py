@@ -1,0 +1,86 @@
+"""Products with weights that are masked once, however many products follow.
+
+Beaver's cross term of a factor x_i and weights w_j is x_i (w_j - b) + (x_i - a) b + a b. Only a and
+the shares of a b have to be fresh. So party j sends w_j - b once, under a *lasting mask* b, and
+each product sends x_i - a alone. The weights may be either operand.
+
+A lasting mask hides one value. With two, it would reveal their difference.
+"""
+
+from math import prod
+
+from engine.protocols.additive.sharing import other
+from engine.protocols.bilinear import Bilinear
+from engine.protocols.material import LastingMask
+from engine.protocols.primitive import (
+    Context,
+    Cost,
+    Exchange,
+    OperandType,
+    Rounds,
+    Sample,
+    costs,
+    flight,
+    local,
+)
+from engine.protocols.protocol import Kept
+from engine.protocols.share import Additive, Share
+
+Holder = int | None
+"""The party that has the factor in plain, if it is not shared."""
+
+
+def _holders(holder: Holder) -> tuple[int, ...]:
+    return (0, 1) if holder is None else (holder,)
+
+
+def _messages(count: int, width: int, mask: LastingMask, operand: int, holder: Holder) -> list[int]:
+    return [count * width * prod(mask.form.shapes[operand])] * len(_holders(holder))
+
+
+def _sample(width: int, mask: LastingMask, holder: Holder, held: Holder = None) -> Sample:
+    small = mask._replace(form=Bilinear((1, 1, 1)))
+    return Sample([OperandType(width, (1, 1), held)], {"mask": small, "holder": holder})
+
+
+@costs(
+    lambda count, width, mask, holder: flight(*_messages(count, width, mask, mask.side, holder)),
+    _sample,
+)
+def mask_weights(ctx: Context, w: Additive, mask: LastingMask, holder: Holder) -> Rounds[Additive]:
+    """What this party's part of a factor is to be multiplied by: w_i + (w_j - b)."""
+    peer, layout = other(ctx), mask.layout(ctx.count, ctx.width)
+    send = [(peer, w.only - ctx.kept(mask.number, layout))] if peer in _holders(holder) else []
+    received = yield Exchange(send, [(peer, layout)] * (ctx.me in _holders(holder)))
+    return Share(w.only + received[0]) if received else w
+
+
+def _factor_cost(count: int, width: int, mask: LastingMask, holder: Holder) -> Cost:
+    kind = mask.kind(count, width, _holders(holder))
+    return flight(*_messages(count, width, mask, 1 - mask.side, holder), material={kind: count})
+
+
+@costs(_factor_cost, lambda width, mask, holder: _sample(width, mask, holder, holder))
+def mask_factor(
+    ctx: Context, x: Additive | None, mask: LastingMask, holder: Holder
+) -> Rounds[Additive]:
+    """A share of x times the lasting mask, as far as they are at different parties."""
+    peer, layout = other(ctx), mask.form.layouts(ctx.count, ctx.width)[1 - mask.side]
+    *fresh, z = ctx.take(mask.kind(ctx.count, ctx.width, _holders(holder)), ctx.count)
+    received = yield Exchange(
+        send=[(peer, x.only - fresh[0])] if x else [],
+        expect=[(peer, layout)] * (peer in _holders(holder)),
+    )
+    if received:
+        z += mask.apply(received[0], ctx.kept(mask.number, mask.layout(ctx.count, ctx.width)))
+    return Share(z)
+
+
+@local
+def finish_product(
+    ctx: Context, x: Additive | None, weights: Additive, z: Additive, mask: LastingMask
+) -> Additive:
+    return Share(z.only + mask.apply(x.only, weights.only)) if x else z
+
+
+KEPT = Kept(mask_weights, mask_factor, finish_product)
