@@ -50,7 +50,8 @@ async def agree_on_fill(
         return {}, {}
     stored = await StoredMasks.of(job, program, schedule, given)
     families = await job.prepare(partial(stored.promising, store, session.kept.families()))
-    offers = await job.agree(terms, {use: family.name for use, family in families.items()})
+    # Only the random names go out before the terms are agreed: a use is a hash of the plan.
+    offers = await job.agree(terms, sorted(family.name for family in families.values()))
     names = stored.new_names(job, families, offers)
     families |= await job.in_thread(partial(store.begin_families, names))
     return stored.bill(families), keys_of(weights, stored.granted(families))
@@ -120,12 +121,12 @@ class StoredMasks:
     ) -> dict[str, int]:
         """For each use that has no family which all parties would add to."""
         for name, offer in offers.items():
-            if not isinstance(offer, dict):
+            if not isinstance(offer, list):
                 raise PeerError(name, f"{name} sent a malformed list of masks.")
         return {
             use: int(_hash(job.id, use)[:15], 16) | 1
             for use in self._groups
-            if use not in ours or any(o.get(use) != ours[use].name for o in offers.values())
+            if use not in ours or any(ours[use].name not in offer for offer in offers.values())
         }
 
     def bill(self, families: Mapping[str, Family]) -> Bill:

@@ -58,10 +58,14 @@ def test_work_is_linear_by_its_operation(measured):
         assert getattr(both.linear, phase).bytes > 0 < getattr(both.nonlinear, phase).bytes
 
 
-def test_the_check_of_a_product_is_not_linear():
+def test_the_check_of_products_is_linear_but_for_its_verdict():
     plan = plan_of(lambda x, w: x * w * w * x)
-    checked, unchecked = (plan.cost(checks=on).scopes["(no scope)"] for on in (True, False))
-    assert checked.nonlinear.online.bytes > 0 == unchecked.nonlinear.online.bytes
+    checked, unchecked = (plan.cost(checks=on).scopes for on in (True, False))
+    products = checked["(no scope)"]
+    assert products.linear.online.bytes == products.online.bytes
+    assert products.online.bytes > unchecked["(no scope)"].online.bytes
+    assert checked["outputs"].nonlinear.online.bytes > 0
+    assert unchecked["outputs"].nonlinear.online.bytes == 0
 
 
 def test_a_module_holds_its_layers(measured):

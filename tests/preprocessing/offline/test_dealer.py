@@ -177,5 +177,5 @@ async def test_the_dealer_is_sent_nothing_but_the_bill(cluster, monkeypatch):
         order, end = (message for peer, message in heard if peer == name)
         job = order["job"]
         assert all(type(number) is int for number in order.pop("channels"))
-        assert order == {"type": "order", "job": job, "bill": rows}
+        assert order == {"type": "order", "job": job, "bill": rows, "keys": []}
         assert end == {"type": "end", "job": job} and b"telling" not in job
