@@ -87,6 +87,7 @@ def compile_program(
     with builder.charging(Payer(OUTPUTS)):
         outputs = deliver(ctx, target, program.outputs, results, lines)
     inputs = tuple(port for _, port in admitted)
+    weights = find_weights(builder, program, inputs, outputs)
     main = arrange(_registers(inputs), builder.blocks[0], _registers(outputs))
     culprits = tuple(ctx.faults.lines) if isinstance(ctx.faults, Blame) else ()
     return Schedule(
@@ -98,7 +99,7 @@ def compile_program(
         ctx.checked,
         ctx.warnings,
         culprits,
-        find_weights(builder, program, inputs, outputs),
+        weights,
     )
 
 

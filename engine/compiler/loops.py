@@ -107,6 +107,7 @@ def scan(ctx: Lowering, node: Node, *operands: Operand) -> list[Number]:
             length=length,
             carries=len(zeros) + len(_registers(starts)),
             sliced=len(_registers(xs)),
+            unbatched=steps,
         )
     )
     finals = [replace(x, doubt=doubt) for x, doubt in zip(finals, doubts, strict=True)]

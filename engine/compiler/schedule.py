@@ -5,7 +5,7 @@ party that cannot see the value.
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from math import prod
@@ -135,6 +135,8 @@ class Loop(Step):
     length: int
     carries: int
     sliced: int
+    unbatched: Sequence[Step]
+    """The body's steps as they were emitted."""
 
     @property
     def rounds(self) -> int:

@@ -15,10 +15,14 @@ from typing import NamedTuple
 from engine.compiler.builder import Builder
 from engine.compiler.schedule import Call, Group, Local, Loop, Masking, Port, Step, Weights
 from engine.compiler.timeline import needed
+from engine.compiler.unrolling import unroll
 from engine.graph.inputs import SHARED
 from engine.graph.program import Program
 from engine.protocols.bilinear import Bilinear
 from engine.protocols.material import LastingMask
+
+_MOST_LAYERS = 128
+"""A longer loop would take too long to compile if it were unrolled."""
 
 
 class _Origin(NamedTuple):
@@ -34,14 +38,21 @@ class _Origin(NamedTuple):
 def find_weights(
     builder: Builder, program: Program, inputs: Sequence[Port], outputs: Sequence[Port]
 ) -> Weights | None:
+    """A loop that takes a layer's weights each turn is unrolled in the builder."""
     secrets = {at: inputs[at] for at, spec in enumerate(program.specs) if spec.owner == SHARED}
     if not (secrets and builder.protocol.hides):
         return None
-    steps = needed(builder.blocks[0], [r for port in outputs for r in port.registers.values()])
-    origins = _origins(steps, secrets)
+    results = [r for port in outputs for r in port.registers.values()]
+    steps = needed(builder.blocks[0], results)
+    renewed = _renewed(steps, program, secrets, outputs)
+    given = {r: _Origin(frozenset([at])) for at, x in secrets.items() for r in x.registers.values()}
+    origins = _origins(steps, given)
+    while stacks := [step for step in steps if _is_stack(step, origins, renewed)]:
+        unroll(builder, stacks)
+        steps = needed(builder.blocks[0], results)
+        origins = _origins(steps, given)
     products = [(step, form) for step in _walk(steps) if (form := _form(step))]
     candidates = {step: _candidates(step, form, origins) for step, form in products}
-    renewed = _renewed(steps, program, secrets, outputs)
     is_training = any(o.secrets & renewed for found in candidates.values() for o in found.values())
     for step, found in candidates.items():
         candidates[step] = {side: o for side, o in found.items() if not o.secrets & renewed}
@@ -107,12 +118,8 @@ def _larger(form: Bilinear) -> int:
     return int(bool(form.convolution) or prod(form.shapes[1]) >= prod(form.shapes[0]))
 
 
-def _origins(steps: Sequence[Step], secrets: Mapping[int, Port]) -> dict[int, _Origin]:
-    origins = {
-        register: _Origin(frozenset([at]))
-        for at, port in secrets.items()
-        for register in port.registers.values()
-    }
+def _origins(steps: Sequence[Step], given: Mapping[int, _Origin]) -> dict[int, _Origin]:
+    origins = dict(given)
     for step in steps:
         sources = [origins[register] for register in step.operands if register in origins]
         if len(sources) < len(step.operands) or any(each.by_chance for each in _walk([step])):
@@ -136,6 +143,31 @@ def _candidates(step: Step, form: Bilinear, origins: Mapping[int, _Origin]) -> d
         if origin and origin.secrets and (is_larger or not origin.deep):
             found[side] = origin
     return found
+
+
+def _is_stack(step: Step, origins: Mapping[int, _Origin], renewed: set[int]) -> bool:
+    """Whether it is a loop over layers, and not a training's over batches of its data."""
+    if not isinstance(step, Loop) or step.length > _MOST_LAYERS:
+        return False
+    end = step.carries + step.sliced
+    found = [origins.get(register) for register in step.operands]
+    has_request = any(o is None or o.secrets for o in found[: step.carries] + found[end:])
+    if not has_request or any(o and o.secrets & renewed for o in found):
+        return False
+    return _weights_in(step, origins, step.carries) > _weights_in(step, origins, end)
+
+
+def _weights_in(loop: Loop, origins: Mapping[int, _Origin], start: int) -> int:
+    """How many factors in the body follow from Secrets among the loop's operands from `start`."""
+    pairs = zip(loop.body.parameters[start:], loop.operands[start:], strict=True)
+    inner = _origins(loop.unbatched, {p: origins[x] for p, x in pairs if x in origins})
+    count = 0
+    for step in loop.unbatched:
+        if isinstance(step, Loop):
+            count += _weights_in(step, inner, step.carries)
+        elif form := _form(step):
+            count += len(_candidates(step, form, inner))
+    return count
 
 
 def _renewed(

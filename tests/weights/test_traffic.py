@@ -28,7 +28,12 @@ def loop(x, w):
 
 
 def stack(x, w):
-    return engine.scan(lambda h, each: (h @ each / 8, None), x, w)[0]
+    last, every = engine.scan(lambda h, each: (h @ each / 8, h > 0), x, w)
+    return last + every
+
+
+def nested(x, w):
+    return engine.scan(lambda h, pair: (stack(loop(h, pair[0]), pair)[0], None), x, w)[0]
 
 
 def convolution(x, w):
@@ -47,6 +52,8 @@ CASES = {
     "batched": (layer, lambda n: ((3, 1, n), (3, n, n))),
     "broadcast": (layer, lambda n: ((3, 1, n), (n, n))),
     "in a loop": (loop, lambda n: ((1, n), (n, n))),
+    "a layer a turn": (stack, lambda n: ((1, n), (3, n, n))),
+    "loops in a loop": (nested, lambda n: ((1, n), (2, 2, n, n))),
     "convolution": (convolution, lambda n: ((1, n, 3, 3), (n, n, 2, 2))),
 }
 
@@ -116,6 +123,29 @@ def test_the_report_tells_the_first_request_from_later_ones():
     assert cost.as_dict()["later"] == cost.later.as_dict()
     assert sum(cost.later.bill.values()) < sum(cost.bill.values())
     assert cost.later.online.seconds < cost.online.seconds
+
+
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+async def test_an_overflow_in_one_layer_of_a_loop_fails_every_request(protocol):
+    x, w = normal(1, 4) * 1e3, normal(3, 4, 4) * [[[1]], [[1e6]], [[1e-5]]]
+    plan = plan_of(stack, x, w)
+    async with serving(protocol) as service:
+        secrets = await service.share(w)
+        for job in "first", "later":
+            with pytest.raises(engine.RangeError):
+                await service.ask(plan, x, secrets, job)
+
+
+def test_a_loop_over_batches_of_shared_data_stays_a_loop():
+    def epoch(batches, w):
+        return engine.scan(lambda w, x: (w - (x @ w) @ x / 8, None), w, batches)[0]
+
+    inputs = {"batches": Input(SHARED, (5, 8, 4)), "w": Input(SHARED, (4,))}
+    plans = [
+        engine.trace(epoch, inputs, SHARED),
+        engine.trace(lambda batches, w: epoch(batches, np.ones(4)), inputs, "bob"),
+    ]
+    assert all(plan.cost(protocol="2pc-dealer").later is None for plan in plans)
 
 
 def test_weights_that_the_plan_renews_are_not_kept():
