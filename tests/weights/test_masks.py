@@ -22,6 +22,10 @@ PROTOCOLS = ["2pc-dealer", pytest.param("2pc", marks=pytest.mark.long)]
 X, W, OTHER = normal(1, 6), normal(6, 5), normal(6, 5, seed=1)
 
 
+def stacked(x, w):
+    return engine.scan(lambda h, each: (h @ each / 4, None), x, w)[0]
+
+
 def rounded(x, w):
     """Its weights have other shares in every run."""
     return x @ (w * 0.3 * 0.7 * 0.9)
@@ -104,7 +108,7 @@ async def test_a_view_of_several_requests_shows_neither_weights_nor_requests(tap
 async def test_that_test_sees_a_flawed_mask(monkeypatch, flaw):
     draw, take, firsts = Context.kept, Context.take, {}
     if flaw == "no mask":
-        monkeypatch.setattr(Context, "kept", lambda ctx, number, layout, *_: layout.zeros())
+        monkeypatch.setattr(Context, "kept", lambda ctx, number, layout: layout.zeros())
     elif flaw == "a narrow mask":
         monkeypatch.setattr(Context, "kept", lambda *given: draw(*given) << 17)
     else:
@@ -135,17 +139,19 @@ async def test_masks_do_not_follow_from_the_keys_that_the_parties_share(tap, mon
 @pytest.mark.parametrize("protocol", PROTOCOLS)
 async def test_each_value_has_a_mask_of_its_own(tap, protocol):
     w = normal(2, 6, 6)
-    plan = plan_of(lambda x, w: [x @ w[0], x @ w[1], x @ w[0].T, rounded(x, w[1])], X, w)
+    plan = plan_of(
+        lambda x, w: [x @ w[0], x @ w[1], x @ w[0].T, rounded(x, w[1]), stacked(x, w)], X, w
+    )
     async with serving(protocol) as service:
         one, two = await service.share(w), await service.share(-w)
         await asyncio.gather(*(service.ask(plan, X, one, job) for job in "ab"))
-        assert tap.masks() == 2 * 4
+        assert tap.masks() == 2 * 6
         for secrets in two, one, two:
             await service.ask(plan, X, secrets)
-        assert tap.masks() == 3 * 4
+        assert tap.masks() == 3 * 6
         session_of(service.parties["bob"]).kept.clear()
         await service.ask(plan, X, one)
-        assert tap.masks() == 4 * 4
+        assert tap.masks() == 4 * 6
 
 
 @pytest.mark.parametrize("protocol", PROTOCOLS)

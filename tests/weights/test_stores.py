@@ -1,5 +1,8 @@
 """A store serves as many requests as it was filled for, whatever their Secrets."""
 
+import shutil
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -24,6 +27,13 @@ async def test_later_requests_stay_cheap_across_a_refill(protocol, with_secrets,
             assert [await service.sent(PLAN, X, W, secrets) for _ in expected] == expected
         with pytest.raises(engine.PreprocessingError, match="short of material"):
             await service.ask(PLAN, X, secrets)
+
+
+async def test_a_store_with_version_1_keys_still_serves(tmp_path):
+    shutil.copytree(Path(__file__).parents[1] / "samples/version-1.kept.stores", tmp_path / "copy")
+    async with serving("2pc-dealer", store=tmp_path / "copy", checks=False) as service:
+        secrets = await service.share(W)
+        assert await service.sent(PLAN, X, W, secrets) > await service.sent(PLAN, X, W, secrets)
 
 
 SOURCES = {

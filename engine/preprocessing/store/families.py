@@ -18,6 +18,7 @@ from engine.files.durable import replacing
 from engine.protocols.material import MASK_KEY_BYTES, Bill
 
 KEYS = "masks.keys"
+_VERSION = b"1"
 
 
 class Family(NamedTuple):
@@ -52,8 +53,8 @@ class Families:
         self.by_use: Mapping[str, Family] = {}
         # Without its key, a family only goes unused.
         with suppress(FileNotFoundError, ValueError, TypeError):
-            checksum, text = self._path.read_bytes().split(b"\n")
-            if checksum == _checksum(text):
+            version, checksum, text = self._path.read_bytes().split(b"\n")
+            if (version, checksum) == (_VERSION, _checksum(text)):
                 rows = json.loads(text)
                 self.by_use = {u: Family(n, bytes.fromhex(key), b) for u, n, key, b in rows}
         self._older = self.names
@@ -100,7 +101,7 @@ class Families:
             rows = [(use, f.name, f.key.hex(), f.binding) for use, f in families.items()]
             text = json.dumps(rows).encode()
             with replacing(self._path) as file:
-                file.write(_checksum(text) + b"\n" + text)
+                file.write(b"\n".join([_VERSION, _checksum(text), text]))
             self.by_use = families
 
 
