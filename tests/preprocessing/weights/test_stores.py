@@ -10,7 +10,7 @@ import engine
 from engine.net.link import Link
 from engine.preprocessing.store.summary import summary
 from engine.protocols.material import KEPT
-from tests.weights.service import first_and_later, layer, normal, plan_of, serving
+from tests.preprocessing.weights.service import first_and_later, layer, normal, plan_of, serving
 
 X, W = normal(1, 6), normal(6, 5)
 PLAN = plan_of(layer, X, W)
@@ -30,7 +30,7 @@ async def test_later_requests_stay_cheap_across_a_refill(protocol, with_secrets,
 
 
 async def test_a_store_with_version_1_keys_still_serves(tmp_path):
-    shutil.copytree(Path(__file__).parents[1] / "samples/version-1.kept.stores", tmp_path / "copy")
+    shutil.copytree(Path(__file__).parents[2] / "samples/version-1.kept.stores", tmp_path / "copy")
     async with serving("2pc-dealer", store=tmp_path / "copy", checks=False) as service:
         secrets = await service.share(W)
         assert await service.sent(PLAN, X, W, secrets) > await service.sent(PLAN, X, W, secrets)

@@ -15,8 +15,8 @@ from engine.runtime import executor
 from engine.runtime.jobs.job import Job
 from engine.runtime.party import session_of
 from engine.runtime.secret import part_of
+from tests.preprocessing.weights.service import layer, normal, plan_of, serving
 from tests.protocols.distinguishers import THRESHOLD, relation_score
-from tests.weights.service import layer, normal, plan_of, serving
 
 PROTOCOLS = ["2pc-dealer", pytest.param("2pc", marks=pytest.mark.long)]
 X, W, OTHER = normal(1, 6), normal(6, 5), normal(6, 5, seed=1)
@@ -139,19 +139,20 @@ async def test_masks_do_not_follow_from_the_keys_that_the_parties_share(tap, mon
 @pytest.mark.parametrize("protocol", PROTOCOLS)
 async def test_each_value_has_a_mask_of_its_own(tap, protocol):
     w = normal(2, 6, 6)
+    each = 4 + 2 * 2  # Where the factor is shared, as in the loop, both parties have a mask.
     plan = plan_of(
         lambda x, w: [x @ w[0], x @ w[1], x @ w[0].T, rounded(x, w[1]), stacked(x, w)], X, w
     )
     async with serving(protocol) as service:
         one, two = await service.share(w), await service.share(-w)
         await asyncio.gather(*(service.ask(plan, X, one, job) for job in "ab"))
-        assert tap.masks() == 2 * 6
+        assert tap.masks() == 2 * each
         for secrets in two, one, two:
             await service.ask(plan, X, secrets)
-        assert tap.masks() == 3 * 6
+        assert tap.masks() == 3 * each
         session_of(service.parties["bob"]).kept.clear()
         await service.ask(plan, X, one)
-        assert tap.masks() == 4 * 6
+        assert tap.masks() == 4 * each
 
 
 @pytest.mark.parametrize("protocol", PROTOCOLS)

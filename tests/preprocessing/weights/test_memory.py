@@ -11,7 +11,7 @@ import pytest
 import engine
 from engine.runtime import kept
 from engine.runtime.party import session_of
-from tests.weights.service import first_and_later, layer, normal, plan_of, serving
+from tests.preprocessing.weights.service import first_and_later, layer, normal, plan_of, serving
 
 X, W, OTHER = normal(1, 6), normal(6, 5), normal(6, 5, seed=1)
 PLAN = plan_of(layer, X, W)

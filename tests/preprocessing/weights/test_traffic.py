@@ -5,7 +5,7 @@ import pytest
 
 import engine
 from engine import SHARED, Input
-from tests.weights.service import ROSTERS, cost_of, layer, normal, plan_of, serving
+from tests.preprocessing.weights.service import ROSTERS, cost_of, layer, normal, plan_of, serving
 
 long = pytest.mark.long
 PROTOCOLS = ["3pc", "2pc-dealer", pytest.param("2pc", marks=long)]
