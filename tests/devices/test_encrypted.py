@@ -77,11 +77,11 @@ def test_ciphertexts_become_shares_and_shares_ciphertexts(settings):
 def test_a_ciphertext_beyond_the_range_is_a_fault_among_the_shares(places, factor):
     _, bob, _, secure, encrypted = places
     x = devices.to(encrypted, np.array([1, 2**28, -(2**14)]), owner="bob") * factor
-    shares = (x * devices.to(bob, np.array([1, 2**50, 1]))).to(secure)
-    assert devices.reveal(shares[0]) == 2**50
-    for at in (1, 2):  # The first is 0 modulo the ring.
+    x = x * devices.to(bob, np.array([1, 2**50, 1]))
+    assert devices.reveal(x[:1].to(secure)) == [2**50]
+    for part in (x[:2], x[::2]):  # The first has 0 modulo the ring. Either spoils the whole array.
         with pytest.raises(engine.RangeError):
-            devices.reveal(shares[at])
+            devices.reveal(part.to(secure)[0])
 
 
 def test_a_key_has_3072_bits_by_default(places):

@@ -25,6 +25,8 @@ class Entry:
     """Masks that hide nothing, by (primitive, holders at turn 0, name), each with its reason."""
     twin_masks: Mapping[tuple, str] = field(default_factory=dict)
     """Pairs of masks that could be one, by their names, each with its reason."""
+    reuse_beyond_reach: Mapping[str, list] = field(default_factory=dict)
+    """By case, masks that do matter, but whose reuse shows only in a case with a smaller view."""
     turns: int = 1
     """After so many slices, the parties' roles repeat."""
 
@@ -69,12 +71,22 @@ _ADDITIVE_TWINS = {
         "A truncation that reads makes both of its choices by the same bit."
     )
 }
+# After a product, two executions' views fit no histogram. The cases "read" and "truncate and read"
+# catch the reuse of these pads in the same code, and test_randomness.py that of any material.
+_ADDITIVE_BEYOND_REACH = {
+    case: [(primitive, (0,), f"128-bit OT from party 1, array {n}") for n in (0, 1)]
+    for case, primitive in [
+        ("truncate and read a product", "truncate_product"),
+        ("residues held by (None, None)", "residues.multiply"),
+    ]
+}
 _ADDITIVE = {
     "parties": 2,
     "product_bytes": 36,
     "comparison_bytes": 82,
     "idle_masks": _ADDITIVE_IDLE,
     "twin_masks": _ADDITIVE_TWINS,
+    "reuse_beyond_reach": _ADDITIVE_BEYOND_REACH,
 }
 
 TABLE = [

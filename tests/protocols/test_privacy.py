@@ -296,13 +296,18 @@ class Experiment(NamedTuple):
 
     def modular_scores(self, width):
         """At full width. A relation modulo the prime is none over GF(2), and nor is a bias."""
+        field = Field(LARGE_PRIME)
         for seed in (0, 1, *LOOSE_SEEDS[:3]):
-            seen = []
+            seen, unmasked = [], []
             for view in self.views(seed, 1024, width, pinned=True):
                 seen += [as_residue(x, LARGE_PRIME) for x in view.given + view.received]
+                # A message with two masks shows a bias only once the known one is taken off.
+                pads = [field.uniform(x) for x in view.given if x.width == RANDOM_WIDTH]
+                for x, pad in product([x for x in view.received if x.width == WIDTH], pads):
+                    unmasked += [field.sum([x, pad]), field.sum([x], [pad])]
             seen = [x for x in seen if x.width in (1, WIDTH)]
-            yield modular_score([to_ints(x[::6][5:-6]) for x in seen], LARGE_PRIME)
-            for x in seen:
+            yield modular_score([to_ints(x[::4][32:-32]) for x in seen], LARGE_PRIME)
+            for x in seen + unmasked:
                 yield histogram_score(varying_bits([x >> max(x.width - 3, 0)], x.size))
 
     def leaks(self):
@@ -397,8 +402,18 @@ def kept_for_the_next_execution(target):
     return lambda mask, address: (mask, (0, *address[1:]) if mask == target else address)
 
 
-def replaced(target, other):
-    return lambda mask, address: (other if mask == target else mask, address)
+def replaced(entry, case, target, other):
+    """By the other's draw in the same step, or else in the first step that has one."""
+    drawn = []
+
+    def noting(mask, address):
+        drawn.extend([address] * (mask == other))
+        return mask, address
+
+    Experiment(entry, case, 0, mutation=noting).sample(0, 64, case.tiny_width, pinned=False)
+    return lambda mask, address: (
+        (other, address if address in drawn else drawn[0]) if mask == target else (mask, address)
+    )
 
 
 def is_caught(entry, case, mask, mutation, executions=1):
@@ -414,10 +429,11 @@ def is_caught(entry, case, mask, mutation, executions=1):
 )
 @every_case
 def test_spoiling_any_one_mask_is_caught(entry, case, mutate, executions):
-    """Exactly the masks that the table lists as idle can be spoiled unnoticed."""
+    """Exactly the masks that the table lists can be spoiled unnoticed."""
     masks = dry_run(entry, case, case.tiny_width)[1]
     missed = {mask for mask in masks if not is_caught(entry, case, mask, mutate(mask), executions)}
-    assert missed == masks.keys() & entry.idle_masks.keys()
+    beyond_reach = entry.reuse_beyond_reach.get(case.name, ()) if executions > 1 else ()
+    assert missed == {mask for mask in masks if mask in entry.idle_masks or mask in beyond_reach}
 
 
 @every_hiding_phase
@@ -432,7 +448,11 @@ def test_using_one_draw_for_two_masks_is_caught(entry):
             and not (a in entry.idle_masks and b in entry.idle_masks)
         ]
     assert pairs
-    missed = {(a.name, b.name) for c, a, b in pairs if not is_caught(entry, c, a, replaced(a, b))}
+    missed = {
+        (a.name, b.name)
+        for case, a, b in pairs
+        if not is_caught(entry, case, a, replaced(entry, case, a, b))
+    }
     assert missed == entry.twin_masks.keys()
 
 
