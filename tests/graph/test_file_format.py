@@ -19,6 +19,7 @@ from engine.graph.nests import flatten
 from engine.graph.operations import OPERATIONS
 from engine.graph.scopes import scope
 from engine.graph.tracer import conceal, emit
+from engine.library.normalising import logsumexp
 from engine.library.sampling import permutation
 from tests.graph.oracle import assert_same, sample
 
@@ -94,7 +95,7 @@ def test_chance_survives_a_round_trip(tmp_path):
 
 def test_norms_survive_a_round_trip(tmp_path):
     def function(x):
-        return nn.layer_norm(x, 3, eps=0.25), np.linalg.norm(x, axis=0), nn.log_softmax(x)
+        return nn.layer_norm(x, 3, eps=0.25), np.linalg.norm(x, axis=0), logsumexp(x, 1)
 
     plan, x = trace(function, {"x": Input("alice", (2, 3))}, "bob"), sample((2, 3))
     assert operations_in(program_of(plan).graph) >= NORMS
