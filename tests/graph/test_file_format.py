@@ -7,7 +7,7 @@ import msgpack
 import numpy as np
 import pytest
 
-from engine import nn
+from engine import grad, nn
 from engine.api.plan import Plan, trace
 from engine.compiler.compile import program_of
 from engine.errors import InputError
@@ -91,6 +91,12 @@ def test_chance_survives_a_round_trip(tmp_path):
     rows, dropped = Plan.load(tmp_path / "a.plan")(np.arange(50))
     assert rows.tolist() != sorted(rows) == list(range(50))
     assert set(dropped.round(9)) == {0, 1}
+
+
+def test_a_classifier_keeps_the_digest_that_its_checkpoints_name():
+    inputs = {"x": Input("alice", (4, 10)), "y": Input("bob", (4,), int)}
+    plan = trace(lambda x, y: grad(nn.cross_entropy)(x, y), inputs, "alice")
+    assert plan.digest == "6befd79dd78f8117a9c6680853f791939a179a420052a0304f5ecbcf3d5d0c58"
 
 
 def test_norms_survive_a_round_trip(tmp_path):

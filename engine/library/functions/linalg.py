@@ -135,15 +135,23 @@ def cholesky(a: Tracer, *, upper: bool = False) -> Tracer:
     size = a.shape[-1]
     lower = np.tri(size, dtype=bool)
     scale = positive(np.sqrt(abs(np.linalg.diagonal(a)))[..., None] / UNIT)
-    matrix = np.where(lower, a, a.mT) / scale / scale.mT  # Its diagonal is UNIT squared.
+    a, roots = lift(np.where(lower, a, a.mT)), scale * UNIT
+    # The diagonal becomes UNIT squared. Any larger entry shows as well as another that the matrix
+    # is indefinite, so take one that is in range.
+    matrix = np.where(abs(a) > roots / 2 * roots.mT * 4, 2 * UNIT**2, a / scale / scale.mT)
     noise = (last_place() / scale / scale + last_place() * (4 * UNIT * size)).mT
 
     def step(table: Any, is_current: Any) -> tuple[Any, Any]:
         # The table is [matrix | identity], whose right half tells how far noise has been magnified.
         row = np.sum(np.where(is_current[:, None], table, 0), -2, keepdims=True)
         pivot = np.sum(np.where(is_current, row[..., :size], 0), -1, keepdims=True)
-        is_sound = pivot > size * np.sum(np.square(row[..., size:]) * noise, -1, keepdims=True)
+        magnified = np.sum(row[..., size:] * noise * row[..., size:], -1, keepdims=True)
+        is_sound = pivot > size * magnified
         root = np.sqrt(np.where(is_sound, pivot, 1))
+        # These hold for every definite matrix. Going on with another would overflow.
+        is_bounded = abs(row[..., :size]) <= root * (2 * UNIT)
+        is_bounded &= np.linalg.diagonal(table)[..., None, :] > -(UNIT**2)
+        is_sound &= np.all(is_bounded, -1, keepdims=True)
         row = np.where(is_sound, row, 0)
         column = (row[..., :size] / root).mT
         update = np.concatenate([column * column.mT, column * row[..., size:] / root], -1)

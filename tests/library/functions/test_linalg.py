@@ -113,6 +113,15 @@ def test_an_indefinite_matrix_has_no_cholesky_factor():
     assert np.isnan(clear(np.linalg.cholesky, a)).all()
 
 
+@pytest.mark.parametrize("size", [2, 3, 20])
+def test_nor_does_it_overflow_however_wild_it_is(size):
+    rng, shape = np.random.default_rng(size), (120 // size, size, size)
+    a = rng.choice([-1, 0, 1], shape) * 10 ** rng.uniform(-3, 7.8, shape)
+    a[::2] = rng.uniform(-1, 1, a[::2].shape) + np.eye(size)
+    a[:, -1, -1] = -abs(a[:, -1, -1])
+    assert np.isnan(clear(np.linalg.cholesky, a, ring=64)).all()
+
+
 @pytest.mark.parametrize("ring", [64, 128])
 def test_dependent_columns_give_nan_and_a_lower_rank(ring):
     x, y = regression(5, [10, 100])
