@@ -57,6 +57,11 @@ class Logged:
         return self._stream.draw(address, name, layout)
 
 
+with_and_without_checks = pytest.mark.parametrize(
+    "checks", [False, pytest.param(True, marks=pytest.mark.long)]
+)
+
+
 def nested_scans(x, y):
     def inner(carry, _):
         return np.maximum(carry * y, x), None
@@ -70,7 +75,10 @@ def nested_scans(x, y):
 
 
 @every_hiding_phase
-async def test_nothing_is_drawn_twice_in_loops_slices_or_jobs_of_one_name(entry, monkeypatch):
+@with_and_without_checks
+async def test_nothing_is_drawn_twice_in_loops_slices_or_jobs_of_one_name(
+    entry, checks, monkeypatch
+):
     everyone, jobs = set(range(entry.parties)), 2
     draws, holders, meant_for = defaultdict(list), defaultdict(list), {}
 
@@ -91,8 +99,8 @@ async def test_nothing_is_drawn_twice_in_loops_slices_or_jobs_of_one_name(entry,
 
     monkeypatch.setattr("engine.runtime.jobs.job.Streams", logged_streams)
     arguments = tuple(np.random.default_rng(0).uniform(-1, 1, (2, 2 * SLICE + 1)))
-    plan = plan_for(nested_scans, entry.names, arguments, (-1, 1))
-    async with loopback(entry.names, protocol=entry.name, ring=64, checks=False) as parties:
+    plan = plan_for(nested_scans, entry.names, arguments, None if checks else (-1, 1))
+    async with loopback(entry.names, protocol=entry.name, ring=64, checks=checks) as parties:
         for _ in range(jobs):
             results, _ = await run(parties, plan, arguments, job="same name")
             np.testing.assert_allclose(results[-1], nested_scans(*arguments), atol=1e-4)
@@ -107,12 +115,20 @@ async def test_nothing_is_drawn_twice_in_loops_slices_or_jobs_of_one_name(entry,
 
 
 @pytest.mark.parametrize("entry", [e for e in TABLE if e.parties == 2], ids=lambda e: e.name)
-async def test_no_material_repeats_in_loops_slices_jobs_or_parties(entry, monkeypatch):
+@with_and_without_checks
+async def test_no_material_repeats_in_loops_slices_jobs_or_parties(entry, checks, monkeypatch):
     """Every 16 bytes of every array are looked at, so that a partial overlap shows too."""
     take, blocks, taken = Context.take, [], [Counter(), Counter()]
+    child, children = Context.child, set()
+
+    def logged_child(*arguments):
+        children.add(ctx := child(*arguments))
+        return ctx
 
     def logged_take(ctx, kind, count):
         material = take(ctx, kind, count)
+        if ctx in children:  # Its parent has taken this for it.
+            return material
         taken[ctx.me][kind] += count
         # The array that follows from the others may repeat them: a chooser's pad is the sender's.
         for array in material[: -1 if ctx.me == kind.completed_by else None]:
@@ -124,9 +140,10 @@ async def test_no_material_repeats_in_loops_slices_jobs_or_parties(entry, monkey
         return engine.scan(lambda z, _: (np.maximum(z * y, x), None), x * y, length=2)[0]
 
     monkeypatch.setattr(Context, "take", logged_take)
+    monkeypatch.setattr(Context, "child", logged_child)
     arguments = tuple(np.random.default_rng(0).uniform(-1, 1, (2, SLICE + 1)))
-    plan, bill = plan_for(two_turns, entry.names, arguments, (-1, 1)), Counter()
-    async with loopback(entry.names, protocol=entry.name, ring=64, checks=False) as parties:
+    plan, bill = plan_for(two_turns, entry.names, arguments, None if checks else (-1, 1)), Counter()
+    async with loopback(entry.names, protocol=entry.name, ring=64, checks=checks) as parties:
         for _ in range(2):
             results, profiles = await run(parties, plan, arguments, job="same name")
             np.testing.assert_allclose(results[-1], two_turns(*arguments), atol=1e-4)

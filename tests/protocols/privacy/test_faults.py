@@ -15,6 +15,9 @@ from engine.ring.planes import BitPlanes
 from tests.protocols.distinguishers import THRESHOLD, modular_score, relation_score
 from tests.protocols.privacy.watching import loops, plan_of, planes_of
 
+pytestmark = pytest.mark.parametrize(
+    "cluster", ["3pc", "2pc-dealer", pytest.param("2pc", marks=pytest.mark.long)], indirect=True
+)
 COUNT = 8192
 ODD, HUGE = 1 + 2.0**-18, 2.0**25
 """Their encodings differ in the lowest bit, and only the second overflows times `FACTOR`."""
@@ -128,6 +131,7 @@ async def test_no_part_of_a_veil_is_used_twice(cluster, monkeypatch):
     assert (np.diff(np.sort(words)) != 0).all()
 
 
+@pytest.mark.long
 async def test_only_a_receiver_can_tell_a_faulty_run_from_a_good_one(cluster):
     """Here a run is one sample. No bit of a view leans either way, and its lone bits, among which
     are the shares of the verdict, have no relation that holds for one kind of run alone."""
