@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from engine.compiler.inputs import declared_ranges
+from engine.compiler.schedule import Port
 from engine.compiler.target import Target
 from engine.graph.inputs import SHARED
 from engine.graph.ir import DType
@@ -23,6 +24,9 @@ def fitted(target: Target, program: Program, given: Mapping[int, Any]) -> Target
         if isinstance(secret := given.get(at), Secret):
             known = part_of(secret).range
             marks |= {(at, name) for name in part_of(secret).shares if name != "value"}
+        elif isinstance(secret, Port):  # One that an earlier run is yet to make.
+            known = secret.range
+            marks |= {(at, name) for name in secret.registers if name != "value"}
         if not all(known <= declared for declared in declared_ranges(format, spec, target.checks)):
             unproved.add(at)
     return replace(target, unproved=frozenset(unproved), marks=frozenset(marks))

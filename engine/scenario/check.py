@@ -6,10 +6,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from engine.api.plan import Plan
+from engine.compiler.compile import program_of
 from engine.config.cluster import cluster_of, read_parties
 from engine.cost.profile import Profile, add_up
 from engine.errors import ConfigError
 from engine.models.model import has_weights
+from engine.runtime.roster import target_of
+from engine.runtime.variants import secrets_in
 from engine.scenario.approval import Approval
 from engine.scenario.inputs import ReadInput, absence, read_input, secrets_of, unknown_shape
 from engine.scenario.model import ModelProgram
@@ -50,9 +53,12 @@ def check_scenario(scenario: Scenario, save_plan: Path | None) -> Check:
             cluster_of(scenario.document, scenario.options.settings)
         except ConfigError as error:  # A run on one machine needs none of this.
             _log.warning("A run with --party would fail. %s", error)
-    secrets = secrets_of(scenario, workflow.plan, values)
-    costs = {plan: plan.cost(secrets=secrets, **terms) for plan in workflow.uses}
-    costs |= {plan: plan.cost(**terms) for plan in workflow.once.values()}
+    secrets = secrets_in(program_of(workflow.plan), secrets_of(scenario, workflow.plan, values))
+    foreseen = workflow.foresee(target_of(scenario.settings, scenario.parties), secrets)
+    unit, whole = (
+        add_up((runs.cost(terms), runs.times) for runs in part)
+        for part in (workflow.per_unit(foreseen), foreseen)
+    )
     saved = {}
     if file := save_plan:
         first, *others = workflow.uses
@@ -60,10 +66,6 @@ def check_scenario(scenario: Scenario, save_plan: Path | None) -> Check:
         for number, plan in enumerate(others, 2):
             saved[f"size {number} of the shards"] = _save(plan, plan_beside(file, number))
         saved |= {use: _save(plan, plan_beside(file, use)) for use, plan in workflow.once.items()}
-    unit, whole = (
-        add_up((costs[plan], times) for plan, times in runs)
-        for runs in (workflow.per_unit, workflow.whole)
-    )
     return Check(workflow, Approval(scenario, workflow, values), unit, whole, saved)
 
 

@@ -18,6 +18,7 @@ from typing import Any
 
 from engine.api.plan import Plan, trace
 from engine.compiler.compile import program_of
+from engine.compiler.target import Target
 from engine.errors import InputError, MismatchError, RangeError
 from engine.graph.inputs import SHARED
 from engine.graph.migration import digest_in_version_1
@@ -28,6 +29,7 @@ from engine.runtime.running import require_count
 from engine.runtime.saved_nests import Nest
 from engine.runtime.session import Session
 from engine.workflows.checkpoints import Checkpoint, Checkpoints, Notes, Opened
+from engine.workflows.foresight import Runs
 from engine.workflows.workflow import Context, Inputs, PlanText, Section, Workflow
 
 _log = logging.getLogger("engine.scenario.training")
@@ -73,9 +75,27 @@ class Training(Workflow):
         self.terms = {"training": [state, self._start.digest, repeat]}
         self.extent = f"`start` and {repeat:,} epoch{'s' * (repeat > 1)}"
 
-    @property
-    def per_unit(self) -> list[tuple[Plan, int]]:
-        return [(self.plan, 1)]
+    def foresee(self, target: Target, secrets: Mapping[int, Any]) -> list[Runs]:
+        """The state gathers marks in the first epochs, and from then on they are alike."""
+        program, whole = program_of(self.plan), [Runs(self._start, {})]
+        parts = [(self._state, *path) for path in program_of(self._start).result_structure.paths()]
+        takes, returns = (
+            {path: at for at, path in enumerate(structure.paths())}
+            for structure in (program.argument_structure, program.result_structure)
+        )
+        state = whole[0].outputs(target)
+        for left in range(self._repeat, 0, -1):
+            ports = {takes[part]: port for part, port in zip(parts, state, strict=True)}
+            epoch = Runs(self.plan, {**secrets, **ports})
+            if len(whole) > 1 and epoch.variant(target) == whole[-1].variant(target):
+                return [*whole[:-1], epoch._replace(times=left + 1)]
+            whole.append(epoch)
+            outputs = epoch.outputs(target)
+            state = tuple(outputs[returns[part]] for part in parts)
+        return whole
+
+    def per_unit(self, whole: list[Runs]) -> list[Runs]:
+        return [whole[-1]._replace(times=1)]
 
     def describe(self, text: PlanText, public: Inputs) -> Iterator[Section]:
         title = f"The plan of `start`, which makes {self._state!r}"

@@ -8,12 +8,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from engine.api.plan import Plan
+from engine.compiler.target import Target
 from engine.config.protocols import Origin
 from engine.config.settings import Settings
 from engine.cost.profile import Phase, Profile, add_up, copy_into
 from engine.errors import InputError, RangeError
 from engine.runtime.party import Party, checked_name, require_observers, session_of
 from engine.runtime.running import preprocess_plan, require_count, run_plan
+from engine.workflows.foresight import Runs
 from engine.workflows.workers import Workers, preprocess_on
 
 Inputs = Mapping[str, Any]
@@ -147,13 +149,13 @@ class Workflow(Runnable):
     def digest(self) -> str:
         return self.plan.digest
 
-    @property
-    def whole(self) -> list[tuple[Plan, int]]:
-        return [*self.uses.items(), *((plan, 1) for plan in self.once.values())]
+    def foresee(self, target: Target, secrets: Mapping[int, Any]) -> list[Runs]:
+        """All its runs, given those of the caller's Secrets that are at hand, by position."""
+        uses = [Runs(plan, secrets, times) for plan, times in self.uses.items()]
+        return [*uses, *(Runs(plan, {}) for plan in self.once.values())]
 
-    @property
-    def per_unit(self) -> list[tuple[Plan, int]]:
-        return self.whole
+    def per_unit(self, whole: list[Runs]) -> list[Runs]:
+        return whole
 
     @abstractmethod
     async def perform(self, context: Context, inputs: Inputs) -> Any:

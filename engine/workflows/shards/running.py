@@ -13,6 +13,7 @@ import numpy as np
 
 from engine.api.plan import Plan
 from engine.compiler.compile import program_of, schedule_of
+from engine.compiler.target import Target
 from engine.cost.profile import Profile, from_dict
 from engine.graph.inputs import PUBLIC, SHARED
 from engine.graph.nests import flatten
@@ -21,6 +22,7 @@ from engine.runtime.party import session_of
 from engine.runtime.running import draw
 from engine.runtime.session import Session
 from engine.runtime.variants import fitted
+from engine.workflows.foresight import Runs
 from engine.workflows.shards import codec
 from engine.workflows.shards.whole import joint_warnings
 from engine.workflows.workers import Pool, Task
@@ -44,6 +46,11 @@ class ShardedRun(Workflow):
     def digest(self) -> str:
         digests = (plan.digest for plan in [*self.plans, self.combining])
         return sha256(" ".join(["shards", *self.rows, *digests]).encode()).hexdigest()
+
+    def foresee(self, target: Target, secrets: Mapping[int, Any]) -> list[Runs]:
+        uses = {plan: Runs(plan, secrets, times) for plan, times in self.uses.items()}
+        partials = (port for plan in self.plans for port in uses[plan].outputs(target))
+        return [*uses.values(), Runs(self.combining, dict(enumerate(partials)))]
 
     def cut(self, inputs: Inputs, me: str) -> list[dict[int, Any]]:
         """For each shard, what `me` brings to it, by position."""

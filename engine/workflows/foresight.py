@@ -1,0 +1,39 @@
+"""A run's cost depends on the marks and ranges of its Secrets, which earlier runs may make.
+
+Until then, the port that a Secret will leave by says all that is public of it.
+"""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from engine.api.plan import Plan
+from engine.compiler.compile import program_of, schedule_of
+from engine.compiler.schedule import Port
+from engine.compiler.target import Target
+from engine.cost.profile import Profile
+from engine.graph.inputs import SHARED
+from engine.runtime.variants import fitted
+
+
+class Runs(NamedTuple):
+    """Of one plan, on Secrets that are alike."""
+
+    plan: Plan
+    secrets: Mapping[int, Any]
+    """By position, a Secret or its port, for those that are known."""
+    times: int = 1
+
+    def outputs(self, target: Target) -> tuple[Port, ...]:
+        return schedule_of(self.plan, self.variant(target)).outputs
+
+    def variant(self, target: Target) -> Target:
+        return fitted(target, program_of(self.plan), self.secrets)
+
+    def cost(self, terms: Mapping[str, Any]) -> Profile:
+        """Of one of them."""
+        program = program_of(self.plan)
+        leaves = [
+            self.secrets.get(at, ...) if spec.owner == SHARED else None
+            for at, spec in enumerate(program.specs)
+        ]
+        return self.plan.cost(secrets=program.argument_structure.build(leaves), **terms)
