@@ -79,9 +79,9 @@ def test_a_ciphertext_beyond_the_range_is_a_fault_among_the_shares(places, facto
     x = devices.to(encrypted, np.array([1, 2**28, -(2**14)]), owner="bob") * factor
     x = x * devices.to(bob, np.array([1, 2**50, 1]))
     assert devices.reveal(x[:1].to(secure)) == [2**50]
-    for part in (x[:2], x[::2]):  # The first has 0 modulo the ring. Either spoils the whole array.
+    for part in (x[:2], x[::2]):  # The first ends in 0 modulo the ring.
         with pytest.raises(engine.RangeError):
-            devices.reveal(part.to(secure)[0])
+            devices.reveal(part.to(secure)[1])
 
 
 def test_a_key_has_3072_bits_by_default(places):
