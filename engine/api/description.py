@@ -30,6 +30,7 @@ from engine.graph.inputs import PUBLIC, SHARED
 from engine.graph.ir import DType, Line, Node, Shape, TensorType
 from engine.graph.program import InputSlot, OutputSlot, Program
 from engine.runtime.roster import target_of
+from engine.runtime.variants import with_all_marks
 
 _CONSTANTS_SHOWN = 20
 _PLACES_SHOWN = 3
@@ -58,7 +59,8 @@ def describe_run(
     except Error as error:  # A plan that these settings cannot run may still be read.
         marks, ranges = ["marks unknown"] * len(program.outputs), [f"It cannot run: {error}"]
     else:
-        marks, ranges = [*map(_marks, schedule.outputs)], _ranges(program, target, schedule)
+        marked = schedule_of(plan, with_all_marks(target, program))  # A Secret may bring any.
+        marks, ranges = [*map(_marks, marked.outputs)], _ranges(program, target, schedule)
     lines = warnings_of(program, public) if warn else []
     lines += table("Inputs", [_input_row(slot) for slot in program.inputs])
     lines += ["Formulas:", *(f"  {f}" for f in formulas(program, full))]

@@ -89,21 +89,3 @@ def _can_be_salted(graph: Graph, keys: list[int]) -> bool:
     results = follow(graph, [at in keys for at in range(len(graph.parameters))], carries_a_key)
     leaving = {at for at, is_key in zip(graph.results, results, strict=True) if is_key}
     return leaving <= set(keys) and DType.INTEGER not in strangers
-
-
-def digest_in_version_1(program: Program) -> str:
-    """What a checkpoint holds that was made before this program's joins had a salt."""
-    graph, specs = program.graph, list(program.specs)
-    nodes: list[Node] = []
-    numbers = list(range(count := len(specs)))
-    for old in graph.nodes:
-        node = replace(old, operands=tuple(numbers[value] for value in old.operands))
-        if node.op == "hash" and (key := node.operands[0]) < len(specs):
-            specs[key] = replace(specs[key], shape=node.results[0].shape)
-            numbers.append(key)
-        else:
-            nodes.append(node)
-            numbers += range(count, count := count + len(node.results))
-    results = tuple(numbers[value] for value in graph.results)
-    unsalted = prune(Graph(tuple(spec.type for spec in specs), tuple(nodes), results))
-    return replace(program, graph=unsalted, specs=tuple(specs)).digest

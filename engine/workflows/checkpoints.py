@@ -36,6 +36,8 @@ class Notes(NamedTuple):
     repeat: int
     plan: str
     start: str
+    tracing: int = 1
+    """See `release.TRACING`. The first checkpoints do not state it."""
 
 
 class Opened(NamedTuple):
@@ -152,6 +154,7 @@ def trained_state(directory: Path) -> Nest:
 
 def _load(path: Path) -> Checkpoint:
     state = load_nest(path / _INDEX)
-    if {name: type(note) for name, note in state.notes.items()} != Notes.__annotations__:
+    notes = {**Notes._field_defaults, **state.notes}
+    if {name: type(note) for name, note in notes.items()} != Notes.__annotations__:
         raise InputError(f"{path} is no checkpoint, or it is damaged.")
     return Checkpoint(path, Notes(**state.notes), state)

@@ -21,8 +21,8 @@ from engine.compiler.compile import program_of
 from engine.compiler.target import Target
 from engine.errors import InputError, MismatchError, RangeError
 from engine.graph.inputs import SHARED
-from engine.graph.migration import digest_in_version_1
 from engine.graph.nests import Kind, flatten, path_name
+from engine.release import TRACING
 from engine.runtime.encoding import secret_settings
 from engine.runtime.party import session_of
 from engine.runtime.running import require_count
@@ -39,6 +39,10 @@ Held = Mapping[str, Mapping[int, tuple[str, str]]]
 
 _RESUMING = "Resuming after epoch %d of %d, the last that every party saved."
 _FINISHED = "The training is finished, at epoch %d of %d. Raise `repeat` to continue it."
+_RETRACED = (
+    "The checkpoint is from an earlier release, which traced another plan. Its state fits, so the "
+    "training goes on with this one."
+)
 _AFRESH = "To start afresh, give every party an empty directory."
 
 
@@ -130,12 +134,16 @@ class Training(Workflow):
                     )
                 checkpoints.keep_only()
                 state, _ = await run(start, {}, "start")
-                notes = Notes(Nest.of(state).secrets[0].id, 0, repeat, plan.digest, start.digest)
+                training = Nest.of(state).secrets[0].id
+                notes = Notes(training, 0, repeat, plan.digest, start.digest, TRACING)
                 await asyncio.to_thread(checkpoints.save, state, notes)
             else:
                 _log.info(_FINISHED if last >= repeat else _RESUMING, last, repeat)
                 checkpoints.keep_only(last)
                 notes, state = own[last].notes, program_of(start).assemble(own[last].state.secrets)
+                if notes.plan != plan.digest:
+                    _log.warning(_RETRACED)
+                notes = notes._replace(plan=plan.digest, tracing=TRACING)
             own.clear()
             for epoch in range(notes.epoch + 1, repeat + 1):
                 result, fault = await run(
@@ -249,7 +257,7 @@ def _require_ours(checkpoint: Checkpoint, session: Session, start: Plan, plan: P
         made |= {"plan": notes.plan, "`start`": notes.start}
         now = {"parties": session.target.parties, **secret_settings(session.target)}
         now |= {"plan": plan.digest, "`start`": start.digest}
-        if notes.plan != plan.digest and notes.plan == digest_in_version_1(program_of(plan)):
+        if notes.tracing < TRACING:  # The same function may have had another digest.
             del now["plan"]
         for what, value in now.items():
             if made[what] != value:

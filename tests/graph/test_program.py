@@ -214,8 +214,7 @@ def test_calling_a_plan_checks_its_arguments():
 def test_printing_shows_who_gives_and_learns_what():
     rows = [" ".join(line.split()) for line in str(PLAN).splitlines()]
     assert "xs[1] real (2,) from bob in [0, 10]" in rows
-    assert "y real (2,) to bob, carol may be faulty" in rows
-    assert "may be faulty or NaN" in str(trace(lambda x: x[0] / x[1], {"x": BOB}, "bob"))
+    assert "y real (2,) to bob, carol may be faulty or NaN" in rows
     assert "state.w real (2,) stays shared" in rows
     assert repr(PLAN).startswith(f"<Plan {PLAN.digest[:12]}: (layer, xs, rate) -> ends.low")
 

@@ -8,10 +8,8 @@ import numpy as np
 import pytest
 
 import engine
-from engine.compiler.compile import program_of
 from engine.graph import file_format
 from engine.graph.hashing import salt_shape, shorten
-from engine.graph.migration import digest_in_version_1
 from engine.graph.tracer import emit
 from engine.tables import group_by, join, keyed, keyed_input
 
@@ -194,8 +192,6 @@ def test_a_saved_plan_that_holds_only_short_hashes_of_a_table_still_finds_its_ma
     assert_only_b_matches(plan(keyed(["a", "b", "b", "d"], PEOPLE["bob"]["columns"], repeats=True)))
 
 
-def test_the_digest_that_old_checkpoints_hold_is_known():
+def test_a_migrated_plan_is_the_one_that_is_traced_today():
     plans = [engine.Plan.load(SAMPLES / f"version-{n}.join.plan") for n in (1, 2)]
     assert plans[0].digest == plans[1].digest
-    held = "c27d648f6ecdbaaebd252820dc7c1259af851734411610fca26e53f8a770c0b2"
-    assert digest_in_version_1(program_of(plans[0])) == held

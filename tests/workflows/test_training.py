@@ -114,3 +114,25 @@ async def test_a_checkpoint_keeps_the_verdict_on_its_state(tmp_path, factor):
         assert results["bob"]["estimate"] == 2**51
     else:
         assert isinstance(results["bob"], engine.RangeError)
+
+
+async def test_only_a_checkpoint_of_an_earlier_release_may_name_another_plan(
+    tmp_path, monkeypatch, caplog
+):
+    def other(factor):
+        def step(mean, x):
+            return epoch(mean * factor / factor, x)
+
+        inputs = {"mean": Input(SHARED, ()), "x": Input("alice", (10,))}
+        return engine.trace(step, inputs, {"mean": SHARED, "estimate": "bob"})
+
+    async with loopback(THREE) as parties:
+        with monkeypatch.context() as patch:
+            patch.setattr(engine.workflows.training, "TRACING", 1)
+            await run(training(tmp_path, repeat=1), parties, GIVEN)
+        resumed = await run(training(tmp_path, other(2), repeat=2), parties, GIVEN)
+        again = await run(training(tmp_path, other(2), repeat=3), parties, GIVEN)
+        refused = await run(training(tmp_path, other(4)), parties, GIVEN)
+    assert (resumed["bob"]["estimate"], again["bob"]["estimate"]) == (after(2), after(3))
+    assert caplog.text.count("from an earlier release") == len(THREE)
+    assert "was made with plan" in str(refused["bob"])
