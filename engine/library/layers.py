@@ -16,10 +16,6 @@ from engine.library.normalising import logsumexp, normalised
 Pair = int | Sequence[int]
 """One number for both height and width, or one for each."""
 
-_FEW_CLASSES = 1000
-"""Up to here `log_softmax` rounds each exponential, which costs at most a last place for each.
-A classifier's checkpoints name the digest of that trace, and resume under no other."""
-
 
 def as_reals(x: Any) -> Any:
     return as_array(x, DType.REAL)
@@ -58,10 +54,9 @@ def log_softmax(input: Any, axis: int = -1) -> Any:
         x = as_reals(input)
         if not x.shape[normalize_axis_index(axis, x.ndim)]:
             return x.copy()
-        if holds_secret(x) and x.shape[axis] > _FEW_CLASSES:
-            return x - logsumexp(x, axis)
-        gaps = x - apply("detach", np.max(x, axis, keepdims=True))  # Its gradient would cancel.
-        return gaps - np.log(np.sum(np.exp(gaps), axis, keepdims=True))
+        if not holds_secret(x):
+            x = x - np.max(x, axis, keepdims=True)  # Floating point would lose the small sum.
+        return x - logsumexp(x, axis)
 
 
 def layer_norm(

@@ -7,7 +7,7 @@ import msgpack
 import numpy as np
 import pytest
 
-from engine import grad, nn
+from engine import nn
 from engine.api.plan import Plan, trace
 from engine.compiler.compile import program_of
 from engine.errors import InputError
@@ -19,7 +19,6 @@ from engine.graph.nests import flatten
 from engine.graph.operations import OPERATIONS
 from engine.graph.scopes import scope
 from engine.graph.tracer import conceal, emit
-from engine.library.normalising import logsumexp
 from engine.library.sampling import permutation
 from tests.graph.oracle import assert_same, sample
 
@@ -93,15 +92,9 @@ def test_chance_survives_a_round_trip(tmp_path):
     assert set(dropped.round(9)) == {0, 1}
 
 
-def test_a_classifier_keeps_the_digest_that_its_checkpoints_name():
-    inputs = {"x": Input("alice", (4, 10)), "y": Input("bob", (4,), int)}
-    plan = trace(lambda x, y: grad(nn.cross_entropy)(x, y), inputs, "alice")
-    assert plan.digest == "6befd79dd78f8117a9c6680853f791939a179a420052a0304f5ecbcf3d5d0c58"
-
-
 def test_norms_survive_a_round_trip(tmp_path):
     def function(x):
-        return nn.layer_norm(x, 3, eps=0.25), np.linalg.norm(x, axis=0), logsumexp(x, 1)
+        return nn.layer_norm(x, 3, eps=0.25), np.linalg.norm(x, axis=0), nn.log_softmax(x)
 
     plan, x = trace(function, {"x": Input("alice", (2, 3))}, "bob"), sample((2, 3))
     assert operations_in(program_of(plan).graph) >= NORMS

@@ -82,7 +82,6 @@ ERRORS = {
     "4 (1 + abs(r)) u": _places(lambda y, *x: 4 * (1 + abs(y))),
     "4 (1 + r²) u": _places(lambda y, x: 4 * (1 + y * y)),
     "(4 + 2 abs(y)) (1 + abs(r)) u": _places(lambda r, x, y: (4 + 2 * abs(y)) * (1 + abs(r))),
-    "(4 + n) u": _places(lambda y, x: 4 + x.shape[-1]),
     "(4 + 1 / (2 s)) u, where s² is variance + eps": _places(
         lambda y, x: 4 + 0.5 / np.sqrt(x.var(-1, keepdims=True) + 1e-5)
     ),
@@ -170,7 +169,7 @@ CLAIMS = {
     "nn.sigmoid": Claim(nn.sigmoid, oracle=lambda x: 1 / (1 + np.exp(-x))),
     "nn.gelu": Claim(nn.gelu, oracle=np.vectorize(lambda x: x * (1 + math.erf(x / 2**0.5)) / 2)),
     "nn.softmax": Claim(nn.softmax, arguments=rows, oracle=lambda x: np.exp(_log_softmax(x))),
-    "nn.log_softmax": Claim(nn.log_softmax, error="(4 + n) u", arguments=rows, oracle=_log_softmax),
+    "nn.log_softmax": Claim(nn.log_softmax, arguments=rows, oracle=_log_softmax),
     "nn.layer_norm": Claim(
         lambda x: nn.layer_norm(x, x.shape[-1]),
         "all",

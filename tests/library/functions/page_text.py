@@ -24,7 +24,7 @@ The **standard** error is at most 4 u, or 1e-6 of the result in ring 64 and 1e-8
 that is more. Any other bound applies where it exceeds the standard one. The tests hold each bound
 at the fewest, default and most fraction bits of both rings. **measured** is the worst error found
 on arguments of every magnitude, as a share of the bound, in ring 64 / ring 128. For the layers,
-n is the length of the axis, here 8. Above n = 1000, `log_softmax` has the standard error.
+the axis has 8 elements.
 
 - `a / (1 + np.exp(z))` becomes `a` times a sigmoid, and so never overflows.
 - `-inf` and `-1e38` work as masks before `exp`, `max` and `softmax`.

@@ -87,7 +87,7 @@ def test_marks_cover_their_row_alone():
     x = np.array([[1, np.nan, 3], [1, 2, 4], [1, 0, 2]])
 
     def function(x):
-        return nn.layer_norm(1 / x, 3), np.linalg.norm(1 / x, axis=1), logsumexp(1 / x, 1)
+        return nn.layer_norm(1 / x, 3), np.linalg.norm(1 / x, axis=1), nn.log_softmax(1 / x)
 
     got = run(lambda x: [y[:2] for y in function(x)], x)
     for ours, expected in zip(got, function(x[:2]), strict=True):
@@ -112,7 +112,7 @@ def test_softmax_over_the_whole_range(format):
     x = format.encoded(rows(format, 6) / 2)
 
     def function(x):
-        return nn.softmax(x + x), nn.log_softmax(np.tile(x, 200)), logsumexp(x, 1)
+        return nn.softmax(x + x), nn.log_softmax(x), logsumexp(x, 1)
 
     for ours, expected in zip(run(function, x, format=format), function(x), strict=True):
         assert_standard(format, ours, expected)

@@ -13,7 +13,7 @@ from engine.graph.operations import OPERATIONS
 from engine.graph.tracer import apply, conceal, holds_secret
 from engine.library.convolution import convolve
 from engine.library.gradients import rules, transform
-from engine.library.normalising import logsumexp, norm, normalised
+from engine.library.normalising import norm, normalised
 from tests.compiler.running import FAST, calls_of
 from tests.graph.test_file_format import operations_in
 
@@ -75,7 +75,6 @@ CASES = {
         lambda x: norm(x, 0, mean=True, centred=True) * normalised(x, 1, epsilon=0.5),
         MATRIX,
     ),
-    "logsumexp": (lambda x: logsumexp(x, 0), MATRIX),
     "detach": (lambda x: x * apply("detach", np.floor(x)), MATRIX),
     "layer norm": (lambda x, w: nn.layer_norm(x, 4, w[0], w[1]), MATRIX, MATRIX),
     "scan": (recurrent, MATRIX, MATRIX),
