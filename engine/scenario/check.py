@@ -56,7 +56,7 @@ def check_scenario(scenario: Scenario, save_plan: Path | None) -> Check:
     secrets = secrets_in(program_of(workflow.plan), secrets_of(scenario, workflow.plan, values))
     foreseen = workflow.foresee(target_of(scenario.settings, scenario.parties), secrets)
     unit, whole = (
-        add_up((runs.cost(terms), runs.times) for runs in part)
+        add_up((runs.plan.cost(secrets=runs.arguments, **terms), runs.times) for runs in part)
         for part in (workflow.per_unit(foreseen), foreseen)
     )
     saved = {}

@@ -10,7 +10,6 @@ from engine.api.plan import Plan
 from engine.compiler.compile import program_of, schedule_of
 from engine.compiler.schedule import Port
 from engine.compiler.target import Target
-from engine.cost.profile import Profile
 from engine.graph.inputs import SHARED
 from engine.runtime.variants import fitted
 
@@ -29,11 +28,12 @@ class Runs(NamedTuple):
     def variant(self, target: Target) -> Target:
         return fitted(target, program_of(self.plan), self.secrets)
 
-    def cost(self, terms: Mapping[str, Any]) -> Profile:
-        """Of one of them."""
+    @property
+    def arguments(self) -> Any:
+        """As `Plan.cost` and `Party.preprocess` take their `secrets`."""
         program = program_of(self.plan)
         leaves = [
             self.secrets.get(at, ...) if spec.owner == SHARED else None
             for at, spec in enumerate(program.specs)
         ]
-        return self.plan.cost(secrets=program.argument_structure.build(leaves), **terms)
+        return program.argument_structure.build(leaves)

@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from engine.api.plan import Plan
+from engine.compiler.compile import program_of
 from engine.compiler.target import Target
 from engine.config.protocols import Origin
 from engine.config.settings import Settings
 from engine.cost.profile import Phase, Profile, add_up, copy_into
 from engine.errors import InputError, RangeError
+from engine.graph.inputs import SHARED
 from engine.runtime.party import Party, checked_name, require_observers, session_of
 from engine.runtime.running import preprocess_plan, require_count, run_plan
 from engine.workflows.foresight import Runs
@@ -174,8 +176,13 @@ class Workflow(Runnable):
         def progress(done: float) -> None:
             context.progress(done, "")
 
+        known = {}
+        if self.once and all(spec.owner != SHARED for spec in program_of(self.plan).specs):
+            # Without Secrets of the caller's, the marks that the further plans meet are certain.
+            foreseen = await asyncio.to_thread(self.foresee, session_of(party).target, {})
+            known = {each.plan: each.arguments for each in foreseen}
         for plan in self.once.values():
-            context.book(await party.preprocess(plan, runs, job))
+            context.book(await party.preprocess(plan, runs, job, secrets=known.get(plan)))
             job = context.prefix + self.steps
         orders = {plan: int(runs) * times for plan, times in self.uses.items()}
         # Workers can make only what the parties make themselves.

@@ -1,11 +1,14 @@
 """Secrets that pass from one run of a workflow to the next carry the verdict of its checks."""
 
+import asyncio
+
 import numpy as np
 import pytest
 
 import engine
 from engine import SHARED, Input
 from engine.cost.profile import add_up
+from engine.preprocessing.store.summary import summary
 from engine.runtime.party import session_of
 from engine.testing import loopback
 from engine.workflows import Shards, Training
@@ -42,8 +45,17 @@ async def test_the_foreseen_cost_is_the_measured_one(tmp_path, epochs):
         await run(runnable, parties, GIVEN, profile=profile)
         session = session_of(parties["alice"])
     whole = runnable.under(session.settings, NAMES).foresee(session.target, {})
-    cost = add_up((runs.cost({"parties": NAMES}), runs.times) for runs in whole).online
+    cost = add_up((r.plan.cost(parties=NAMES, secrets=r.arguments), r.times) for r in whole).online
     assert (cost.bytes, cost.rounds) == (profile.online.bytes, profile.online.rounds)
+
+
+async def test_a_store_for_shards_holds_what_their_verdicts_need_and_no_more(tmp_path):
+    shards = Shards(lambda x, y: x * y, ROWS, "bob", count=2, split=["x", "y"], combine="sum")
+    async with loopback(NAMES[:2], protocol="2pc-dealer", store=tmp_path) as parties:
+        await asyncio.gather(*map(shards.preprocess, parties.values()))
+        results = await run(shards, parties, GIVEN)
+    np.testing.assert_allclose(results["bob"], X[:2] ** 2 + X[2:] ** 2, atol=1e-6)
+    assert not any(summary(tmp_path / "bob").items.values())
 
 
 async def test_an_overflow_in_one_shard_reaches_only_the_receiver_of_the_whole():
