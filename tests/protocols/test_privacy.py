@@ -29,7 +29,9 @@ from engine.protocols.additive import residues as additive_residues
 from engine.protocols.bilinear import ELEMENTWISE, Bilinear
 from engine.protocols.circuits import Circuits
 from engine.protocols.primitive import Primitive
+from engine.protocols.replicated import bits as replicated_bits
 from engine.ring.array import RingArray, RingLayout, concatenate
+from engine.ring.digits import DIGIT_BITS
 from engine.ring.field import RANDOM_WIDTH, WIDTH, Field
 from engine.ring.planes import BitPlanes, PlaneLayout
 from engine.ring.windows import Axis, Convolution
@@ -120,6 +122,11 @@ class Trial:
         with patch.object(additive_residues, "_ROOMY", self.width if self.width < WIDTH else 128):
             self.parties.call("residues.multiply", self.count, WIDTH, x, y, holders=holders)
 
+    def tucked_leaves(self):
+        """Low bits go under the first digit at a few widths only, none of them tiny or full."""
+        with patch.object(replicated_bits, "_tucked", lambda width: (width - 2) % DIGIT_BITS + 1):
+            self.call("leaves", self.words())
+
     def padded(self):
         """A number that nobody knows hides a secret."""
         total = [x + pad for x, pad in zip(self.words(), self.call("uniform"), strict=True)]
@@ -183,6 +190,7 @@ CASES = [
         }.items()
     ),
 ]
+TUCKED = Case("leaves with a wide first digit", 5, Trial.tucked_leaves)
 
 
 def held_product(name, form, holders):
@@ -202,7 +210,8 @@ def cases_of(entry):
     ]
     holders = dict.fromkeys([*entry.holders, *((i, None) for i in range(entry.parties))])
     modular = [*map(residue_product, holders)]
-    return [case for case in CASES if (case.knows or 0) < entry.parties] + held + modular
+    own = [TUCKED] * (entry.protocol.leaf_count is replicated_bits.leaf_count)
+    return [case for case in CASES if (case.knows or 0) < entry.parties] + held + modular + own
 
 
 def each_case(wanted):
