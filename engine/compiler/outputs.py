@@ -1,9 +1,9 @@
 """How results leave a schedule: as Secrets, or opened to their receivers.
 
-A receiver learns one bit of all the checks behind its outputs, and with a fault nothing else. So an
-output that may be faulty is opened under a *veil*: each of its parts is masked by a stream from
-that part of a shared key. The receiver lacks one of those parts, and gets it only if the verdict is
-clear. That costs nothing for each element, and the others cannot tell what happened.
+A receiver learns one bit of all the checks behind its outputs, and with a fault nothing of any that
+may be faulty. So those are opened under a *veil*: each part is masked by a stream from that part of
+a shared key. The receiver lacks one of those parts, and gets it only if the verdict is clear. That
+costs nothing for each element, and the others cannot tell what happened.
 """
 
 from collections import defaultdict
