@@ -38,13 +38,14 @@ def admit(ctx: Lowering, target: Target, at: int, slot: InputSlot) -> tuple[Numb
     ctx.line = Line(f"input {slot.name}", 0)
     scale, columns = format.scale(spec.dtype), declared_ranges(format, spec, target.checks)
     range = reduce(or_, columns)
-    marks = Marks(fault and ctx.faults.raised(fault, ctx.line), nan)
+    earlier = Line(f"the earlier run that made input {slot.name}. Open that run's result", 0)
+    marks = Marks(fault and ctx.faults.raised(fault, earlier), nan)
     x = Number(wire, spec.dtype, scale, range, marks, columns=columns if len(columns) > 1 else ())
     if at in target.unproved:
         (whole,) = declared_ranges(format, replace(spec, range=None), target.checks)
         x = replace(x, marks=_check_columns(ctx, replace(x, range=whole), columns))
     if verdict:
-        x = replace(x, doubt=Doubt((ctx.faults.raised(verdict, ctx.line),)))
+        x = replace(x, doubt=Doubt((ctx.faults.raised(verdict, earlier),)))
     wires = {"value": wire, "fault": fault, "nan": nan, "verdict": verdict}
     return x, Port({name: w.register for name, w in wires.items() if w}, scale, range)
 

@@ -206,7 +206,7 @@ def _fault(verdicts: dict[str, int], target: Target, culprits: tuple[Line, ...])
     if culprits:
         origin = f"It began at {culprits[(1 << 64) - verdicts[first] - 1]}."
     else:  # One verdict stands for all of this party's outputs.
-        subject = f"Output {first}, or another of this party's, is faulty" if others else subject
+        subject = "An output is faulty" if others else subject
         origin = 'To find the line, run the plan on sample data with protocol="clear".'
     format = target.format
     wider = "use ring 128 or " if format.ring == 64 else "use "

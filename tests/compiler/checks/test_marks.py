@@ -154,6 +154,13 @@ async def test_an_overflow_survives_saving_and_further_runs(parties, tmp_path):
         assert isinstance((await revealed(parties, secrets))[2], engine.RangeError)
 
 
+async def test_clear_says_that_a_fault_came_with_a_secret():
+    async with engine.testing.loopback(NAMES, protocol="clear", ring=64) as parties:
+        made = await run_all(parties, engine.trace(lambda a, b: a * b, PAIR, SHARED), OVERFLOWING)
+        error = await outcome(parties, lambda x: x + 1, {"x": made}, {"x": Input(SHARED, (3,))})
+    assert "the earlier run that made input x" in str(error)
+
+
 async def test_marks_survive_saving_and_revealing(parties, tmp_path):
     made = await run_all(
         parties,

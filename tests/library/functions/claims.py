@@ -133,7 +133,6 @@ def _power(function):
 
 _WHOLE_RANGE = "exp expm1 sin cos tanh"
 _CONSTANT_FACTORS = "deg2rad radians rad2deg degrees"
-_PRODUCT = "r below a quarter of the range"
 CLAIMS = {
     **{name: Claim(getattr(np, name)) for name in _WHOLE_RANGE.split()},
     **{
@@ -145,10 +144,8 @@ CLAIMS = {
     "sqrt": Claim(np.sqrt, "x ≥ 0"),
     "reciprocal": Claim(np.reciprocal, "x ≠ 0"),
     "divide": Claim(np.divide, "y ≠ 0", arguments=two),
-    "multiply": Claim(
-        np.multiply, _PRODUCT, arguments=two, inside=lambda f, x, y: abs(x * y) < f.limit / 4
-    ),
-    "square": Claim(np.square, _PRODUCT, inside=lambda f, x: x * x < f.limit / 4),
+    "multiply": Claim(np.multiply, arguments=two, inside=lambda f, x, y: abs(x * y) < f.limit),
+    "square": Claim(np.square, inside=lambda f, x: x * x < f.limit),
     "logaddexp": Claim(np.logaddexp, arguments=two),
     "power": _power(np.power),
     "float_power": _power(np.float_power),
