@@ -10,9 +10,9 @@ These are the functions that work on secrets: numpy's, and those of `engine.nn`.
 - **u** is one last place: 2^-18 in ring 64 and 2^-32 in ring 128, by default. **r** is the result.
   Errors are measured from the encoded arguments.
 - **range** is what a function needs beyond arguments and a result that are
-  [in range](reference.md#settings). So must be each product in its formula, unless it is scaled inside.
-  Under `checks`, a result that overflows or divides by zero is
-  faulty, and one that is undefined, such as log(-1), is NaN.
+  [in range](reference.md#settings). So must be each product in its formula, unless it is scaled
+  inside. Under `checks`, a result that overflows or divides by zero is faulty, and
+  one that is undefined, such as log(-1), is NaN.
 - **bytes** and **rounds** are online, under `3pc` in ring 64, without `checks` / with them. Bytes
   are over all parties, for each element of the first secret array, before any slicing. No range
   is declared: declaring one makes most functions cheaper.
