@@ -12,6 +12,7 @@ from engine.compiler.builder import Builder, Wire
 from engine.compiler.interval import Format, Interval
 from engine.compiler.marks import Blame, Flags
 from engine.compiler.number import Number
+from engine.compiler.pooling import Pool
 from engine.compiler.residues import Modular
 from engine.graph.ir import Line, Node
 
@@ -30,6 +31,7 @@ class Lowering:
         self.faults = Flags(builder) if builder.protocol.hides else Blame(builder)
         self.nans = Flags(builder)
         self.modular = Modular(builder)
+        self.pool = Pool(builder, self.modular)
 
         self.line = Line("<input>", 0)
         self.checked: dict[Line, bool] = {}

@@ -104,7 +104,7 @@ def _by_kind(evidence: Sequence[Wire]) -> list[list[Wire]]:
 
 def _condense(ctx: Lowering, wires: list[Wire]) -> Wire:
     if wires[0].width == WIDTH:
-        return ctx.modular.mix(wires)
+        return ctx.modular.mix(ctx.pool.residues(wires))
     if wires[0].holder == NOBODY and ctx.builder.protocol.hides:
         return reduce(ctx.builder.add, map(_parities, wires))
     return _greatest(*wires)

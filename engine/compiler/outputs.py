@@ -48,6 +48,7 @@ def deliver(
     lines: Sequence[Line],
 ) -> tuple[Port, ...]:
     results = [_finished(ctx, target, *each) for each in zip(slots, operands, lines, strict=True)]
+    ctx.pool.check(wire for result in results for wire in result.evidence)
     verdict_on = cache(lambda evidence: verdict(ctx, evidence))
     veils = _veils(ctx, results) if ctx.builder.protocol.hides else {}
     ports = []

@@ -141,6 +141,9 @@ def _compare(ctx: Lowering, read: Wire, terms: Terms, form: Bilinear, raised: in
         expected = modular.scale(expected, 1 << raised)
     found = freivalds.fold_result(modular, form, read) if form.dims else read
     ctx.evidence.append(modular.difference(found, expected))
+    (x, y), *others = terms
+    if x.wire.holder == y.wire.holder == NOBODY and not (form.dims or others or raised):
+        ctx.pool.offer(ctx.evidence[-1], x.wire, y.wire, found)
 
 
 def _residue(ctx: Lowering, x: Number, as_factor: bool = False) -> Wire:

@@ -144,6 +144,10 @@ class Modular:
         addends = [self.addend(x) for x in terms]
         return self.local("sum residues", lambda f, *xs: f.sum(xs), addends, terms[0].shape)
 
+    def subtract(self, x: Wire, y: Wire) -> Wire:
+        addends = [self.addend(x), self.addend(y)]
+        return self.local("subtract residues", lambda f, a, b: f.sum([a], [b]), addends, x.shape)
+
     def difference(self, x: Wire, y: Wire) -> Wire:
         """One residue, which is 0 if x and y agree everywhere, and else almost never."""
 
@@ -156,12 +160,12 @@ class Modular:
         return self.local("difference", weighed, [self.addend(x), self.addend(y), *weights], ())
 
     def mix(self, residues: Sequence[Wire]) -> Wire:
-        """Likewise for single residues that should all be 0. These weights are fresh each time."""
+        """Likewise for residues that should all be 0. These weights are fresh each time."""
 
         def weighed(field: Field, weights: RingArray, *parts: RingArray) -> RingArray:
-            return field.fold(RingArray(np.array([x.data for x in parts]), WIDTH), weights, 0)
+            return field.fold(concatenate([x.reshape(-1) for x in parts], 0), weights, 0)
 
-        weights = self._builder.common((len(residues),), WIDTH)
+        weights = self._builder.common((sum(x.size for x in residues),), WIDTH)
         return self.local("mix", weighed, [weights, *residues], ())
 
     def is_zero(self, x: Wire) -> Wire:

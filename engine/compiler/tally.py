@@ -29,6 +29,7 @@ class Tally:
         found = [evidence_of([doubt]) for doubt in doubts]
         self._hoisted = [[wire for wire in each if wire.depth < depth] for each in found]
         self._inner = [tuple(wire for wire in each if wire.depth == depth) for each in found]
+        ctx.pool.check(wire for inner in self._inner for wire in inner)
         self._turn = {inner: condensed(ctx, inner) for inner in dict.fromkeys(self._inner)}
         self._wires = [wire for wires in self._turn.values() for wire in wires]
 

@@ -106,6 +106,39 @@ async def test_overflows_that_cancel_in_a_sum_do_not_cancel_in_the_check():
             assert isinstance(await on_shares(parties, fn, a=a, b=b), engine.RangeError)
 
 
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+@pytest.mark.parametrize("looped", [False, True])
+async def test_each_of_many_small_products_is_checked_for_its_own_results(protocol, looped):
+    def products(a, b):
+        return [a[n] * b[n, 0] for n in range(20)]
+
+    def fn(a, b):
+        if looped:
+            return engine.scan(lambda _, x: (_, products(*x)), 0, (a[None], b[None]))[1]
+        return products(a, b)
+
+    def sum_of(chosen):
+        """The others go to a Secret, so that all are in one pool."""
+        inputs = {"a": Input("alice", (20, 3)), "b": Input("bob", (20, 1))}
+
+        def split(a, b):
+            each = fn(a + b * 0, b + a[:, :1] * 0)
+            return {"chosen": sum(each[chosen]).sum(), "all": sum(each)}
+
+        return engine.trace(split, inputs, {"chosen": "alice", "all": SHARED})
+
+    async with connected(protocol, ring=64) as parties:
+        for row, column in (0, 0), (7, 2), (19, 2):
+            a, b = np.ones((20, 3)), np.ones((20, 1))
+            a[row, column] = b[row] = 2.0**14
+            for chosen in slice(7), slice(7, 20):
+                got = (await run_all(parties, sum_of(chosen), {"a": a, "b": b}))["alice"]
+                if row in range(20)[chosen]:
+                    assert isinstance(got, engine.RangeError)
+                else:
+                    assert got["chosen"] == 3 * len(range(20)[chosen])
+
+
 @pytest.mark.parametrize("size", [1, 4096, 4097, 8192])
 async def test_the_first_and_the_last_element_are_checked(size):
     async with connected("3pc", ring=64) as parties:
