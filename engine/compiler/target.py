@@ -14,6 +14,8 @@ class Target:
     checks: bool
     parties: tuple[str, ...]
     """Sorted. A party's number is its position here."""
+    significant_bits: int = 53
+    """Of the plan's reals: float64's, or float32's 24."""
     unproved: frozenset[int] = frozenset()
     """The shared inputs whose Secrets are not known to lie in the declared range."""
     marks: frozenset[tuple[int, str]] = frozenset()

@@ -15,8 +15,8 @@ from engine.net.shaping import Shaping
 
 NAMES = ("protocol", "ring", "fraction_bits", "checks", "network", "timeout", "wait")
 
-_FRACTION_BITS = {64: range(8, 25), 128: range(8, 49)}
-_DEFAULT_FRACTION_BITS = {64: 18, 128: 32}
+_FRACTION_BITS = {64: range(8, 25), 128: range(8, 49), 256: range(8, 113)}
+_DEFAULT_FRACTION_BITS = {64: 18, 128: 32, 256: 80}
 _NETWORKS = {"lan": (1.0, 1000.0), "wan": (40.0, 100.0)}
 
 
@@ -46,7 +46,7 @@ class Settings:
                 hint = suggestion(name, NAMES) or f" The settings are {', '.join(NAMES)}."
                 raise SettingError(f"There is no setting {name!r}.{hint}", name)
         given = {name: value for name, value in given.items() if value is not None}
-        ring = _whole("ring", given.get("ring", 128), _FRACTION_BITS, "64 or 128")
+        ring = _whole("ring", given.get("ring", 128), _FRACTION_BITS, "64, 128 or 256")
         protocol, bits = _protocol(given.get("protocol"), parties), _FRACTION_BITS[ring]
         fraction_bits = _whole(
             "fraction_bits",
