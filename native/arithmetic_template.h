@@ -2,7 +2,8 @@
 
 INLINE void SIZED(cross_terms)(WORD *restrict out, const WORD *x0, const WORD *x1, const WORD *y0,
                                const WORD *y1, size_t n) {
-    for (size_t i = 0; i < n; i++) out[i] = x0[i] * (y0[i] + y1[i]) + x1[i] * y0[i];
+    for (size_t i = 0; i < n; i++)
+        out[i] = PLUS(TIMES(x0[i], PLUS(y0[i], y1[i])), TIMES(x1[i], y0[i]));
 }
 ON_EVERY_PATH(SIZED(cross_terms),
               (void *out, const void *x0, const void *x1, const void *y0, const void *y1, size_t n),
@@ -16,9 +17,9 @@ INLINE void SIZED(signed_sum)(WORD *restrict out, void **terms, size_t added, si
         for (size_t t = 0; t < count; t++) {
             const WORD *term = terms[t];
             if (t < added)
-                for (size_t i = start; i < end; i++) out[i] += term[i];
+                for (size_t i = start; i < end; i++) out[i] = PLUS(out[i], term[i]);
             else
-                for (size_t i = start; i < end; i++) out[i] -= term[i];
+                for (size_t i = start; i < end; i++) out[i] = MINUS(out[i], term[i]);
         }
     }
 }
@@ -29,13 +30,13 @@ INLINE void SIZED(sum_axis)(WORD *restrict out, const WORD *x, size_t outer, siz
                             size_t inner) {
     for (; outer > 0; outer--, out += inner, x += n * inner) {
         if (inner == 1) {
-            WORD total = 0;
-            for (size_t k = 0; k < n; k++) total += x[k];
+            WORD total = WORD_OF(0);
+            for (size_t k = 0; k < n; k++) total = PLUS(total, x[k]);
             *out = total;
         } else {
             memset(out, 0, inner * sizeof(WORD));
             for (size_t k = 0; k < n; k++)
-                for (size_t i = 0; i < inner; i++) out[i] += x[k * inner + i];
+                for (size_t i = 0; i < inner; i++) out[i] = PLUS(out[i], x[k * inner + i]);
         }
     }
 }

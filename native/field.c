@@ -42,15 +42,22 @@ void hr_field_reduce(void *out, const void *x, size_t word_bytes, uint64_t minus
     word64 *result = out;
     const word64 *words = x;
     modulus m = modulus_of(p);
-    uint64_t ring = word_bytes == 8 ? m.weight : reduce128((u128)m.weight << 64, m);
-    uint64_t more = positive(minus + ring - p, p) - minus; /* for a negative word */
+    uint64_t weights[5] = {1}; /* of each limb, and of the ring's size */
+    for (size_t i = 0; i < word_bytes / 8; i++) weights[i + 1] = reduce128((u128)weights[i] << 64, m);
+    uint64_t more = positive(minus + weights[word_bytes / 8] - p, p) - minus; /* if negative */
     if (word_bytes == 8)
         for (size_t i = 0; i < n; i++)
             result[i] = positive(reduce64(words[i], m) - minus - if_negative(words[i], more), p);
-    else
+    else if (word_bytes == 16)
         for (size_t i = 0; i < n; i++) {
             uint64_t whole = reduce128(((const word128 *)x)[i], m);
             result[i] = positive(whole - minus - if_negative(words[2 * i + 1], more), p);
+        }
+    else
+        for (size_t i = 0; i < n; i++, words += 4) {
+            u128 sum = words[0];
+            UNROLLED for (int k = 1; k < 4; k++) sum += (u128)words[k] * weights[k];
+            result[i] = positive(reduce128(sum, m) - minus - if_negative(words[3], more), p);
         }
 }
 

@@ -1,5 +1,5 @@
 /* The arithmetic of Gilboa's product, fused with packing. engine/ring/gilboa.py explains it. */
-#include "common.h"
+#include "words.h"
 
 enum { STRIP = 512 }; /* a multiple of 8, so that packed strips meet between bytes */
 
@@ -19,4 +19,7 @@ INLINE void spread_choices(word64 *chosen, const word64 *cots, size_t start, siz
 #include "gilboa_template.h"
 #undef BITS
 #define BITS 128
+#include "gilboa_template.h"
+#undef BITS
+#define BITS 256
 #include "gilboa_template.h"

@@ -2,21 +2,17 @@
 
 INLINE void SIZED(offer)(uint8_t *message, WORD *restrict shares, const WORD *m0, const WORD *m1,
                          const WORD *values, size_t width, size_t n) {
-    WORD wide[STRIP];
-    word64 narrow[STRIP]; /* a packed row has to end in the last 64 bits of its words */
+    WORD corrections[STRIP];
     memset(shares, 0, n * sizeof(WORD));
     for (size_t bit = 0; bit < width; bit++, m0 += n, m1 += n) {
         size_t bits = width - bit;
         for (size_t start = 0; start < n; start += STRIP) {
             size_t count = smaller(STRIP, n - start);
             for (size_t i = 0, at = start; i < count; i++, at++) {
-                WORD correction = values[at] + m0[at] - m1[at];
-                if (BITS > 64 && bits > 64) wide[i] = correction;
-                else narrow[i] = correction;
-                shares[at] -= m0[at] << bit;
+                corrections[i] = MINUS(PLUS(values[at], m0[at]), m1[at]);
+                shares[at] = MINUS(shares[at], RAISED(m0[at], bit));
             }
-            if (bits > 64) hr_pack_rows(message, wide, count, 16, bits);
-            else hr_pack_rows(message, narrow, count, 8, bits);
+            hr_pack_rows(message, corrections, count, sizeof(WORD), bits);
             message += (count * bits + 7) / 8;
         }
     }
@@ -30,22 +26,22 @@ INLINE void SIZED(accept)(WORD *restrict factors, WORD *restrict shares, const u
                           const WORD *pads, const word64 *cots, size_t width, size_t elements,
                           size_t length) {
     size_t n = elements * length;
-    WORD wide[STRIP];
-    word64 narrow[STRIP], chosen[STRIP];
+    WORD corrections[STRIP];
+    word64 chosen[STRIP];
     memset(factors, 0, elements * sizeof(WORD));
     memset(shares, 0, n * sizeof(WORD));
     for (size_t bit = 0; bit < width; bit++, pads += n, cots += 2 * elements) {
         size_t bits = width - bit;
-        for (size_t e = 0; e < elements; e++) factors[e] |= (WORD)(cots[2 * e] & 1) << bit;
+        for (size_t e = 0; e < elements; e++)
+            ((word64 *)(factors + e))[bit / 64] |= (cots[2 * e] & 1) << bit % 64;
         for (size_t start = 0; start < n; start += STRIP) {
             size_t count = smaller(STRIP, n - start);
-            if (bits > 64) hr_unpack_rows(wide, message, count, 16, bits);
-            else hr_unpack_rows(narrow, message, count, 8, bits);
+            hr_unpack_rows(corrections, message, count, sizeof(WORD), bits);
             message += (count * bits + 7) / 8;
             spread_choices(chosen, cots, start, count, length);
             for (size_t i = 0, at = start; i < count; i++, at++) {
-                WORD correction = BITS > 64 && bits > 64 ? wide[i] : narrow[i];
-                shares[at] += (pads[at] + (correction & -(WORD)chosen[i])) << bit;
+                WORD term = PLUS(pads[at], MASKED(corrections[i], chosen[i]));
+                shares[at] = PLUS(shares[at], RAISED(term, bit));
             }
         }
     }

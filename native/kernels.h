@@ -1,8 +1,8 @@
 /* Everything that Python calls. cffi reads this file too, so it holds plain declarations only.
  *
  * The kernels keep no state and check nothing: engine/ring/kernels.py does the checking. Buffers
- * may have any alignment, and an output never overlaps an input. A name that ends in 64 or 128
- * works on little-endian words of that many bits. */
+ * may have any alignment, and an output never overlaps an input. A name that ends in 64, 128 or
+ * 256 works on little-endian words of that many bits. Other words have 8, 16 or 32 bytes. */
 #ifndef HR_KERNELS_H
 #define HR_KERNELS_H
 #include <stddef.h>
@@ -18,23 +18,36 @@ void hr_subtract128(void *out, const void *a, size_t a_step, const void *b, size
                     size_t n);
 void hr_multiply128(void *out, const void *a, size_t a_step, const void *b, size_t b_step,
                     size_t n);
-/* (x << left) >> right, both below 128. */
-void hr_shift128(void *out, const void *x, unsigned left, unsigned right, int is_signed, size_t n);
+void hr_add256(void *out, const void *a, size_t a_step, const void *b, size_t b_step, size_t n);
+void hr_subtract256(void *out, const void *a, size_t a_step, const void *b, size_t b_step,
+                    size_t n);
+void hr_multiply256(void *out, const void *a, size_t a_step, const void *b, size_t b_step,
+                    size_t n);
 
 /* x0 * (y0 + y1) + x1 * y0 */
 void hr_cross_terms64(int path, void *out, const void *x0, const void *x1, const void *y0,
                       const void *y1, size_t n);
 void hr_cross_terms128(int path, void *out, const void *x0, const void *x1, const void *y0,
                        const void *y1, size_t n);
+void hr_cross_terms256(int path, void *out, const void *x0, const void *x1, const void *y0,
+                       const void *y1, size_t n);
 /* The first `added` of `count` terms, minus the rest. */
 void hr_signed_sum64(int path, void *out, void **terms, size_t added, size_t count, size_t n);
 void hr_signed_sum128(int path, void *out, void **terms, size_t added, size_t count, size_t n);
+void hr_signed_sum256(int path, void *out, void **terms, size_t added, size_t count, size_t n);
 /* (outer, n, inner) to (outer, inner). */
 void hr_sum_axis64(int path, void *out, const void *x, size_t outer, size_t n, size_t inner);
 void hr_sum_axis128(int path, void *out, const void *x, size_t outer, size_t n, size_t inner);
+void hr_sum_axis256(int path, void *out, const void *x, size_t outer, size_t n, size_t inner);
+
+/* shifts.c. (x << left) >> right, both below the word's bits. */
+void hr_shift128(int path, void *out, const void *x, unsigned left, unsigned right, int is_signed,
+                 size_t n);
+void hr_shift256(int path, void *out, const void *x, unsigned left, unsigned right, int is_signed,
+                 size_t n);
 
 /* field.c. Residues modulo p, each in the low 52 bits of a 64-bit word. */
-/* Signed words of 8 or 16 bytes, less a residue. */
+/* Signed words, less a residue. */
 void hr_field_reduce(void *out, const void *x, size_t word_bytes, uint64_t minus, uint64_t p,
                      size_t n);
 /* x * p / 2^128, for unsigned words of 16 bytes. */
@@ -42,7 +55,7 @@ void hr_field_scale(void *out, const void *x, uint64_t p, size_t n);
 /* The first `added` of `count` terms, minus the rest. */
 void hr_field_sum(int path, void *out, void **terms, size_t added, size_t count, uint64_t p,
                   size_t n);
-/* x where a signed word of 8 or 16 bytes is negative, and else 0. */
+/* x where a signed word is negative, and else 0. */
 void hr_field_where(int path, void *out, const void *signs, size_t word_bytes, const void *x,
                     size_t x_step, size_t n);
 void hr_field_multiply(void *out, const void *x, const void *y, uint64_t p, size_t n);
@@ -52,7 +65,7 @@ void hr_field_cross_terms(void *out, const void *x0, const void *x1, const void 
 void hr_field_fold(void *out, const void *x, const void *weights, uint64_t p, size_t outer, size_t n,
                    size_t inner);
 
-/* matmul.c. (batch, m, n) @ (batch, n, p) on words of 8 or 16 bytes. An operand's matrices are
+/* matmul.c. (batch, m, n) @ (batch, n, p). An operand's matrices are
  * stored by rows, or by columns if its flag is set. Returns 0 if memory ran out. */
 int hr_matmul(int path, size_t word_bytes, void *out, const void *a, int a_by_columns,
               const void *b, int b_by_columns, size_t batch, size_t m, size_t n, size_t p);
@@ -74,7 +87,7 @@ int hr_convolve(int path, size_t word_bytes, void *out, const void *images, cons
 void hr_pack_rows(void *packed, const void *rows, size_t count, size_t row_bytes, size_t bits);
 void hr_unpack_rows(void *rows, const void *packed, size_t count, size_t row_bytes, size_t bits);
 
-/* transpose.c. n words of 1, 8 or 16 bytes to `width` planes of ceil(n / 8) bytes, and back. */
+/* transpose.c. n words or bytes to `width` planes of ceil(n / 8) bytes, and back. */
 void hr_words_to_planes(int path, void *planes, const void *words, size_t word_bytes, size_t width,
                         size_t n);
 void hr_planes_to_words(int path, void *words, const void *planes, size_t word_bytes, size_t width,
@@ -87,14 +100,14 @@ void hr_look_up(int path, void *out, const void *table, const void *digit, size_
 
 /* partition.c, on 64-bit positions. Each element of each segment but the first, and that first. */
 void hr_questions(void *pairs, const void *order, const void *segments, size_t count);
-/* For each pair, the difference of its two keys, which are words of 1, 8 or 16 bytes. */
+/* For each pair, the difference of its two keys, which are words or bytes. */
 void hr_gaps(void *gaps, const void *keys, size_t word_bytes, const void *pairs, size_t n);
 /* In place, with a byte for each question. Writes the sides that are still segments, at most two
  * for each, and returns their number. The scratch has room for the longest segment. */
 size_t hr_partition(void *order, void *sides, const void *segments, size_t count, const void *below,
                     void *scratch);
 
-/* encoding.c. Doubles times `scale` to signed words of 8 or 16 bytes, and back. Encoding returns 0
+/* encoding.c. Doubles times `scale` to signed words, and back. Encoding returns 0
  * if a value is not finite or does not fit in `width` bits. */
 int hr_encode(void *words, const void *reals, size_t word_bytes, unsigned width, double scale,
               size_t n);
@@ -128,14 +141,18 @@ void hr_offer64(int path, void *message, void *shares, const void *m0, const voi
                 const void *values, size_t width, size_t n);
 void hr_offer128(int path, void *message, void *shares, const void *m0, const void *m1,
                  const void *values, size_t width, size_t n);
+void hr_offer256(int path, void *message, void *shares, const void *m0, const void *m1,
+                 const void *values, size_t width, size_t n);
 void hr_accept64(int path, void *factors, void *shares, const void *message, const void *pads,
                  const void *cots, size_t width, size_t elements, size_t length);
 void hr_accept128(int path, void *factors, void *shares, const void *message, const void *pads,
                   const void *cots, size_t width, size_t elements, size_t length);
+void hr_accept256(int path, void *factors, void *shares, const void *message, const void *pads,
+                  const void *cots, size_t width, size_t elements, size_t length);
 
 /* waksman.c. Routing spoils its orders, of n 32-bit rows a table, and needs 2n more as scratch. */
 void hr_route(void *settings, void *orders, void *scratch, size_t tables, size_t n);
-/* In place, through `count` switches from number `first` on, with words of 8 or 16 bytes. */
+/* In place, through `count` switches from number `first` on. */
 void hr_pass_switches(void *gaps, void *tables, size_t n, size_t columns, size_t word_bytes,
                       const void *settings, const void *addends, size_t first, size_t count);
 

@@ -1,4 +1,4 @@
-/* Matrix products modulo 2^64 and 2^128.
+/* Matrix products modulo 2^64, 2^128 and 2^256.
  *
  * A large product is blocked: pieces of both operands are copied into panels that fit the caches,
  * and a tile (tiles.c) multiplies the panels. A thin or tiny product would use each copied word
@@ -32,6 +32,9 @@ INLINE Matrix transposed(Matrix x) { return (Matrix){x.words, x.across, x.down};
 #undef BITS
 #define BITS 128
 #include "matmul_template.h"
+#undef BITS
+#define BITS 256
+#include "matmul_template.h"
 
 static int is_thin(size_t m, size_t n, size_t p) {
     return m <= 2 || p <= 2 || m * p <= 16 || n * p <= 16 || m * n * p <= 256;
@@ -49,14 +52,14 @@ int hr_matmul(int path, size_t word_bytes, void *out, const void *a, int a_by_co
         /* A column of results is also a row of them, and a stored column of A is a row of A^T. */
         if (p == 1 && a_by_columns)
             product = (Product){transposed(product.b), transposed(product.a), batch, 1, n, m};
-        (word_bytes == 8 ? hr_direct64 : hr_direct128)(path, out, product);
+        FOR_SIZE(hr_direct, word_bytes)(path, out, product);
         return 1;
     }
     const Tile *tile = hr_tile(path, word_bytes);
     size_t lines = tile->rows + smaller(p, BLOCK_COLUMNS) + tile->columns;
     void *panels;
     if (posix_memalign(&panels, 64, lines * smaller(n, MAX_DEPTH) * tile->limbs * 8)) return 0;
-    (word_bytes == 8 ? hr_blocked64 : hr_blocked128)(path, out, product, tile, panels);
+    FOR_SIZE(hr_blocked, word_bytes)(path, out, product, tile, panels);
     free(panels);
     return 1;
 }

@@ -6,13 +6,15 @@ INLINE Matrix SIZED(skip)(Matrix x, size_t offset) {
 }
 
 INLINE WORD SIZED(dot)(const WORD *x, size_t x_step, const WORD *y, size_t y_step, size_t n) {
-    WORD total = 0;
+    WORD total = WORD_OF(0);
     if (n >= LONG_ROW && x_step == 1 && y_step == 1)
-        for (size_t k = 0; k < n; k++) total += x[k] * y[k];
+        for (size_t k = 0; k < n; k++) total = PLUS(total, TIMES(x[k], y[k]));
     else
-        for (; n > 0; n--, x += x_step, y += y_step) total += *x * *y;
+        for (; n > 0; n--, x += x_step, y += y_step) total = PLUS(total, TIMES(*x, *y));
     return total;
 }
+
+INLINE void SIZED(gain)(WORD *sum, WORD term) { *sum = PLUS(*sum, term); }
 
 INLINE void SIZED(direct)(WORD *restrict out, Product product) {
     size_t m = product.m, n = product.n, p = product.p;
@@ -24,26 +26,35 @@ INLINE void SIZED(direct)(WORD *restrict out, Product product) {
             for (size_t i = 0; i < m; i++)
                 for (size_t k = 0; k < n; k++) {
                     WORD factor = left[i * a.down + k * a.across];
-                    for (size_t j = 0; j < p; j++) out[i * p + j] += factor * right[k * b.down + j];
+                    for (size_t j = 0; j < p; j++)
+                        SIZED(gain)(out + i * p + j, TIMES(factor, right[k * b.down + j]));
                 }
         } else {
             for (size_t k = 0; k < n; k += DOT_CHUNK)
                 for (size_t i = 0; i < m; i++)
                     for (size_t j = 0; j < p; j++)
-                        out[i * p + j] += SIZED(dot)(left + i * a.down + k * a.across, a.across,
-                                                     right + k * b.down + j * b.across, b.down,
-                                                     smaller(DOT_CHUNK, n - k));
+                        SIZED(gain)(out + i * p + j,
+                                    SIZED(dot)(left + i * a.down + k * a.across, a.across,
+                                               right + k * b.down + j * b.across, b.down,
+                                               smaller(DOT_CHUNK, n - k)));
         }
     }
 }
 ON_EVERY_PATH(SIZED(direct), (void *out, Product product), (out, product))
 
 /* IFMA ignores the bits above a limb, so none needs a mask. */
-INLINE void SIZED(put_limbs)(uint64_t *slot, u128 word, size_t lanes, size_t limbs) {
-    slot[0] = word;
-    if (BITS == 64) return;
-    slot[lanes] = limbs == 2 ? word >> 64 : word >> LIMB_BITS;
-    if (limbs == 3) slot[2 * lanes] = word >> 2 * LIMB_BITS;
+INLINE void SIZED(put_limbs)(uint64_t *slot, const WORD *word, size_t lanes, size_t limbs) {
+    const word64 *whole = (const word64 *)word;
+    enum { COUNT = BITS / 64 };
+    if (COUNT == 1 || limbs == COUNT) {
+        UNROLLED for (int i = 0; i < COUNT; i++) slot[i * lanes] = whole[i];
+        return;
+    }
+    UNROLLED for (int i = 0; i <= COUNT; i++) {
+        int at = i * LIMB_BITS / 64, shift = i * LIMB_BITS % 64;
+        uint64_t above = shift && at + 1 < COUNT ? whole[at + 1] << (64 - shift) : 0;
+        slot[i * lanes] = whole[at] >> shift | above;
+    }
 }
 
 /* Copies `used` columns of x into a panel with room for `lanes`, and zeroes the spare ones. */
@@ -55,11 +66,11 @@ INLINE void SIZED(fill_panel)(uint64_t *restrict panel, Matrix x, size_t depth, 
     if (x.across == 1 && used >= LONG_ROW) { /* read in the order of storage */
         for (size_t k = 0; k < depth; k++)
             for (size_t j = 0; j < used; j++)
-                SIZED(put_limbs)(panel + k * step + j, words[k * x.down + j], lanes, limbs);
+                SIZED(put_limbs)(panel + k * step + j, words + k * x.down + j, lanes, limbs);
     } else {
         for (size_t j = 0; j < used; j++)
             for (size_t k = 0; k < depth; k++)
-                SIZED(put_limbs)(panel + k * step + j, words[k * x.down + j * x.across], lanes,
+                SIZED(put_limbs)(panel + k * step + j, words + k * x.down + j * x.across, lanes,
                                  limbs);
     }
 }
@@ -82,7 +93,8 @@ INLINE void SIZED(add_block)(WORD *restrict out, Matrix a, Matrix b, size_t m, s
             size_t used = smaller(wide, columns - j);
             tile->multiply(sums, a_panel, b_panels + j * line, depth);
             for (size_t r = 0; r < rows; r++)
-                for (size_t c = 0; c < used; c++) out[(i + r) * p + j + c] += sums[r * wide + c];
+                for (size_t c = 0; c < used; c++)
+                    SIZED(gain)(out + (i + r) * p + j + c, sums[r * wide + c]);
         }
     }
 }

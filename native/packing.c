@@ -34,9 +34,10 @@ INLINE uint64_t get(const uint8_t *packed, size_t size, size_t bit) {
     return load(packed + byte, 8) >> shift | (uint64_t)packed[byte + 8] << 1 << (63 - shift);
 }
 
-INLINE void pack(uint8_t *packed, const uint8_t *row, size_t count, size_t row_bytes, size_t bits) {
+/* `last` is the byte at which the last 1 to 64 of a row's bits start. */
+INLINE void pack(uint8_t *packed, const uint8_t *row, size_t count, size_t row_bytes, size_t bits,
+                 size_t last) {
     Writer writer = {packed, 0, 0};
-    size_t last = (row_bytes - 1) / 8 * 8; /* the byte at which a row's last piece starts */
     for (; count > 0; count--, row += row_bytes) {
         for (size_t byte = 0; byte < last; byte += 8) put(&writer, load(row + byte, 8), 64);
         put(&writer, load(row + last, row_bytes - last), bits - 8 * last);
@@ -44,29 +45,35 @@ INLINE void pack(uint8_t *packed, const uint8_t *row, size_t count, size_t row_b
     memcpy(writer.next, &writer.pending, (writer.held + 7) / 8);
 }
 
-INLINE void unpack(uint8_t *row, const uint8_t *packed, size_t count, size_t row_bytes,
-                   size_t bits) {
-    size_t size = (count * bits + 7) / 8, last = (row_bytes - 1) / 8 * 8;
+INLINE void unpack(uint8_t *row, const uint8_t *packed, size_t count, size_t row_bytes, size_t bits,
+                   size_t last) {
+    size_t size = (count * bits + 7) / 8;
     for (size_t bit = 0; count > 0; count--, row += row_bytes, bit += bits) {
         for (size_t byte = 0; byte < last; byte += 8)
             *(word64 *)(row + byte) = get(packed, size, bit + 8 * byte);
         uint64_t piece = get(packed, size, bit + 8 * last);
-        memcpy(row + last, &piece, row_bytes - last);
+        memcpy(row + last, &piece, smaller(8, row_bytes - last));
+        if (row_bytes > last + 8) memset(row + last + 8, 0, row_bytes - last - 8);
     }
 }
 
 /* The constant sizes give each kind of ring word a loop of its own. */
+#define BY_SIZE(f, to, from)                                               \
+    size_t last = (bits - 1) / 64 * 8;                                     \
+    if (row_bytes == 1) f(to, from, count, 1, bits, 0);                    \
+    else if (row_bytes == 8) f(to, from, count, 8, bits, 0);               \
+    else if (row_bytes == 16 && last == 0) f(to, from, count, 16, bits, 0);   \
+    else if (row_bytes == 16) f(to, from, count, 16, bits, 8);             \
+    else if (row_bytes == 32 && last == 0) f(to, from, count, 32, bits, 0);   \
+    else if (row_bytes == 32 && last == 8) f(to, from, count, 32, bits, 8);   \
+    else if (row_bytes == 32 && last == 16) f(to, from, count, 32, bits, 16); \
+    else if (row_bytes == 32) f(to, from, count, 32, bits, 24);            \
+    else if (row_bytes > 0) f(to, from, count, row_bytes, bits, last)
 
 void hr_pack_rows(void *packed, const void *rows, size_t count, size_t row_bytes, size_t bits) {
-    if (row_bytes == 1) pack(packed, rows, count, 1, bits);
-    else if (row_bytes == 8) pack(packed, rows, count, 8, bits);
-    else if (row_bytes == 16) pack(packed, rows, count, 16, bits);
-    else if (row_bytes > 0) pack(packed, rows, count, row_bytes, bits);
+    BY_SIZE(pack, packed, rows);
 }
 
 void hr_unpack_rows(void *rows, const void *packed, size_t count, size_t row_bytes, size_t bits) {
-    if (row_bytes == 1) unpack(rows, packed, count, 1, bits);
-    else if (row_bytes == 8) unpack(rows, packed, count, 8, bits);
-    else if (row_bytes == 16) unpack(rows, packed, count, 16, bits);
-    else if (row_bytes > 0) unpack(rows, packed, count, row_bytes, bits);
+    BY_SIZE(unpack, rows, packed);
 }

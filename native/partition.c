@@ -1,6 +1,6 @@
 /* The public side of a quicksort whose comparisons are made elsewhere, a level at a time.
  * A segment is a start and a stop in `order`, at least two apart. Its first element is its pivot. */
-#include "common.h"
+#include "words.h"
 
 void hr_questions(void *pairs, const void *order, const void *segments, size_t count) {
     word64 *pair = pairs;
@@ -16,14 +16,18 @@ INLINE void gaps(uint8_t *out, const uint8_t *keys, size_t bytes, const word64 *
     for (size_t i = 0; i < n; i++, pair += 2, out += bytes) {
         if (i + AHEAD < n) __builtin_prefetch(keys + pair[2 * AHEAD] * bytes);
         const uint8_t *element = keys + pair[0] * bytes, *pivot = keys + pair[1] * bytes;
-        if (bytes == 16) *(word128 *)out = *(const word128 *)element - *(const word128 *)pivot;
+        if (bytes == 32)
+            *(word256 *)out = minus256(*(const word256 *)element, *(const word256 *)pivot);
+        else if (bytes == 16)
+            *(word128 *)out = *(const word128 *)element - *(const word128 *)pivot;
         else if (bytes == 8) *(word64 *)out = *(const word64 *)element - *(const word64 *)pivot;
         else *out = *element - *pivot;
     }
 }
 
 void hr_gaps(void *out, const void *keys, size_t word_bytes, const void *pairs, size_t n) {
-    if (word_bytes == 16) gaps(out, keys, 16, pairs, n);
+    if (word_bytes == 32) gaps(out, keys, 32, pairs, n);
+    else if (word_bytes == 16) gaps(out, keys, 16, pairs, n);
     else if (word_bytes == 8) gaps(out, keys, 8, pairs, n);
     else gaps(out, keys, 1, pairs, n);
 }

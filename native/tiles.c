@@ -19,6 +19,14 @@ static void portable128(void *out, const uint64_t *a, const uint64_t *b, size_t 
 }
 static const Tile PORTABLE128 = {1, 2, 2, portable128};
 
+static void portable256(void *out, const uint64_t *a, const uint64_t *b, size_t depth) {
+    word256 sum = word_of256(0);
+    for (; depth > 0; depth--, a += 4, b += 4)
+        sum = plus256(sum, times256(*(const word256 *)a, *(const word256 *)b));
+    *(word256 *)out = sum;
+}
+static const Tile PORTABLE256 = {1, 1, 4, portable256};
+
 #ifdef __x86_64__
 /* AVX2 multiplies 32-bit halves only. Modulo 2^64, a*b = a0*b0 + 2^32 (a0*b1 + a1*b0), and the
  * cross terms matter only modulo 2^32: one 32-bit multiply by b with its halves swapped gives
@@ -60,34 +68,52 @@ static void avx512_64(void *out, const uint64_t *a, const uint64_t *b, size_t de
 static const Tile AVX512_64 = {8, 16, 1, avx512_64};
 
 /* IFMA adds the low or the high 52 bits of a product of 52-bit limbs to a 64-bit sum. Nine such
- * halves lie below 2^128. The 12 spare bits of each sum hold the carries until the end. */
-_Static_assert(3 * MAX_DEPTH <= 1 << (64 - LIMB_BITS), "the middle sums would overflow");
-TARGET_AVX512 static void avx512_128(void *out, const uint64_t *a, const uint64_t *b,
-                                     size_t depth) {
-    __m512i sums[8][3] = {{{0}}};
-    for (; depth > 0; depth--, a += 24, b += 24) {
-        UNROLLED for (int i = 0; i < 8; i++) {
-            UNROLLED for (int s = 0; s < 3; s++) {
-                __m512i left = _mm512_set1_epi64(a[8 * s + i]);
-                UNROLLED for (int t = 0; t < 3 - s; t++) {
+ * halves lie below 2^128, and 25 below 2^256. The 12 spare bits of each sum hold the carries until
+ * the end. */
+_Static_assert(9 * MAX_DEPTH < 1 << (64 - LIMB_BITS), "the sums would overflow");
+TARGET_AVX512 INLINE void ifma(word64 *out, const uint64_t *a, const uint64_t *b, size_t depth,
+                               int rows, int limbs) {
+    __m512i sums[8][5];
+    UNROLLED for (int i = 0; i < rows; i++)
+        UNROLLED for (int s = 0; s < limbs; s++) sums[i][s] = _mm512_setzero_si512();
+    for (; depth > 0; depth--, a += rows * limbs, b += 8 * limbs) {
+        UNROLLED for (int i = 0; i < rows; i++) {
+            UNROLLED for (int s = 0; s < limbs; s++) {
+                __m512i left = _mm512_set1_epi64(a[rows * s + i]);
+                UNROLLED for (int t = 0; t < limbs - s; t++) {
                     __m512i right = _mm512_loadu_si512(b + 8 * t);
                     __m512i *sum = &sums[i][s + t];
                     sum[0] = _mm512_madd52lo_epu64(sum[0], left, right);
-                    if (s + t < 2) sum[1] = _mm512_madd52hi_epu64(sum[1], left, right);
+                    if (s + t + 1 < limbs) sum[1] = _mm512_madd52hi_epu64(sum[1], left, right);
                 }
             }
         }
     }
-    uint64_t limbs[8][3][8];
-    UNROLLED for (int i = 0; i < 8; i++)
-        UNROLLED for (int s = 0; s < 3; s++) _mm512_storeu_si512(limbs[i][s], sums[i][s]);
-    word128 *words = out;
-    for (int i = 0; i < 8; i++)
+    UNROLLED for (int i = 0; i < rows; i++) {
+        uint64_t whole[4][8];
+        __m512i *sum = sums[i];
+        UNROLLED for (int s = 0; s + 1 < limbs; s++) {
+            sum[s + 1] += _mm512_srli_epi64(sum[s], LIMB_BITS);
+            __m512i own = sum[s] & _mm512_set1_epi64((1LL << LIMB_BITS) - 1);
+            _mm512_storeu_si512(whole[s], _mm512_srli_epi64(own, 12 * s) |
+                                              _mm512_slli_epi64(sum[s + 1], LIMB_BITS - 12 * s));
+        }
         for (int j = 0; j < 8; j++)
-            words[8 * i + j] = limbs[i][0][j] + ((u128)limbs[i][1][j] << LIMB_BITS) +
-                               ((u128)limbs[i][2][j] << 2 * LIMB_BITS);
+            UNROLLED for (int s = 0; s + 1 < limbs; s++) *out++ = whole[s][j];
+    }
+}
+
+TARGET_AVX512 static void avx512_128(void *out, const uint64_t *a, const uint64_t *b,
+                                     size_t depth) {
+    ifma(out, a, b, depth, 8, 3);
 }
 static const Tile AVX512_128 = {8, 8, 3, avx512_128};
+
+TARGET_AVX512 static void avx512_256(void *out, const uint64_t *a, const uint64_t *b,
+                                     size_t depth) {
+    ifma(out, a, b, depth, 4, 5);
+}
+static const Tile AVX512_256 = {4, 8, 5, avx512_256};
 
 /* Skylake and Cascade Lake servers lack the VAES and IFMA of the AVX-512 path, but not the 64-bit
  * multiply. */
@@ -98,9 +124,9 @@ static int is_early_avx512(void) {
 
 const Tile *hr_tile(int path, size_t word_bytes) {
 #ifdef __x86_64__
-    if (path >= HR_AVX512) return word_bytes == 8 ? &AVX512_64 : &AVX512_128;
+    if (path >= HR_AVX512) return FOR_SIZE(&AVX512_, word_bytes);
     if (path >= HR_AVX2 && word_bytes == 8) return is_early_avx512() ? &AVX512_64 : &AVX2_64;
 #endif
     (void)path;
-    return word_bytes == 8 ? &PORTABLE64 : &PORTABLE128;
+    return FOR_SIZE(&PORTABLE, word_bytes);
 }

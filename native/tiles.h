@@ -1,11 +1,11 @@
 /* The innermost step of a blocked matrix product: a tile of sums that stays in registers. */
 #ifndef HR_TILES_H
 #define HR_TILES_H
-#include "common.h"
+#include "words.h"
 
 /* A tile multiplies two panels: `rows` rows of A and `columns` columns of B, `depth` words long.
  * A panel is stored as [depth][limb][row or column], so that the tile reads it straight through.
- * A 64-bit word is one limb. A 128-bit word is two limbs of 64 bits, or three of LIMB_BITS. */
+ * A 64-bit word is one limb. A wider one has limbs of 64 bits, or one more of LIMB_BITS. */
 typedef struct {
     size_t rows, columns, limbs;
     /* Writes rows * columns words. */

@@ -1,8 +1,8 @@
 /* Bit slicing: from words to planes that each hold one bit of every word, and back.
  *
  * The work is transposing squares of 64 by 64 bits. LANES squares lie side by side and take the
- * same steps, so that the compiler gives each a lane of a vector register. A 128-bit word is
- * treated as two 64-bit halves. */
+ * same steps, so that the compiler gives each a lane of a vector register. A wider word is
+ * treated 64 bits at a time. */
 #include "common.h"
 
 enum { LANES = 8, GROUP = 64 * LANES };
@@ -60,6 +60,7 @@ INLINE void words_to_planes(uint8_t *planes, const uint8_t *words, size_t word_b
             const uint8_t *word = words + start * word_bytes + low / 8;
             if (count == GROUP && word_bytes == 8) load_group(squares, word, 8);
             else if (count == GROUP && word_bytes == 16) load_group(squares, word, 16);
+            else if (count == GROUP && word_bytes == 32) load_group(squares, word, 32);
             else load_words(squares, word, word_bytes, count);
             transpose(squares);
             for (size_t r = 0; r < smaller(64, width - low); r++)
@@ -74,11 +75,11 @@ INLINE void planes_to_words(uint8_t *words, const uint8_t *planes, size_t word_b
                             size_t n) {
     _Alignas(64) Squares squares;
     for (size_t start = 0; start < n; start += GROUP)
-        for (size_t low = 0; low < width; low += 64) {
+        for (size_t low = 0; low < 8 * word_bytes; low += 64) {
             size_t count = smaller(GROUP, n - start);
             uint8_t *word = words + start * word_bytes + low / 8;
             memset(squares, 0, sizeof squares);
-            for (size_t r = 0; r < smaller(64, width - low); r++)
+            for (size_t r = 0; r < 64 && low + r < width; r++)
                 copy_bits(squares[r], planes + (low + r) * ((n + 7) / 8) + start / 8, count);
             transpose(squares);
             for (size_t lane = 0; 64 * lane < count; lane++)

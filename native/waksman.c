@@ -1,5 +1,5 @@
 /* Waksman's permutation network, for any number of rows. engine/ring/waksman.py describes it. */
-#include "common.h"
+#include "words.h"
 
 typedef uint32_t Row __attribute__((aligned(1), may_alias));
 #define UNROUTED UINT32_MAX
@@ -49,35 +49,37 @@ typedef struct {
     uint8_t *gaps;
 } Walk;
 
-INLINE u128 load(const uint8_t *at, size_t word_bytes) {
-    return word_bytes == 8 ? *(const word64 *)at : *(const word128 *)at;
-}
-
-INLINE void store(uint8_t *at, size_t word_bytes, u128 value) {
-    if (word_bytes == 8) *(word64 *)at = value;
-    else *(word128 *)at = value;
-}
-
-INLINE void pass_switch(Walk *walk, uint8_t *first, uint8_t *second, size_t word_bytes) {
-    u128 swaps = -(u128)(*walk->settings++ & 1);
-    for (size_t at = 0; at < walk->row_bytes; at += word_bytes) {
-        u128 x = load(first + at, word_bytes), y = load(second + at, word_bytes);
-        u128 moved = ((y - x) & swaps) + load(walk->addends + at, word_bytes);
-        store(walk->gaps + at, word_bytes, y - x);
-        store(first + at, word_bytes, x + moved);
-        store(second + at, word_bytes, y - moved);
+#define PASS_SWITCH(name)                                                          \
+    INLINE void name(Walk *walk, uint8_t *upper, uint8_t *lower) {                 \
+        WORD *first = (WORD *)upper, *second = (WORD *)lower;                      \
+        WORD *gaps = (WORD *)walk->gaps;                                           \
+        const WORD *addends = (const WORD *)walk->addends;                         \
+        uint64_t swaps = *walk->settings++ & 1;                                    \
+        for (size_t i = 0, n = walk->row_bytes / sizeof(WORD); i < n; i++) {       \
+            WORD x = first[i], y = second[i], gap = MINUS(y, x);                   \
+            WORD moved = PLUS(MASKED(gap, swaps), addends[i]);                     \
+            gaps[i] = gap, first[i] = PLUS(x, moved), second[i] = MINUS(y, moved); \
+        }                                                                          \
+        walk->addends += walk->row_bytes;                                          \
+        walk->gaps += walk->row_bytes;                                             \
     }
-    walk->addends += walk->row_bytes;
-    walk->gaps += walk->row_bytes;
-}
+#define BITS 64
+PASS_SWITCH(pass_switch64)
+#undef BITS
+#define BITS 128
+PASS_SWITCH(pass_switch128)
+#undef BITS
+#define BITS 256
+PASS_SWITCH(pass_switch256)
 
 static void pass_layer(Walk *walk, uint8_t *upper, uint8_t *lower, size_t count) {
     size_t start = smaller(walk->skip, count), stop = smaller(count, start + walk->left);
     walk->skip -= start;
     walk->left -= stop - start;
     for (size_t at = start * walk->row_bytes; start < stop; start++, at += walk->row_bytes)
-        if (walk->word_bytes == 8) pass_switch(walk, upper + at, lower + at, 8);
-        else pass_switch(walk, upper + at, lower + at, 16);
+        if (walk->word_bytes == 8) pass_switch64(walk, upper + at, lower + at);
+        else if (walk->word_bytes == 16) pass_switch128(walk, upper + at, lower + at);
+        else pass_switch256(walk, upper + at, lower + at);
 }
 
 static void pass_network(Walk *walk, uint8_t *rows, size_t n) {

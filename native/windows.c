@@ -49,6 +49,7 @@ static void gather(char *out, const char *x, size_t bytes, size_t channels, cons
         for (size_t tap = 0; tap < taps(axes); tap++, out += n * bytes) {
             if (bytes == 8) gather_tap(out, x, 8, axes, tap, start, n, repeat);
             else if (bytes == 16) gather_tap(out, x, 16, axes, tap, start, n, repeat);
+            else if (bytes == 32) gather_tap(out, x, 32, axes, tap, start, n, repeat);
             else gather_tap(out, x, bytes, axes, tap, start, n, repeat);
         }
 }

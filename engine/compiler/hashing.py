@@ -46,7 +46,7 @@ def _on_shares(ctx: Lowering, like: Number, digests: Wire, salt: Wire) -> Wire:
     factors = (salt.along(0, 0) << SALT_BITS) + salt.along(0, 1)
     sums = digests @ factors.along(0, slice(-1)) + factors.along(0, -1)
     # In a wider ring, up to three parts add up to the sum plus a multiple of 2^64.
-    wide = like.holding(sums.widen(128), Interval(0, 3 << 64))
+    wide = like.holding(sums.widen(max(ctx.format.ring, 128)), Interval(0, 3 << 64))
     tops = floor_shift(ctx, wide, 64 - PIECE_BITS)
     pieces = extend(ctx.builder, tops, PIECE_BITS, ctx.format.ring)
     low, middle, high = (pieces.along(1, slice(at, at + 2)) for at in range(0, PIECES, 2))

@@ -20,7 +20,7 @@ EXTENSION_BITS = 4
 """`extend` needs a ring this much wider than the value."""
 
 _QUOTIENT_BITS = 53
-"""How many leading bits of a quotient one approximation finds, in ring 128."""
+"""How many leading bits of a quotient one approximation finds, in ring 128 or wider."""
 
 
 def _to_floor(builder: Builder, x: Wire, rounded: Wire, shift: int) -> Wire:
@@ -100,10 +100,11 @@ def _floor_quotient(ctx: Lowering, a: Number, b: Number) -> Wire:
     negative = is_less(ctx, b, point(ctx, b, 0))
     a = a.holding(builder.where(negative, -a.wire, a.wire), Interval.within(a.range.bound), 0)
     b = b.holding(builder.where(negative, -b.wire, b.wire), Interval(0, max(b.range.bound, 1)), 0)
-    wide = Lowering(builder, Format(128, ctx.format.fraction_bits), checks=False)
-    a, b = (_in_ring_128(builder, x) for x in (a, b))  # where what is left over cannot wrap
+    roomy = max(ring, 128)
+    wide = Lowering(builder, Format(roomy, ctx.format.fraction_bits), checks=False)
+    a, b = (_in_ring(builder, x, roomy) for x in (a, b))  # where what is left over cannot wrap
 
-    quotient, left, bits = builder.integer(0, 128), a, a.range.bound.bit_length()
+    quotient, left, bits = builder.integer(0, roomy), a, a.range.bound.bit_length()
     while bits > 0:
         scale = 3 if bits > _QUOTIENT_BITS - 3 else 8
         quotient += builder.truncate(approximate_quotient(wide, left, b, scale), scale)
@@ -112,15 +113,15 @@ def _floor_quotient(ctx: Lowering, a: Number, b: Number) -> Wire:
     # The estimate is now within 1.25 of the true quotient.
     for multiple in (-1, 0, 1):
         short = builder.sign(left.wire - b.wire * multiple, b.range.width + 2)
-        quotient -= builder.lift(short, 128)
+        quotient -= builder.lift(short, roomy)
     return (quotient + 1).narrow(ring)
 
 
-def _in_ring_128(builder: Builder, x: Number) -> Number:
-    if x.wire.width == 128:
+def _in_ring(builder: Builder, x: Number, ring: int) -> Number:
+    if x.wire.width == ring:
         return x
     bits = max((x.range.high - x.range.low).bit_length(), 1)
-    return x.holding(extend(builder, x.wire - x.range.low, bits, 128) + x.range.low, x.range)
+    return x.holding(extend(builder, x.wire - x.range.low, bits, ring) + x.range.low, x.range)
 
 
 @Lowers("bitwise")

@@ -26,6 +26,7 @@ from engine.protocols.randomness import Stream
 from engine.protocols.share import Layout
 from engine.ring.array import RingArray, RingLayout, concatenate
 from engine.ring.digits import DIGIT_BITS, RADIX, look_up
+from engine.ring.kernels import MAX_WIDTH
 from engine.ring.planes import BitPlanes, PlaneLayout
 
 Material = tuple[Any, ...]
@@ -101,7 +102,7 @@ class Kind(NamedTuple):
         }
         if not (
             all(type(n) is int and n >= 0 for n in (width, *sides, *dims))
-            and 1 <= width <= 128
+            and 1 <= width <= MAX_WIDTH
             and kind.sides in possible.get(name, [])
             and kind._has_valid_dims()
         ):

@@ -1,9 +1,9 @@
 """Arrays over the ring Z_2^width: integers that wrap around, which is what shares are made of.
 
-An element rides in the smallest carrier that holds it: a byte, a 64-bit word, or a 128-bit word on
-which only C can compute. Reduction is lazy. Addition, multiplication and left shifts carry upwards
-only, so whatever lies above `width` cannot disturb the bits below, and is left there. Operations
-that would bring it into view (right shifts, widening, packing) drop it first.
+An element rides in the smallest carrier that holds it: a byte, a 64-bit word, or a word of 128 or
+256 bits on which only C can compute. Reduction is lazy. Addition, multiplication and left shifts
+carry upwards only, so whatever lies above `width` cannot disturb the bits below, and is left there.
+Operations that would bring it into view (right shifts, widening, packing) drop it first.
 
 At width 1, + is XOR and * is AND, so shared booleans need no code of their own.
 """
@@ -52,7 +52,7 @@ class RingArray:
             raise TypeError(f"ring elements are made from integers, not {array.dtype}")
         if width <= 64:
             return cls(array.astype(dtype), width)
-        return cls(_widen(array), width)
+        return cls(_widen(array, dtype), width)
 
     @property
     def shape(self) -> Shape:
@@ -117,7 +117,7 @@ class RingArray:
         if _distance(n) >= self.width:
             return self.layout.zeros()
         if self.width > 64:
-            spare = 128 - self.width
+            spare = 8 * self.data.itemsize - self.width
             return RingArray(kernels.shift_wide(self.data, spare, spare + n), self.width)
         return RingArray(self._reduced() >> _constant(index(n), self.width), self.width)
 
@@ -135,7 +135,7 @@ class RingArray:
         """Bit i of each element, at width 1."""
         if not 0 <= i < self.width:
             raise ValueError(f"width {self.width} has no bit {i}")
-        word = self.data if self.width <= 64 else _halves(self.data)[..., i // 64]
+        word = self.data if self.width <= 64 else _limbs(self.data)[..., i // 64]
         return RingArray((word >> index(i) % 64).astype(BYTE), 1)
 
     def resize(self, width: int) -> RingArray:
@@ -144,9 +144,13 @@ class RingArray:
         data = self._reduced() if width > self.width else self.data
         if data.dtype == dtype:
             return RingArray(data, width)
+        if min(width, self.width) > 64:
+            words = np.zeros(data.shape, dtype)
+            _limbs(words, WIDE)[..., 0] = _limbs(data, WIDE)[..., 0]
+            return RingArray(words, width)
         if width > 64:
-            return RingArray(_widen(data), width)
-        low = data if self.width <= 64 else _halves(data)[..., 0]
+            return RingArray(_widen(data, dtype), width)
+        low = data if self.width <= 64 else _limbs(data)[..., 0]
         return RingArray(low.astype(dtype), width)
 
     def raised(self, width: int) -> RingArray:
@@ -256,16 +260,18 @@ def _constant(value: int, width: int) -> Array:
     return np.ndarray((), dtype, (value % (1 << width)).to_bytes(dtype.itemsize, "little"))
 
 
-def _halves(wide: Array) -> Array:
-    """A view of 128-bit words with one more axis: the low half, then the high."""
-    return wide[..., np.newaxis].view(WORD)
+def _limbs(wide: Array, limb: np.dtype[Any] = WORD) -> Array:
+    """A view of wide words with one more axis, lowest limb first."""
+    return wide[..., np.newaxis].view(limb)
 
 
-def _widen(integers: Array) -> Array:
-    """128-bit words from numpy integers, extending the sign of those that have one."""
-    wide = np.zeros(integers.shape, WIDE)
-    halves = _halves(wide).view(np.int64 if integers.dtype.kind == "i" else WORD)
-    halves[..., 0] = integers
+def _widen(integers: Array, dtype: np.dtype[Any]) -> Array:
+    """Wide words from numpy integers, extending the sign of those that have one."""
+    wide = np.zeros(integers.shape, dtype)
+    limbs = _limbs(wide).view(np.int64 if integers.dtype.kind == "i" else WORD)
+    limbs[..., 0] = integers
     if integers.dtype.kind == "i":
-        halves[..., 1] = integers >> (8 * integers.itemsize - 1)
+        signs = integers >> (8 * integers.itemsize - 1)
+        for limb in range(1, limbs.shape[-1]):
+            limbs[..., limb] = signs
     return wide

@@ -15,7 +15,7 @@ import numpy as np
 
 from engine.ring._native import lib
 from engine.ring.array import RingArray
-from engine.ring.kernels import WIDE, WORD, Shape, checked_input, current_path, new_output
+from engine.ring.kernels import WIDE, WORD, Shape, checked_input, current_path, new_output, word_for
 
 WIDTH = 52
 RANDOM_WIDTH = 128
@@ -111,7 +111,7 @@ def _residues(arrays: Sequence[RingArray], shape: Shape) -> list[Any]:
 
 def _signed(x: RingArray) -> tuple[Any, int]:
     """Whole words with x's sign, and their size."""
-    data = x.data if x.width in (64, 128) else x.shift_signed(0).data
+    data = x.data if x.width in (64, 128, 256) else x.shift_signed(0).data
     if x.width <= 8:
         data = data.view(np.int8).astype(WORD)
-    return checked_input(data, WIDE if x.width > 64 else WORD, x.shape), data.itemsize
+    return checked_input(data, word_for(x.width), x.shape), data.itemsize

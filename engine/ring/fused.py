@@ -5,9 +5,8 @@ Operands have one shape and one width: nothing is broadcast. Bytes are left to n
 
 from collections.abc import Sequence
 
-from engine.ring._native import lib
 from engine.ring.array import RingArray, common_width
-from engine.ring.kernels import checked_input, current_path, new_output
+from engine.ring.kernels import checked_input, current_path, new_output, sized
 
 
 def cross_terms(x0: RingArray, x1: RingArray, y0: RingArray, y1: RingArray) -> RingArray:
@@ -16,7 +15,7 @@ def cross_terms(x0: RingArray, x1: RingArray, y0: RingArray, y1: RingArray) -> R
     if width <= 8:
         _check_shapes((x0, x1, y0, y1))
         return x0 * (y0 + y1) + x1 * y0
-    kernel = lib.hr_cross_terms128 if width > 64 else lib.hr_cross_terms64
+    kernel = sized("hr_cross_terms", x0.data.dtype)
     result, out = new_output(x0.data.dtype, x0.shape)
     operands = [checked_input(x.data, result.dtype, result.shape) for x in (x0, x1, y0, y1)]
     kernel(current_path(), out, *operands, result.size)
@@ -28,7 +27,7 @@ def signed_sum(plus: Sequence[RingArray], minus: Sequence[RingArray] = ()) -> Ri
     terms = (*plus, *minus)
     width = common_width(terms)
     if width > 8:
-        kernel = lib.hr_signed_sum128 if width > 64 else lib.hr_signed_sum64
+        kernel = sized("hr_signed_sum", terms[0].data.dtype)
         result, out = new_output(terms[0].data.dtype, terms[0].shape)
         operands = [checked_input(x.data, result.dtype, result.shape) for x in terms]
         kernel(current_path(), out, operands, len(plus), len(terms), result.size)

@@ -7,9 +7,17 @@ u_i is set. The two add up to u_i v, which is needed in its low width - i bits o
 Each u multiplies a whole vector v, so pads are bytes of shape (bit and element, vector).
 """
 
-from engine.ring._native import lib
 from engine.ring.array import RingArray
-from engine.ring.kernels import BYTE, WORD, Array, checked_input, current_path, new_output, word_for
+from engine.ring.kernels import (
+    BYTE,
+    WORD,
+    Array,
+    checked_input,
+    current_path,
+    new_output,
+    sized,
+    word_for,
+)
 
 
 def word_bytes(width: int) -> int:
@@ -24,7 +32,7 @@ def message_bytes(width: int, products: int) -> int:
 def offer(m0: Array, m1: Array, values: RingArray) -> tuple[Array, RingArray]:
     """The message and the sender's shares, for values of shape (element, vector)."""
     width, (elements, length) = values.width, values.shape
-    kernel, word = lib.hr_offer128 if width > 64 else lib.hr_offer64, word_for(width)
+    kernel, word = sized("hr_offer", word_for(width)), word_for(width)
     pads = [checked_input(m, BYTE, (width * elements, length * word.itemsize)) for m in (m0, m1)]
     source = checked_input(values.data.astype(word, copy=False), word, values.shape)
     message, message_out = new_output(BYTE, (message_bytes(width, values.size),))
@@ -36,7 +44,7 @@ def offer(m0: Array, m1: Array, values: RingArray) -> tuple[Array, RingArray]:
 def accept(cots: Array, pads: Array, message: Array, width: int) -> tuple[RingArray, RingArray]:
     """The u that the COTs' low bits spell, and the chooser's shares."""
     elements, length = len(cots) // width, pads.shape[-1] // word_bytes(width)
-    kernel, word = lib.hr_accept128 if width > 64 else lib.hr_accept64, word_for(width)
+    kernel, word = sized("hr_accept", word_for(width)), word_for(width)
     sources = (
         checked_input(message, BYTE, (message_bytes(width, elements * length),)),
         checked_input(pads, BYTE, (width * elements, length * word.itemsize)),

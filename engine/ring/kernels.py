@@ -22,9 +22,15 @@ Shape = tuple[int, ...]
 BYTE = np.dtype(np.uint8)
 WORD = np.dtype(np.uint64)
 WIDE = np.dtype("V16")  # opaque to numpy, which can still move, index and reshape it
+WIDEST = np.dtype("V32")
 REAL = np.dtype(np.float64)
 
-CARRIERS = {width: BYTE if width <= 8 else WORD if width <= 64 else WIDE for width in range(1, 129)}
+MAX_WIDTH = 256
+CARRIERS = {
+    width: next(dtype for dtype in (BYTE, WORD, WIDE, WIDEST) if width <= 8 * dtype.itemsize)
+    for width in range(1, MAX_WIDTH + 1)
+}
+_WORDS = frozenset((WORD, WIDE, WIDEST))
 
 _path: int = lib.hr_best_path()
 
@@ -43,12 +49,23 @@ def carrier(width: int) -> np.dtype[Any]:
     try:
         return CARRIERS[width]
     except KeyError:
-        raise ValueError(f"a ring's width is 1 to 128 bits, not {width}") from None
+        raise ValueError(f"a ring's width is 1 to {MAX_WIDTH} bits, not {width}") from None
 
 
 def word_for(width: int) -> np.dtype[Any]:
     """The carrier, for the kernels that have no word narrower than 64 bits."""
-    return WIDE if carrier(width) is WIDE else WORD
+    return WORD if carrier(width) is BYTE else carrier(width)
+
+
+def word_bytes(dtype: np.dtype[Any]) -> int:
+    if dtype not in _WORDS:
+        raise ValueError(f"this kernel takes 64-, 128- or 256-bit words, not {dtype}")
+    return dtype.itemsize
+
+
+def sized(name: str, dtype: np.dtype[Any]) -> Any:
+    """The kernel of this name for words of this type."""
+    return getattr(lib, f"{name}{8 * word_bytes(dtype)}")
 
 
 def checked_input(array: Array, dtype: np.dtype[Any], shape: Shape) -> Any:
@@ -74,52 +91,52 @@ def checked_target(array: Array, dtype: np.dtype[Any], shape: Shape) -> Any:
     return in_place(array)
 
 
-def _is_wide(dtype: np.dtype[Any]) -> bool:
-    if dtype == WORD:
-        return False
-    if dtype == WIDE:
-        return True
-    raise ValueError(f"this kernel takes 64- or 128-bit words, not {dtype}")
+def _wide_type(x: Array) -> np.dtype[Any]:
+    """The only one that x can have, which `checked_input` then demands."""
+    return WIDEST if x.itemsize == 32 else WIDE
 
 
-def _broadcast_input(array: Array, shape: Shape) -> tuple[Any, int]:
+def _broadcast_input(array: Array, dtype: np.dtype[Any], shape: Shape) -> tuple[Any, int]:
     if array.shape == shape:
-        return checked_input(array, WIDE, shape), 1
+        return checked_input(array, dtype, shape), 1
     if array.size == 1:
-        return checked_input(array, WIDE, array.shape), 0
+        return checked_input(array, dtype, array.shape), 0
     spread = np.empty(shape, array.dtype)
     spread[...] = array
-    return checked_input(spread, WIDE, shape), 1
+    return checked_input(spread, dtype, shape), 1
 
 
-def _wide_operator(kernel: Any) -> Callable[[Array, Array], Array]:
+def _wide_operator(name: str) -> Callable[[Array, Array], Array]:
     def apply(a: Array, b: Array) -> Array:
-        shape = a.shape if a.shape == b.shape else np.broadcast(a, b).shape
-        left, left_step = _broadcast_input(a, shape)
-        right, right_step = _broadcast_input(b, shape)
-        result, out = new_output(WIDE, shape)
-        kernel(out, left, left_step, right, right_step, result.size)
+        dtype, shape = _wide_type(a), a.shape if a.shape == b.shape else np.broadcast(a, b).shape
+        left, left_step = _broadcast_input(a, dtype, shape)
+        right, right_step = _broadcast_input(b, dtype, shape)
+        result, out = new_output(dtype, shape)
+        sized(name, dtype)(out, left, left_step, right, right_step, result.size)
         return result
 
     return apply
 
 
-add_wide = _wide_operator(lib.hr_add128)
-subtract_wide = _wide_operator(lib.hr_subtract128)
-multiply_wide = _wide_operator(lib.hr_multiply128)
+add_wide = _wide_operator("hr_add")
+subtract_wide = _wide_operator("hr_subtract")
+multiply_wide = _wide_operator("hr_multiply")
 
 
 def shift_wide(x: Array, left: int, right: int, signed: bool = False) -> Array:
-    """(x << left) >> right on 128-bit words."""
-    if not (0 <= left < 128 and 0 <= right < 128):
-        raise ValueError(f"cannot shift a 128-bit word by {left} and {right}")
-    result, out = new_output(WIDE, x.shape)
-    lib.hr_shift128(out, checked_input(x, WIDE, x.shape), left, right, signed, x.size)
+    """(x << left) >> right on 128- or 256-bit words."""
+    dtype = _wide_type(x)
+    bits = 8 * dtype.itemsize
+    if not (0 <= left < bits and 0 <= right < bits):
+        raise ValueError(f"cannot shift a {bits}-bit word by {left} and {right}")
+    result, out = new_output(dtype, x.shape)
+    source = checked_input(x, dtype, x.shape)
+    sized("hr_shift", dtype)(_path, out, source, left, right, signed, x.size)
     return result
 
 
 def sum_axis(x: Array, axis: int) -> Array:
-    kernel = lib.hr_sum_axis128 if _is_wide(x.dtype) else lib.hr_sum_axis64
+    kernel = sized("hr_sum_axis", x.dtype)
     axis = np.lib.array_utils.normalize_axis_index(axis, x.ndim)
     outer, inner = x.shape[:axis], x.shape[axis + 1 :]
     result, out = new_output(x.dtype, outer + inner)
@@ -138,17 +155,17 @@ def matmul(a: Array, b: Array) -> Array:
     if not (a.ndim == b.ndim >= 2 and (*a.shape[:-2], a.shape[-1]) == b.shape[:-1]):
         raise ValueError(f"cannot multiply matrices of shapes {a.shape} and {b.shape}")
     batch, (m, n), p = a.shape[:-2], a.shape[-2:], b.shape[-1]
-    dtype = WIDE if _is_wide(a.dtype) else WORD
+    dtype, size = a.dtype, word_bytes(a.dtype)
     result, out = new_output(dtype, (*batch, m, p))
     left, right = _matrix_input(a, dtype), _matrix_input(b, dtype)
-    if not lib.hr_matmul(_path, dtype.itemsize, out, *left, *right, prod(batch), m, n, p):
+    if not lib.hr_matmul(_path, size, out, *left, *right, prod(batch), m, n, p):
         raise MemoryError("no memory for the panels of a matrix product")
     return result
 
 
 def _check_row(row_bytes: int, bits: int) -> None:
-    if not 0 <= bits <= 8 * row_bytes or (bits + 63) // 64 != (row_bytes + 7) // 8:
-        raise ValueError(f"{bits} bits do not end in the last word of a {row_bytes}-byte row")
+    if not 0 < bits <= 8 * row_bytes:
+        raise ValueError(f"a {row_bytes}-byte row has no {bits} bits to pack")
 
 
 def pack_rows(data: Array, row_bytes: int, bits: int) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 
 from engine.ring._native import lib
 from engine.ring.array import RingArray
-from engine.ring.kernels import BYTE, WIDE, WORD, Array, checked_input, in_place, new_output
+from engine.ring.kernels import BYTE, Array, checked_input, in_place, new_output, word_bytes
 
 _ROW = np.dtype(np.uint32)
 
@@ -38,12 +38,10 @@ def pass_switches(tables: RingArray, first: int, settings: Array, addends: RingA
     the lower. The result is the lower row minus the upper, as each switch found them.
     """
     (count, length, columns), word = tables.shape, tables.data.dtype
-    if word not in (WORD, WIDE):
-        raise ValueError(f"this kernel takes 64- or 128-bit words, not {word}")
     if not 0 <= first <= count * switches(length) - len(settings):
         raise ValueError(f"the tables have no {len(settings)} switches from number {first} on")
     gaps, out = new_output(word, (len(settings), columns))
-    rows = in_place(tables.data), length, columns, word.itemsize
+    rows = in_place(tables.data), length, columns, word_bytes(word)
     swaps = checked_input(settings, BYTE, (len(settings),))
     lib.hr_pass_switches(
         out, *rows, swaps, checked_input(addends.data, word, gaps.shape), first, len(settings)

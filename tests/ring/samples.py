@@ -5,7 +5,7 @@ import numpy as np
 from engine.ring.array import RingArray
 from engine.ring.kernels import carrier
 
-WIDTHS = [1, 3, 8, 9, 37, 64, 65, 101, 128]
+WIDTHS = [1, 3, 8, 9, 37, 64, 65, 101, 128, 129, 192, 213, 256]
 
 
 def sample(rng, width, shape):

@@ -55,7 +55,7 @@ def test_resize_narrows_or_extends_with_zeros(rng, width):
         x, xs = sample(rng, width, shape)
         for target in WIDTHS:
             check(x.resize(target), xs, target)
-            check(x.resize(target).resize(128), xs % 2**target, 128)
+            check(x.resize(target).resize(256), xs % 2**target, 256)
 
 
 @every_width
@@ -81,7 +81,7 @@ def test_views_work_everywhere(rng, width):
         check(x.shift_signed(1), signed(xs, width) >> 1, width)
         check(x.bit(width - 1), xs >> width - 1, 1)
         check(x.resize(20), xs, 20)
-        check(x.resize(128), xs, 128)
+        check(x.resize(256), xs, 256)
         check(x.sum(0), xs.sum(0), width)
         assert bytes(x.pack()) == end_to_end(xs.ravel(), width)
 
@@ -107,7 +107,7 @@ def test_packing_is_bit_tight_at_every_width(rng):
             check(x.layout.unpack(unaligned(packed)) * 3, xs * 3, width)
 
 
-@pytest.mark.parametrize("width", [64, 128])
+@pytest.mark.parametrize("width", [64, 128, 256])
 def test_whole_words_are_packed_and_unpacked_in_place(width):
     x = RingLayout(width, (5, 3)).zeros()
     assert np.shares_memory(x.layout.unpack(x.pack()).data, x.data)
@@ -141,7 +141,7 @@ def test_repr_shows_no_values():
     assert repr(RingArray.from_ints([123, 456], 64)) == "RingArray(shape=(2,), width=64)"
 
 
-@pytest.mark.parametrize("width", [8, 64, 128])
+@pytest.mark.parametrize("width", [8, 64, 128, 256])
 def test_mistakes_are_refused(width):
     x, other = RingLayout(width, (3,)).zeros(), RingLayout(width - 1, (3,)).zeros()
     for mistake, message in [
@@ -150,7 +150,7 @@ def test_mistakes_are_refused(width):
         (lambda: x * x[:2], "broadcast"),
         (lambda: x >> -1, "shift"),
         (lambda: x.bit(width), "no bit"),
-        (lambda: x.resize(129), "1 to 128"),
+        (lambda: x.resize(257), "1 to 256"),
         (lambda: x.sum(1), "axis"),
         (lambda: RingArray(np.zeros(3, np.int64), width), "carried in"),
     ]:

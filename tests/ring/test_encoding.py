@@ -21,7 +21,7 @@ def test_encode_rounds_exactly_at_every_magnitude(width, fraction_bits):
     check(encode(values, fraction_bits, width), expected, width)
 
 
-@pytest.mark.parametrize("width", [64, 128])
+@pytest.mark.parametrize("width", [64, 128, 256])
 def test_ties_go_to_even(width):
     values = [0.5, 1.5, 2.5, 0.49999999999999994, 2.0**52 - 0.5, 2.0**52 + 1, 0.0]
     values += [-v for v in values]

@@ -20,7 +20,7 @@ def test_fused_steps_match_python_integers(width, path):
         check(signed_sum([], [a, b]), -va - vb, width)
 
 
-@pytest.mark.parametrize("width", [8, 64, 128])
+@pytest.mark.parametrize("width", [8, 64, 128, 256])
 def test_operands_must_be_alike(width):
     x = RingLayout(width, (4,)).zeros()
     for odd, message in [(x[:1], "shape"), (x.resize(width - 1), "widths")]:

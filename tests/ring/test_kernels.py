@@ -27,7 +27,7 @@ def through_every_kernel(x):
     return [bytes(result.pack()) for result in results] + [decode(x, 9).tobytes()]
 
 
-@pytest.mark.parametrize("width", [64, 128])
+@pytest.mark.parametrize("width", [64, 128, 256])
 def test_unaligned_read_only_operands_give_the_portable_bits(width, path):
     x = RingLayout(width, (40, 40)).expand(bytes(16))
     shifted = np.frombuffer(unaligned(x.pack()), x.data.dtype).reshape(x.shape)
@@ -60,7 +60,7 @@ def test_nothing_of_the_wrong_type_or_size_reaches_c():
         (lambda: kernels.add_wide(wide, words[:1]), "expected"),
         (lambda: kernels.shift_wide(wide, 128, 0), "cannot shift"),
         (lambda: cross_terms(x, x, x, x[:3]), "expected"),
-        (lambda: kernels.sum_axis(np.zeros(4, np.uint8), 0), "64- or 128-bit"),
+        (lambda: kernels.sum_axis(np.zeros(4, np.uint8), 0), "64-, 128- or 256-bit"),
         (lambda: kernels.matmul(wide.reshape(2, 2), words.reshape(2, 2)), "expected"),
         (lambda: kernels.pack_rows(wide, 16, 64), "last word"),
         (lambda: kernels.pack_rows(words, 7, 50), "expected"),

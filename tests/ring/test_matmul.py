@@ -56,13 +56,13 @@ def test_products_match_python_integers(width, path):
         check(spaced_out(a) @ spaced_out(b), expected, width)
 
 
-@pytest.mark.parametrize("width", [64, 128])
+@pytest.mark.parametrize("width", [64, 128, 256])
 def test_the_largest_words_lose_no_carry(width, path):
     a = RingArray.from_ints(np.full((9, 5000), -1), width)
     check(a @ a.rearrange(np.transpose), np.full((9, 9), 5000), width)
 
 
-@pytest.mark.parametrize("width", [64, 128])
+@pytest.mark.parametrize("width", [64, 128, 256])
 def test_many_blocks_match_the_portable_path(width, path):
     a = RingLayout(width, (45, 300)).expand(b"a" * 16)
     b = RingLayout(width, (300, 1100)).expand(b"b" * 16)

@@ -86,7 +86,7 @@ def test_mistakes_are_refused():
         (lambda: join_planes([x, shorter]), "one count"),
         (lambda: join_planes([x, x], axis=2), "axis"),
         (lambda: x.to_ring(), "row of planes"),
-        (lambda: PlaneLayout((129,), 1).zeros().to_ring(), "1 to 128"),
+        (lambda: PlaneLayout((257,), 1).zeros().to_ring(), "1 to 256"),
         (lambda: x.layout.unpack(bytes(12)), "8 packed bytes"),
         (lambda: BitPlanes(x.data, 17), "17 bits"),
         (lambda: from_bits(RingLayout(2, (4,)).zeros()), "from bits"),

@@ -8,7 +8,7 @@ from tests.ring.paths import PATHS, use_path
 from tests.ring.samples import check, sample, to_ints
 
 
-@pytest.mark.parametrize("width", [3, 37, 64, 101, 128])
+@pytest.mark.parametrize("width", [3, 37, 64, 101, 128, 150, 256])
 def test_convolution_against_python_integers(path, width):
     rng = np.random.default_rng(width)
     for rank in [1, 2, 3] * 2:
@@ -19,7 +19,7 @@ def test_convolution_against_python_integers(path, width):
         assert Convolution.from_dims(convolution.dims) == convolution
 
 
-@pytest.mark.parametrize("width", [64, 128])
+@pytest.mark.parametrize("width", [64, 128, 256])
 @pytest.mark.parametrize(
     "convolution",
     [
