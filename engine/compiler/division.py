@@ -5,8 +5,9 @@ With L the bit length of b, m = b / 2^L has a magnitude from 1/2 to 1. Then a / 
 (a / 2^L) * (1 / m). The shift by the secret L is a product with powers of two, looked up by
 `measure`. Nothing is opened. Any b but 0 will do, if the quotient is in range.
 
-The error is at most 2 last places, or 2^-26 of the result in ring 64 and 2^-54 in ring 128. Each b
-costs one `measure` and the products of `reciprocal`, and each quotient a few more products.
+The error is at most 2 last places, or 2^-26 of the result in ring 64, 2^-54 in ring 128 and 2^-80
+in ring 256. Each b costs one `measure` and the products of `reciprocal`, and each quotient a few
+more products.
 """
 
 from fractions import Fraction
@@ -26,8 +27,10 @@ from engine.compiler.number import Constant, Number, Operand
 from engine.compiler.products import times_constant
 from engine.graph.ir import Node
 
-_LENGTH_WIDTH = 9
-"""Bit lengths are shared in a ring just wide enough to compare them."""
+
+def _length_width(ctx: Lowering) -> int:
+    """Bit lengths are shared in a ring just wide enough to compare them."""
+    return 10 if ctx.format.is_wide else 9
 
 
 def _by_constant(left: Operand, right: Operand) -> bool:
@@ -56,7 +59,7 @@ def divide(ctx: Lowering, node: Node, left: Operand, right: Operand) -> Number:
     if ctx.must_check(proved=derived.bound <= 1 << bits):
         _, (dividend,) = look_up(ctx, a, [list(range(a.range.width))])
         allowed = _from_digits(ctx, length) + (bits - 1 - shift)
-        too_long = builder.sign(allowed - _from_digits(ctx, dividend), _LENGTH_WIDTH)
+        too_long = builder.sign(allowed - _from_digits(ctx, dividend), _length_width(ctx))
         if shift >= bits:  # Then even the length of 0 may be too long.
             too_long &= ~builder.is_zero(a.wire, a.range.width)
         ctx.new_faults.append(too_long)
@@ -120,16 +123,26 @@ def _binary_digits(values: list[int]) -> tuple[tuple[int, ...], ...]:
 
 def _from_digits(ctx: Lowering, digits: Wire) -> Wire:
     powers = [1 << digit for digit in range(digits.shape[-1])]
-    return ctx.builder.weigh(digits, powers, _LENGTH_WIDTH)
+    return ctx.builder.weigh(digits, powers, _length_width(ctx))
 
 
 def power_of_two(ctx: Lowering, digits: Wire, times: Wire | None = None) -> Wire:
-    """2 to the power whose binary digits lie along the last axis, times 1 or what is given."""
+    """2 to the power whose binary digits lie along the last axis, times 1 or what is given.
+
+    The wide ring has more digits and is bound by rounds, so it multiplies halves side by side.
+    """
     builder, axis = ctx.builder, len(digits.shape) - 1
-    power = times or builder.integer(1, ctx.format.ring)
-    for digit in range(digits.shape[axis]):
-        power = builder.where(digits.along(axis, digit), power << (1 << digit), power)
-    return power
+    one = builder.integer(1, ctx.format.ring)
+
+    def raised(power: Wire, places: range) -> Wire:
+        if ctx.format.is_wide and len(places) > 2:
+            half = len(places) // 2
+            return builder.truncate(raised(power, places[:half]) * raised(one, places[half:]), 0)
+        for place in places:
+            power = builder.where(digits.along(axis, place), power << (1 << place), power)
+        return power
+
+    return raised(times or one, range(digits.shape[axis]))
 
 
 def wide_product(ctx: Lowering, x: Number, factor: Wire, bits: int) -> Wire:
@@ -146,8 +159,10 @@ def reciprocal(ctx: Lowering, mantissa: Wire, negative: Wire | None = None) -> W
     """1 / m at the working scale, for 1/2 <= |m| <= 1. The line 2.9142 - 2 m is right to 3.5 bits.
     With e = 1 - m y, each step y (1 + e) squares the error e, for two products side by side."""
     builder, working = ctx.builder, ctx.working_bits
-    start = builder.integer(round(Fraction(29142, 10000) * 2**working), ctx.format.ring)
     mantissa = builder.truncate(mantissa, 0)
+    if ctx.format.is_wide:
+        return _centred_reciprocal(ctx, mantissa, negative)
+    start = builder.integer(round(Fraction(29142, 10000) * 2**working), ctx.format.ring)
     start = start if negative is None else builder.where(negative, -start, start)
     guess = start - (mantissa << 1)
     error = (1 << working) - builder.truncate(mantissa * guess, working)
@@ -155,6 +170,31 @@ def reciprocal(ctx: Lowering, mantissa: Wire, negative: Wire | None = None) -> W
         guess += builder.truncate(guess * error, working)
         error = builder.truncate(error * error, working)
     return guess
+
+
+def _centred_reciprocal(ctx: Lowering, d: Wire, negative: Wire | None) -> Wire:
+    """80 bits in the rounds in which the plain iteration finds 56.
+
+    For d from low to high, the factor low + high - d leaves the least spread in the product, and
+    so gains a bit more at each step. d then tends to a known constant, which the first factor of
+    the result takes out. A step doubles d where that keeps it at most 1.
+    """
+    builder, working = ctx.builder, ctx.working_bits
+    low, high, steps = Fraction(1, 2), Fraction(1), []
+    for _ in range(5):
+        total = low + high
+        doubles = total**2 <= 2
+        steps.append((builder.integer(round(total * 2**working), d.width), working - doubles))
+        low, high = low * high * 2**doubles, total**2 / 4 * 2**doubles
+    # It is half the result until the last step, so that no product leaves the ring.
+    result = builder.integer(round(2**working / (low + high)), d.width)
+    for step, (sum_of_ends, shift) in enumerate(steps):
+        if negative is not None and not step:
+            sum_of_ends = builder.where(negative, -sum_of_ends, sum_of_ends)
+        factor = sum_of_ends - d
+        result = builder.truncate(result * factor, shift - (step == len(steps) - 1))
+        d = builder.truncate(d * factor, shift)
+    return result
 
 
 def _quotient_range(a: Interval, b: Interval, shift: int) -> Interval:

@@ -53,7 +53,7 @@ def exp_at(ctx: Lowering, x: Number, range: Interval, scale: int) -> Number:
     exponent = x.wire * fixed(lambda mp: 1 / mp.ln2, bits - x.scale)
     n = builder.truncate(exponent, bits)
     u = builder.truncate(exponent, bits - working) - (n << working)
-    fraction = approximate(ctx, _two_to_the, u)
+    fraction = approximate(ctx, _two_to_the, u, exact_at=0)
 
     # Below `least` the result vanishes. The rest is then garbage, and is multiplied by 0.
     least = fixed(lambda mp: mp.ceil(mp.ldexp((1 - scale) * mp.ln2, x.scale)), 0)
@@ -102,7 +102,7 @@ def log(ctx: Lowering, node: Node, x: Number) -> Number:
     u, is_zero, (shift,) = mantissa(ctx, x)
     if ctx.must_check(proved=0 not in x.range):
         ctx.new_faults.append(is_zero)  # It is also set for the last place below 0, a NaN.
-    wire = approximate(ctx, _log_of_mantissa, u)
+    wire = approximate(ctx, _log_of_mantissa, u, exact_at=-1)
     wire += fixed(lambda mp: (x.range.width - 1 - x.scale) * mp.ln2, working)
     weights = [fixed(lambda mp: mp.ln2, working + digit) for digit in range(shift.shape[-1])]
     wire -= builder.weigh(shift, weights, x.wire.width)
@@ -148,6 +148,6 @@ def sine(ctx: Lowering, node: Node, x: Number, cosine: bool = False) -> Number:
     second_half = builder.sign(turns, ring)
     centred = turns + builder.lift(second_half, ring) * (2 * quarter) - quarter
     u = builder.truncate(centred - ((1 << shift) - 1), shift) + 1
-    height = approximate(ctx, _arch, u)
+    height = approximate(ctx, _arch, u, exact_at=-1)
     bounds = Interval.within((1 << working) + (1 << working - ctx.format.fraction_bits))
     return x.holding(builder.where(second_half, -height, height), bounds, working)

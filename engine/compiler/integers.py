@@ -19,8 +19,8 @@ from engine.graph.ir import DType, Node
 EXTENSION_BITS = 4
 """`extend` needs a ring this much wider than the value."""
 
-_QUOTIENT_BITS = 53
-"""How many leading bits of a quotient one approximation finds, in ring 128 or wider."""
+_QUOTIENT_BITS = {128: 53, 256: 78}
+"""How many leading bits of a quotient one approximation finds, in each ring."""
 
 
 def _to_floor(builder: Builder, x: Wire, rounded: Wire, shift: int) -> Wire:
@@ -106,10 +106,10 @@ def _floor_quotient(ctx: Lowering, a: Number, b: Number) -> Wire:
 
     quotient, left, bits = builder.integer(0, roomy), a, a.range.bound.bit_length()
     while bits > 0:
-        scale = 3 if bits > _QUOTIENT_BITS - 3 else 8
+        scale = 3 if bits > _QUOTIENT_BITS[roomy] - 3 else 8
         quotient += builder.truncate(approximate_quotient(wide, left, b, scale), scale)
         left = a.holding(a.wire - quotient * b.wire, wide.format.capacity(0))
-        bits = max(bits - _QUOTIENT_BITS, 3) if scale == 3 else 0
+        bits = max(bits - _QUOTIENT_BITS[roomy], 3) if scale == 3 else 0
     # The estimate is now within 1.25 of the true quotient.
     for multiple in (-1, 0, 1):
         short = builder.sign(left.wire - b.wire * multiple, b.range.width + 2)

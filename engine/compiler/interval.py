@@ -83,6 +83,11 @@ class Format:
         """Reals are in range below 2^whole_bits: a product of two then leaves two bits free."""
         return self.ring - 2 - 2 * self.fraction_bits
 
+    @property
+    def is_wide(self) -> bool:
+        """Whether functions must give all of float64's digits."""
+        return self.ring > 128
+
     def scale(self, dtype: DType) -> int:
         return self.fraction_bits if dtype is DType.REAL else 0
 

@@ -7,6 +7,8 @@ needs. A series of n terms costs about n / 2 products, in about log2(n) levels.
 
 from collections.abc import Callable
 from functools import cache
+from itertools import cycle
+from operator import mul
 from typing import Any
 
 from engine.compiler.builder import Wire
@@ -23,7 +25,7 @@ def _mpmath() -> Any:
     from mpmath import MPContext  # Most plans never need it.
 
     context = MPContext()
-    context.prec = 320
+    context.prec = 448
     return context
 
 
@@ -35,14 +37,21 @@ def fixed(formula: Formula, scale: int) -> int:
 
 def accuracy_bits(ctx: Lowering) -> int:
     """Enough for the last place of a small result, and for the leading digits of a large one."""
-    least = 24 if ctx.format.ring == 64 else 30
+    least = {64: 24, 128: 30, 256: 62}[ctx.format.ring]
     return min(max(ctx.format.fraction_bits + 5, least), ctx.working_bits - 3)
 
 
 @cache
 def series(function: Formula, bits: int, scale: int, *arguments: Any) -> tuple[int, ...]:
     """Coefficients for function(mp, u, *arguments) on -1 <= u <= 1, right to 2^-bits."""
-    mp, count = _mpmath(), 64 if bits < 40 else 128  # Far more nodes than any series has terms.
+    mp, count = _mpmath(), 64 if bits < 40 else 128
+    while len(terms := _interpolate(function, count, bits, arguments)) > count * 7 // 8:
+        count *= 2
+    return tuple(int(mp.nint(mp.ldexp(term, scale))) for term in terms)
+
+
+def _interpolate(function: Formula, count: int, bits: int, arguments: tuple[Any, ...]) -> list[Any]:
+    mp = _mpmath()
     cosines = [mp.cospi(mp.mpf(step) / (2 * count)) for step in range(4 * count)]
     nodes = range(1, 2 * count, 2)
     values = [function(mp, cosines[node], *arguments) for node in nodes]
@@ -54,13 +63,30 @@ def series(function: Formula, bits: int, scale: int, *arguments: Any) -> tuple[i
     dropped = 0
     while (dropped := dropped + abs(terms[-1])) < mp.ldexp(1, -bits):
         terms.pop()
-    return tuple(int(mp.nint(mp.ldexp(term, scale))) for term in terms)
+    return terms
 
 
-def approximate(ctx: Lowering, function: Formula, u: Wire) -> Wire:
-    """function(u), below 2 in magnitude, for -1 <= u <= 1. Both are at the working scale."""
-    total = sum_series(ctx, function, u, bits=accuracy_bits(ctx))
-    return ctx.builder.truncate(total, ctx.working_bits)
+def approximate(
+    ctx: Lowering,
+    function: Formula,
+    u: Wire,
+    *arguments: Any,
+    exact_at: int | None = None,
+    finest: bool = False,
+) -> Wire:
+    """function(u), below 2 in magnitude, for -1 <= u <= 1. Both are at the working scale.
+
+    In the wide ring the series is moved to meet the function at `exact_at`, which is -1 or 0. So
+    log(1) is 0, and not a last place beside it. `finest` is for a result whose error will grow.
+    """
+    working = ctx.working_bits
+    bits = working - 2 if finest else accuracy_bits(ctx)
+    result = ctx.builder.truncate(sum_series(ctx, function, u, *arguments, bits=bits), working)
+    if exact_at is None or not ctx.format.is_wide:
+        return result
+    values = cycle((1, -1) if exact_at else (1, 0, -1, 0))  # of the Chebyshev polynomials there
+    found = sum(map(mul, series(function, bits, working, *arguments), values))
+    return result + (fixed(lambda mp: function(mp, mp.mpf(exact_at), *arguments), working) - found)
 
 
 def sum_series(ctx: Lowering, function: Formula, u: Wire, *arguments: Any, bits: int) -> Wire:
