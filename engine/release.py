@@ -2,5 +2,5 @@
 
 RELEASE = "0.1.0"
 
-TRACING = 2
+TRACING = 3
 """Raise it when a function comes to trace to another plan. A checkpoint holds it with a digest."""

@@ -20,7 +20,6 @@ from engine.config.settings import Settings
 from engine.cost.report import UNSCOPED
 from engine.errors import InputError, RangeError
 from engine.graph.dtypes import Array
-from engine.graph.inputs import Input
 from engine.graph.ir import DType, Graph, Line, Node
 from engine.graph.operations import evaluate
 from engine.graph.program import Program
@@ -28,6 +27,7 @@ from engine.graph.reference import draw, shuffle
 from engine.protocols.share import Share
 from engine.ring.array import RingArray
 from engine.runtime.encoding import decode_output
+from engine.runtime.roster import format_of
 
 _ROUNDING_PLACES = 16
 """An error of so few last places is never counted as a parting, however small the values."""
@@ -86,7 +86,7 @@ def compare(
     settings |= {"protocol": "clear", "checks": False, "network": None}
     resolved = Settings.resolve(settings, 1)
     program = _in_one_place(program_of(plan))
-    judge = _Judge(program, Format(resolved.ring, resolved.fraction_bits), tolerance)
+    judge = _Judge(program, format_of(resolved, program.precision), tolerance)
     given = program.gather(inputs, lambda slot: True)
     arrays = [spec.accept(given[at], name) for at, (name, spec) in enumerate(program.inputs)]
     evaluate(program.graph, arrays, judge.expect)
@@ -98,7 +98,7 @@ def compare(
 
 
 def _in_one_place(program: Program) -> Program:
-    specs = tuple(Input(HOST, s.shape, s.dtype, s.range, s.missing) for s in program.specs)
+    specs = tuple(replace(spec, owner=HOST) for spec in program.specs)
     deliveries = dict.fromkeys(program.deliveries, (HOST,))
     graph = _without_chance(program.graph)
     return replace(program, graph=graph, specs=specs, deliveries=deliveries)

@@ -29,7 +29,7 @@ from engine.graph.dtypes import Array
 from engine.graph.inputs import PUBLIC, SHARED
 from engine.graph.ir import DType, Line, Node, Shape, TensorType
 from engine.graph.program import InputSlot, OutputSlot, Program
-from engine.runtime.roster import target_of
+from engine.runtime.roster import format_in_words, target_of
 from engine.runtime.variants import with_all_marks
 
 _CONSTANTS_SHOWN = 20
@@ -53,7 +53,7 @@ def describe_run(
 ) -> str:
     """`given` has the public inputs, as `Party.run` takes them. `...` is a value not known here."""
     program = program_of(plan)
-    public, target = program.public_values(given), target_of(settings, parties)
+    public, target = program.public_values(given), target_of(settings, parties, program)
     try:
         schedule = schedule_of(plan, target)
     except Error as error:  # A plan that these settings cannot run may still be read.
@@ -78,6 +78,7 @@ def describe_run(
     lines += table("Public constants", rows[:_CONSTANTS_SHOWN])
     if len(rows) > _CONSTANTS_SHOWN:
         lines.append(f"  and {len(rows) - _CONSTANTS_SHOWN} more, none of them larger")
+    lines.append(f"Format: {format_in_words(settings, program)}.")
     return "\n".join([*lines, *ranges, _NOTES])
 
 
@@ -125,11 +126,11 @@ def _ranges(program: Program, target: Target, schedule: Schedule) -> list[str]:
         rows.append(("checked in secret" if target.checks else "promised by you", _places(others)))
     if target.checks:
         rows.append(("cost of checks", _cost_of_checks(program, target, schedule)))
-    if target.format.ring == 128 and _is_proved_in_ring_64(program, target):
-        advice = "the declared ranges allow it: half the traffic, and a last place of 4e-06"
+    if target.format.ring > 64 and _is_proved_in_ring_64(program, target):
+        share = "half" if target.format.ring == 128 else "a quarter of"
+        advice = f"the declared ranges allow it: {share} the traffic, and a last place of 4e-06"
         rows.append(("ring 64", advice))
-    format = target.format
-    return table(f"Ranges, in ring {format.ring} with {format.fraction_bits} fraction bits", rows)
+    return table("Ranges", rows)
 
 
 def _places(lines: Iterable[Line]) -> str:
@@ -191,7 +192,12 @@ def _input_row(slot: InputSlot) -> tuple[str, ...]:
     notes = ["may have missing values"] if spec.missing else []
     if spec.range:
         notes.insert(0, "in " + " ".join(f"[{low}, {high}]" for low, high in spec.range))
-    return slot.name, _type_name(spec.type), owner, ", ".join(notes)
+    return (
+        slot.name,
+        _type_name(spec.type).replace(spec.dtype, spec.dtype_name),
+        owner,
+        ", ".join(notes),
+    )
 
 
 def _output_row(slot: OutputSlot, marks: str) -> tuple[str, ...]:

@@ -119,8 +119,8 @@ class Plan(Compilable):
         if parties is None:
             names = fill_roster(names, settings.get("protocol"))
         resolved = Settings.resolve(settings, len(names))
-        target = target_of(resolved, names)
         program = program_of(self)
+        target = target_of(resolved, names, program)
         schedule = schedule_of(self, fitted(target, program, secrets_in(program, secrets)))
 
         def predicted(run: Schedule) -> Profile:

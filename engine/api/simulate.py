@@ -11,7 +11,7 @@ from engine.api.plan import Plan
 from engine.compiler.compile import Compilable
 from engine.cost.profile import Profile
 from engine.errors import InputError, PeerError
-from engine.graph.inputs import Input, dtype_holding, numeric_array
+from engine.graph.inputs import Input, dtype_holding, holds_single, numeric_array, with_weak_scalars
 from engine.graph.ir import DType
 from engine.graph.nests import Kind, flatten, is_numbers, map_leaves, path_name, rebuilt, take_apart
 from engine.graph.program import parameter_names, trace_program
@@ -52,7 +52,8 @@ def plan_for(
         raise InputError(f"ranges needs a list of {len(args)}: a range or None for each argument.")
     flatten(args)  # which refuses odd keys, and containers that hold themselves
     names = parameter_names(fn, len(args))
-    inputs = dict(zip(names, map(with_arrays, args), strict=True))
+    arrays, nesting = flatten([*map(with_arrays, args)])
+    inputs = dict(zip(names, nesting.build(with_weak_scalars(arrays)), strict=True))
 
     def concealed(**tracers: Any) -> Any:
         leaves, structure = flatten([tracers[name] for name in names])
@@ -78,7 +79,7 @@ def _declare(value: Any, range: Any, at: tuple[Any, ...]) -> Any:
         array = numeric_array(value, path_name(at), exact=False)
         dtype = dtype_holding(array)
         missing = dtype is DType.REAL and bool((array != array).any())
-        return Input(HOST, array.shape, dtype, range, missing)
+        return Input(HOST, array.shape, dtype, range, missing, single=holds_single(value))
     if isinstance(range, Mapping):
         if unknown := range.keys() - parts.keys():
             raise InputError(f"ranges names {path_name((*at, unknown.pop()))}, which is no input.")

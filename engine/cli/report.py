@@ -47,7 +47,7 @@ def of_run(
     sections = [
         _section("Results", rows),
         _section("Who learned what (besides the inputs' shapes, which are public)", learned),
-        _cost(scenario, slowest(outcomes), by_scope),
+        _cost(scenario, _format(outcomes), slowest(outcomes), by_scope),
         f"The results are in {out}." if out and results else "",
     ]
     return "\n\n".join(filter(None, sections))
@@ -55,11 +55,12 @@ def of_run(
 
 def of_check(check: "Check", by_scope: bool) -> str:
     workflow, approval, scenario = check.workflow, check.approval, check.approval.scenario
+    format = approval.settings["ring"], approval.settings["fraction_bits"]
     sections = [
         *_plans(approval),
         *_joins(scenario, workflow.plan),
         _section("The run", _terms(approval)),
-        _cost(scenario, check.cost, by_scope, predicted=True),
+        _cost(scenario, format, check.cost, by_scope, predicted=True),
         _section(f"Preprocessing for one {workflow.unit}", _bill(check.cost)),
     ]
     if extent := workflow.extent:
@@ -96,7 +97,7 @@ def _plans(approval: "Approval") -> Iterator[str]:
 def _terms(approval: "Approval") -> list[tuple[str, str]]:
     """What the digest covers beside the plans."""
     scenario = approval.scenario
-    terms = {"parties": sorted(scenario.parties), **scenario.settings.agreed()}
+    terms = {"parties": sorted(scenario.parties), **approval.settings}
     if scenario.state:
         terms["repeat"] = scenario.repeat
     if scenario.shards:
@@ -134,7 +135,7 @@ def of_preprocessing(
     profile = slowest(outcomes)
     if not profile.offline.bytes:
         return "Nothing is needed: this plan uses no preprocessed material."
-    cost = _section(_cost_title(scenario), _phases(profile)[1:])
+    cost = _section(_cost_title(scenario, _format(outcomes)), _phases(profile)[1:])
     epochs = f" of `start` and {scenario.repeat:,} epochs" if scenario.state else ""
     return f"Added material for {_runs(runs)}{epochs} to {store}.\n\n{cost}"
 
@@ -206,20 +207,30 @@ def _shown(array: Any) -> str:
     return text
 
 
-def _cost_title(scenario: Scenario) -> str:
-    settings = scenario.settings
+def _format(outcomes: Mapping[str, Outcome]) -> tuple[int, int]:
+    return next(iter(outcomes.values())).format
+
+
+def _cost_title(scenario: Scenario, format: tuple[int, int]) -> str:
+    settings, (ring, fraction_bits) = scenario.settings, format
     return (
-        f"Cost over all parties ({settings.protocol}, ring {settings.ring}, "
-        f"{settings.fraction_bits} fraction bits, checks {'on' if settings.checks else 'off'})"
+        f"Cost over all parties ({settings.protocol}, ring {ring}, "
+        f"{fraction_bits} fraction bits, checks {'on' if settings.checks else 'off'})"
     )
 
 
-def _cost(scenario: Scenario, profile: "Profile", by_scope: bool, predicted: bool = False) -> str:
+def _cost(
+    scenario: Scenario,
+    format: tuple[int, int],
+    profile: "Profile",
+    by_scope: bool,
+    predicted: bool = False,
+) -> str:
     rows = _phases(profile)
     if predicted and (network := scenario.settings.network):
         link = f"{network.rtt_ms:g} ms round trips and {network.mbit:g} Mbit/s"
         rows.append(("predicted", f"{_seconds(profile):>13.3f} s in all, with {link}"))
-    text = _section(_cost_title(scenario), rows)
+    text = _section(_cost_title(scenario, format), rows)
     return f"{text}\n\n{textwrap.indent(str(profile), '  ')}" if by_scope else text
 
 

@@ -6,6 +6,7 @@ from operator import or_
 
 from engine.compiler.builder import EVERYONE, NOBODY
 from engine.compiler.context import Lowering
+from engine.compiler.conversion import converted
 from engine.compiler.interval import BIT, Format, Interval
 from engine.compiler.number import Doubt, Marks, Number
 from engine.compiler.schedule import Port
@@ -24,8 +25,14 @@ def declared_ranges(format: Format, spec: Input, checks: bool = False) -> tuple[
     return tuple(format.declared(spec.dtype, low, high, kept) for low, high in pairs)
 
 
+def whole_range(format: Format, spec: Input, checks: bool) -> Interval:
+    """What the input could hold if it declared no range."""
+    return declared_ranges(format, replace(spec, range=None), checks)[0]
+
+
 def admit(ctx: Lowering, target: Target, at: int, slot: InputSlot) -> tuple[Number, Port]:
-    spec, builder, format = slot.spec, ctx.builder, ctx.format
+    spec, builder = slot.spec, ctx.builder
+    format = next((source for each, source in target.sources if each == at), ctx.format)
     special = {PUBLIC: EVERYONE, SHARED: NOBODY}
     holder = special[spec.owner] if spec.owner in special else target.parties.index(spec.owner)
     marked = (at, "fault") in target.marks
@@ -42,8 +49,11 @@ def admit(ctx: Lowering, target: Target, at: int, slot: InputSlot) -> tuple[Numb
     marks = Marks(fault and ctx.faults.raised(fault, earlier), nan)
     x = Number(wire, spec.dtype, scale, range, marks, columns=columns if len(columns) > 1 else ())
     if at in target.unproved:
-        (whole,) = declared_ranges(format, replace(spec, range=None), target.checks)
+        whole = whole_range(format, spec, target.checks)
         x = replace(x, marks=_check_columns(ctx, replace(x, range=whole), columns))
+    if format != ctx.format:
+        limit = whole_range(ctx.format, spec, target.checks)
+        x = converted(ctx, x, format, limit, fits=at not in target.oversized)
     if verdict:
         x = replace(x, doubt=Doubt((ctx.faults.raised(verdict, earlier),)))
     wires = {"value": wire, "fault": fault, "nan": nan, "verdict": verdict}

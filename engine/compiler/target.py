@@ -20,3 +20,9 @@ class Target:
     """The shared inputs whose Secrets are not known to lie in the declared range."""
     marks: frozenset[tuple[int, str]] = frozenset()
     """Each shared input, with each kind of mark that its Secret carries. See `Port`."""
+    converts: bool = False
+    """Whether it takes Secrets of other formats, as it does unless the settings name its own."""
+    sources: frozenset[tuple[int, Format]] = frozenset()
+    """Each shared input whose Secret has another format, with that format."""
+    oversized: frozenset[int] = frozenset()
+    """Those of them that are not known to lie in this format's range."""

@@ -31,8 +31,9 @@ class SettingError(ConfigError):
 @dataclass(frozen=True)
 class Settings:
     protocol: str
-    ring: int
-    fraction_bits: int
+    ring: int | None
+    fraction_bits: int | None
+    """Both are None where each plan's dtypes choose them; see `graph.precision`."""
     checks: bool
     network: Shaping | None
     timeout: float
@@ -46,14 +47,8 @@ class Settings:
                 hint = suggestion(name, NAMES) or f" The settings are {', '.join(NAMES)}."
                 raise SettingError(f"There is no setting {name!r}.{hint}", name)
         given = {name: value for name, value in given.items() if value is not None}
-        ring = _whole("ring", given.get("ring", 128), _FRACTION_BITS, "64, 128 or 256")
-        protocol, bits = _protocol(given.get("protocol"), parties), _FRACTION_BITS[ring]
-        fraction_bits = _whole(
-            "fraction_bits",
-            given.get("fraction_bits", _DEFAULT_FRACTION_BITS[ring]),
-            bits,
-            f"a whole number from {bits[0]} to {bits[-1]} in ring {ring}",
-        )
+        ring, fraction_bits = _format(given.get("ring"), given.get("fraction_bits"))
+        protocol = _protocol(given.get("protocol"), parties)
         if not isinstance(checks := given.get("checks", True), bool):
             raise _unfit("checks", "true or false", checks)
         network = _network(given.get("network"))
@@ -68,6 +63,22 @@ class Settings:
     def agreed(self) -> dict[str, Any]:
         """What all parties must have in common. The time limits are each party's own."""
         return {name: x for name, x in asdict(self).items() if name not in ("timeout", "wait")}
+
+
+def _format(ring: object, fraction_bits: object) -> tuple[int | None, int | None]:
+    if ring is None and fraction_bits is None:
+        return None, None
+    if ring is None:
+        widest = _FRACTION_BITS[256]
+        wanted = f"a whole number from {widest[0]} to {widest[-1]}"
+        asked = _whole("fraction_bits", fraction_bits, widest, wanted)
+        return 128 if asked in _FRACTION_BITS[128] else 256, asked
+    ring = _whole("ring", ring, _FRACTION_BITS, "64, 128 or 256")
+    if fraction_bits is None:
+        return ring, _DEFAULT_FRACTION_BITS[ring]
+    bits = _FRACTION_BITS[ring]
+    wanted = f"a whole number from {bits[0]} to {bits[-1]} in ring {ring}"
+    return ring, _whole("fraction_bits", fraction_bits, bits, wanted)
 
 
 def _protocol(value: object, parties: int) -> str:

@@ -29,9 +29,11 @@ from engine.devices.paillier.encoding import objects
 from engine.devices.secure import SecureDevice, specs_of
 from engine.devices.steps import ScriptStep
 from engine.errors import InputError
-from engine.graph.dtypes import Array
+from engine.graph.dtypes import Array, is_single
 from engine.graph.inputs import SHARED, Input
+from engine.graph.precision import precision_for
 from engine.graph.reference import draw
+from engine.runtime.roster import format_of
 from engine.runtime.secret import without_marks
 
 _HIDING_BITS = 64
@@ -67,7 +69,8 @@ async def to_shares(
         return int(bits + 1 - scale) // _LIMB_IN + 1
 
     def in_limbs(arrays: Iterable[Array]) -> list[dict[str, Array]]:
-        return [_cut(x, scale, count(scale)) for x, (_, scale) in zip(arrays, forms, strict=True)]
+        pairs = zip(arrays, forms, strict=True)
+        return [_cut(x, scale, count(scale), pieces) for x, (_, scale) in pairs]
 
     def difference(totals: Any, masks: Any) -> Any:
         total, mask = totals[0], masks[0]
@@ -77,8 +80,12 @@ async def to_shares(
         if len(totals) > 1:  # An index out of bounds is a fault, and a sum passes it on.
             faulty = (totals[1]["whole"] != masks[1]["whole"]).any().astype(int)
             whole = whole + np.take(faulty[None], faulty)
-        return whole + (total["fraction"] - mask["fraction"]) if is_real else whole
+        if not is_real:
+            return whole
+        first, *finer = total["fraction"] - mask["fraction"]
+        return whole + first + sum(x * 2.0 ** (-_LIMB_IN * at) for at, x in enumerate(finer, 1))
 
+    pieces = -(-_format_for(step, float).fraction_bits // _LIMB_IN)
     forms, bits, is_real = await step.send(holder, step.parties, describe)
     received = await step.send(holder, [keeper], masked)
     # Within jobs, since the others give up on a party that takes long to join the next.
@@ -89,7 +96,7 @@ async def to_shares(
             name: [
                 {
                     "whole": Input(owner, (count(scale), *shape), int, (-1, 1 << _LIMB_IN)),
-                    "fraction": Input(owner, shape, float, (0, 1)),
+                    "fraction": Input(owner, (pieces, *shape), float, (1, 2)),
                 }
                 for shape, scale in forms
             ]
@@ -98,15 +105,19 @@ async def to_shares(
     return await secure.run(step, difference, specs, inputs, SHARED)
 
 
-def _cut(integers: Array, scale: int, count: int) -> dict[str, Array]:
-    """The limbs of the whole part, from the top, of which the first has the sign; and the rest."""
-    flat, one = integers.ravel(), 1 << scale
+def _cut(integers: Array, scale: int, count: int, pieces: int) -> dict[str, Array]:
+    """The limbs of the whole part, from the top, of which the first has the sign; and the rest.
+
+    That comes in pieces that a float holds exactly, each plus 1, so that none is refused as tiny.
+    """
+    flat, one = integers.ravel(), 1 << _LIMB_IN
     limbs = [flat >> scale + _LIMB_IN * at for at in reversed(range(count))]
     whole = np.array([limbs[0], *(limb % (1 << _LIMB_IN) for limb in limbs[1:])], np.int64)
-    fraction = np.array(flat % one / one, float)
+    digits = [(flat << _LIMB_IN * at >> scale) % one for at in range(1, pieces + 1)]
+    fraction = 1 + np.array(digits, float) / one
     return {
         "whole": whole.reshape(count, *integers.shape),
-        "fraction": fraction.reshape(integers.shape),
+        "fraction": fraction.reshape(pieces, *integers.shape),
     }
 
 
@@ -115,7 +126,7 @@ async def to_ciphertexts(
 ) -> Any:
     """The result is at the holder."""
     is_real = x.dtype.kind == "f"
-    digits = _fraction_digits(step.target.format) if is_real else []
+    digits = _fraction_digits(_format_for(step, x.dtype)) if is_real else []
     scale = sum(digits)
     shifts = [scale + _LIMB_OUT * at for at in range(_WHOLE_LIMBS)]
     shifts += [scale - end for end in np.cumsum(digits, dtype=int).tolist()]
@@ -154,7 +165,7 @@ async def to_ciphertexts(
         return total.flagged(totals[1].plus_integers(-masks[1], _MASK_BITS)) if marks else total
 
     specs = specs_of({"x": x})
-    if specs["x"].missing and not step.target.checks:  # Then it is public, and would become 0.
+    if specs["x"].missing and not step.settings.checks:  # Then it is public, and would become 0.
         raise InputError("Ciphertexts cannot hold NaN. Fill it in first, as with np.nan_to_num.")
     # In a plan of its own, since cutting may itself fault, and a plan cannot read its own marks.
     limbs, marks = without_marks(await secure.run(step, in_limbs, specs, {"x": x}, SHARED))
@@ -166,6 +177,11 @@ async def to_ciphertexts(
     opened = await secure.run(step, masked, specs, inputs, keeper)
     totals = await step.send(keeper, [holder], encrypted)
     return await step.at(holder, unmasked)
+
+
+def _format_for(step: ScriptStep, dtype: Any) -> Format:
+    """Of a plan whose real inputs have this dtype."""
+    return format_of(step.settings, precision_for([("x", is_single(dtype))], True, False))
 
 
 def _fraction_digits(format: Format) -> list[int]:

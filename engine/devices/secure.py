@@ -17,14 +17,21 @@ from engine.devices.objects import Device, DeviceCall, DeviceGroup, DeviceObject
 from engine.devices.steps import ScriptStep
 from engine.errors import InputError, PeerError
 from engine.graph import encoding
-from engine.graph.dtypes import Array, dtype_of
-from engine.graph.inputs import PUBLIC, SHARED, Input, numeric_array
-from engine.graph.ir import DType
+from engine.graph.dtypes import Array
+from engine.graph.inputs import (
+    PUBLIC,
+    SHARED,
+    Input,
+    holds_single,
+    numeric_array,
+    with_weak_scalars,
+)
 from engine.graph.nests import Structure, flatten, map_leaves, path_name
 from engine.graph.program import parameter_names
 from engine.runtime.secret import Secret
 
 _PLANS_KEPT = 64
+_REALS = ("real", "float32")
 
 
 class SecureDevice(Device):
@@ -60,7 +67,7 @@ class SecureDevice(Device):
         def describe() -> Any:
             mine["x"] = as_arrays(own())
             leaves, structure = flatten(mine["x"])
-            types = [(x.shape, dtype_of(x.dtype).value) for x in leaves]
+            types = [(x.shape, Input(owner, (), x.dtype).dtype_name) for x in leaves]
             return encoding.encode_structure(structure, notes=True), types
 
         facts = await step.send(owner, step.parties, describe)
@@ -69,7 +76,7 @@ class SecureDevice(Device):
             structure = flatten(mine["x"])[1] if mine else structure
             # Whether the data holds NaN is secret. With checks, a Secret has that mark anyway.
             specs = structure.build(
-                Input(owner, shape, dtype, missing=dtype == DType.REAL and step.target.checks)
+                Input(owner, shape, dtype, missing=dtype in _REALS and step.settings.checks)
                 for shape, dtype in types
             )
         return await self.run(step, lambda x: x, {"x": specs}, mine, SHARED)
@@ -98,7 +105,7 @@ def as_arrays(nest: Any) -> Any:
     leaves, structure = flatten(with_arrays(nest))
     if not leaves and not isinstance(nest, Mapping):
         raise InputError("There is no array to put on the secure device.")
-    return structure.build(map(_as_array, leaves, structure.paths()))
+    return structure.build(map(_as_array, with_weak_scalars(leaves), structure.paths()))
 
 
 def _as_array(leaf: Any, path: tuple[Any, ...]) -> Array | Secret:
@@ -110,7 +117,7 @@ def _as_array(leaf: Any, path: tuple[Any, ...]) -> Array | Secret:
     except InputError as error:
         raise InputError(f"{error} Name any other argument in static_argnames.") from None
     if array.dtype != object:
-        return np.array(array)
+        return np.array(array, np.float32 if holds_single(leaf) else None)
     is_whole = all(isinstance(item, int) for item in array.flat)  # As reals, they would be rounded.
     return Input(PUBLIC, array.shape, int).checked(array, name) if is_whole else array.astype(float)
 

@@ -58,7 +58,7 @@ class ScriptStep:
 
     def __init__(self, state: PartyState, name: str, is_worker: bool, stays: bool) -> None:
         self.state, self.me, self._name = state, state.session.name, name
-        self.target, self.parties = state.session.target, state.session.target.parties
+        self.settings, self.parties = state.session.settings, state.session.parties
         self._jobs = 0
         self._hides_faults = is_worker and stays
         self._after, self._worked = state.last_work if is_worker else None, asyncio.Event()
@@ -179,7 +179,7 @@ class Runner:
             self._serving.cancel_work()
             raise
         self.states = {name: PartyState(session_of(party)) for name, party in parties.items()}
-        self.parties = next(iter(self.states.values())).session.target.parties
+        self.parties = next(iter(self.states.values())).session.parties
 
     def submit(
         self,

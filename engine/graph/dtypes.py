@@ -28,6 +28,13 @@ def dtype_of(dtype: Any) -> DType:
         raise ValueError(f"dtype {dtype!r} is not real, integer or boolean") from None
 
 
+def is_single(dtype: Any) -> bool:
+    """Whether what `dtype_of` accepts is float32, or a narrower real."""
+    if isinstance(dtype, str) and dtype in _NARROW_TO_WIDE:
+        return False
+    return np.dtype(dtype).char in "ef"
+
+
 def widest(*dtypes: DType) -> DType:
     """numpy's promotion: booleans give way to integers, and integers to reals."""
     return max(dtypes, key=_NARROW_TO_WIDE.index)

@@ -76,14 +76,14 @@ def decode_structure(data: Any, depth: int = 0) -> Structure:
 
 def encode_input(spec: Input) -> Any:
     ranges = spec.range and [[_encode_bound(end) for end in pair] for pair in spec.range]
-    return [spec.owner, spec.shape, spec.dtype, ranges, spec.missing]
+    return [spec.owner, spec.shape, spec.dtype_name, ranges, spec.missing]
 
 
 def decode_input(data: Any) -> Input:
     owner, shape, dtype, ranges, missing = data
     if ranges is not None:
         ranges = [[int(end) if type(end) is str else end for end in pair] for pair in ranges]
-    return Input(owner, shape, DType(dtype), ranges, missing)
+    return Input(owner, shape, dtype if dtype == "float32" else DType(dtype), ranges, missing)
 
 
 def encode_state(state: Mapping[int, Array]) -> Any:

@@ -24,15 +24,17 @@ from engine.graph import encoding
 from engine.graph.dtypes import dtype_of
 from engine.graph.inputs import PUBLIC
 from engine.graph.ir import Graph, Node, TensorType
-from engine.graph.migration import from_version_1, short_keys
+from engine.graph.migration import from_version_1, from_version_2, short_keys
 from engine.graph.nests import Kind
 from engine.graph.operations import Family, family, require
+from engine.graph.precision import EARLIER
 from engine.graph.program import Program, receivers_of
 from engine.net.frames import unpack_bounded
 
 MAGIC = b"\x89hushring plan\n"
-VERSION = 2
-"""Version 2 has a salt for joins. A plan that needs nothing of it is written as version 1."""
+VERSION = 3
+"""Version 2 has a salt for joins, and in 3 the dtypes choose the format. A plan is written as the
+earliest version that means the same."""
 MAX_BYTES = 2**30
 MAX_ITEMS = 2**24
 MAX_OPERATIONS = 2**18
@@ -52,6 +54,8 @@ def program_bytes(program: Program, path: str | os.PathLike[str]) -> bytes:
         _check_work(program)
     except ValueError as error:
         raise InputError(f"Cannot save {path}: {error}.") from None
+    version = _version(program)
+    model = {"float32 model": program.is_single_model, "weights": sorted(program.weights)}
     body: bytes = msgpack.packb(
         {
             "graph": encoding.encode_graph(program.graph, notes=True),
@@ -60,11 +64,12 @@ def program_bytes(program: Program, path: str | os.PathLike[str]) -> bytes:
             "result": encoding.encode_structure(program.result_structure, notes=True),
             "deliveries": list(program.deliveries.items()),
             **({"state": encoding.encode_state(program.state)} if program.state else {}),
+            **(model if version > 2 else {}),
         }
     )
     if len(body) > MAX_BYTES:
         raise InputError(f"Cannot save {path}: it would pass 1 GiB. Pass large arrays as inputs.")
-    return _HEADER.pack(MAGIC, _version(program), hashlib.sha256(body).digest()) + body
+    return _HEADER.pack(MAGIC, version, hashlib.sha256(body).digest()) + body
 
 
 def save_program(program: Program, path: str | os.PathLike[str]) -> None:
@@ -85,7 +90,8 @@ def read_program(file: BinaryIO, path: str | os.PathLike[str], size: int) -> Pro
     version, body = _read_body(file, Path(path), size - _HEADER.size)
     try:
         program = _decode(unpack_bounded(body, MAX_ITEMS, use_list=False))
-        return from_version_1(program) if version == 1 else program
+        program = from_version_1(program) if version == 1 else program
+        return from_version_2(program) if version < 3 else program
     except (ValueError, InputError) as error:
         cause = str(error).rstrip(".") or "its body is malformed"
     except (TypeError, LookupError, OverflowError, RecursionError, SyntaxError):
@@ -94,6 +100,8 @@ def read_program(file: BinaryIO, path: str | os.PathLike[str], size: int) -> Pro
 
 
 def _version(program: Program) -> int:
+    if program.has_reals and program.pinned != EARLIER:
+        return 3
     hashes = any(node.op == "hash" for node in program.graph.all_nodes())
     return 2 if hashes or short_keys(program) else 1
 
@@ -139,7 +147,12 @@ def _decode(data: Any) -> Program:
         holders = sum(path[:n] in deliveries for n in range(len(path) + 1))
         require(holders == 1, "an output lacks one clear set of receivers")
     state = encoding.decode_state(data.get("state", ()))
-    program = Program(graph, specs, arguments, result, deliveries, state)
+    is_single_model, weights = data.get("float32 model", False), frozenset(data.get("weights", ()))
+    require(
+        type(is_single_model) is bool and weights <= set(range(len(specs))),
+        "what it says of its model is malformed",
+    )
+    program = Program(graph, specs, arguments, result, deliveries, state, is_single_model, weights)
     for at, value in state.items():
         require(0 <= at < len(specs) and specs[at].owner == PUBLIC, "its state is no public input")
         name, spec = program.inputs[at]

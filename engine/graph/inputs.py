@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from engine.errors import InputError
-from engine.graph.dtypes import NUMPY, Array, dtype_of
+from engine.graph.dtypes import NUMPY, Array, dtype_of, is_single
 from engine.graph.ir import DType, Shape, TensorType
 from engine.graph.operations import MAX_RANK, check_shape
 
@@ -36,7 +36,8 @@ class Input:
     """An argument of a plan: who holds it, and what everyone may know about it.
 
     `owner` is a party's name, `SHARED` for a secret kept from an earlier run, or `PUBLIC`.
-    `dtype` is real, integer or boolean, under that name or as a Python or numpy type.
+    `dtype` is real, integer or boolean, under that name or as a Python or numpy type. A real
+    is float64 unless that type is float32 or narrower, which sets `single`.
     `range` is one (low, high) pair, or one for each column of the last axis. Both ends are
     allowed values, and an infinite end sets no limit. With `missing`, a real input may hold NaN.
     """
@@ -46,14 +47,22 @@ class Input:
     dtype: DType
     range: Range | None
     missing: bool
+    single: bool
 
     def __init__(
-        self, owner: str, shape: Any, dtype: Any = float, range: Any = None, missing: bool = False
+        self,
+        owner: str,
+        shape: Any,
+        dtype: Any = float,
+        range: Any = None,
+        missing: bool = False,
+        *,
+        single: bool = False,
     ) -> None:
         if not isinstance(owner, str) or not (owner in (SHARED, PUBLIC) or is_party_name(owner)):
             raise InputError(f"An input's owner is a party, SHARED or PUBLIC, not {owner!r}.")
         try:
-            shape, dtype = _shape(shape), dtype_of(dtype)
+            shape, dtype, single = _shape(shape), dtype_of(dtype), is_single(dtype) or single
             range = None if range is None else _range(range, shape, dtype)
         except ValueError as error:
             raise InputError(f"An input of {owner}: {error}.") from None
@@ -61,9 +70,12 @@ class Input:
             raise InputError(f"An input of {owner}: missing is True or False, not {missing!r}.")
         if missing and dtype != DType.REAL:
             raise InputError(f"An input of {owner}: only a real input can have missing values.")
-        vars(self).update(
-            owner=str(owner), shape=shape, dtype=dtype, range=range, missing=bool(missing)
-        )
+        vars(self).update(owner=str(owner), shape=shape, dtype=dtype, range=range)
+        vars(self).update(missing=bool(missing), single=bool(single) and dtype is DType.REAL)
+
+    @property
+    def dtype_name(self) -> str:
+        return "float32" if self.single else self.dtype.value
 
     @property
     def type(self) -> TensorType:
@@ -183,6 +195,21 @@ def dtype_holding(array: Array) -> DType:
     if array.dtype != object:
         return dtype_of(array.dtype)
     return DType.INTEGER if all(isinstance(item, int) for item in array.flat) else DType.REAL
+
+
+def holds_single(value: Any) -> bool:
+    """For what `numeric_array` accepts, and widens."""
+    return is_single(np.asarray(value).dtype)
+
+
+def with_weak_scalars(values: list[Any]) -> list[Any]:
+    """As in numpy, a Python float takes the dtype of the float32 arrays that it comes with."""
+    dtypes = [getattr(x, "dtype", None) for x in values]
+    reals = [dtype for dtype in dtypes if isinstance(dtype, np.dtype) and dtype.kind == "f"]
+    if not (reals and all(map(is_single, reals))):
+        return values
+    with np.errstate(over="ignore"):
+        return [np.float32(x) if type(x) is float else x for x in values]
 
 
 def is_masked(value: Any, depth: int = 0) -> bool:

@@ -1,4 +1,4 @@
-"""Plans of format version 1, whose joins compared a public hash of two limbs.
+"""Plans of earlier format versions. The joins of version 1 compared a public hash of two limbs.
 
 Those are the first two limbs of a key's digest. So such a plan takes whole digests from its owners,
 and shortens them under one salt before anything else reads them. The rest of its graph is kept.
@@ -13,6 +13,7 @@ from engine.graph.hashing import DIGEST_LIMBS, LIMB_BITS, SALT_BITS, salt_shape
 from engine.graph.inputs import SHARED, Input
 from engine.graph.ir import DType, Graph, Node, TensorType
 from engine.graph.operations import result_types
+from engine.graph.precision import EARLIER
 from engine.graph.program import Program
 from engine.graph.pruning import prune
 
@@ -41,6 +42,14 @@ def from_version_1(program: Program) -> Program:
             specs[at] = replace(specs[at], shape=(specs[at].shape[0], DIGEST_LIMBS))
     graph = _with_salt(program.graph, [spec.type for spec in specs], keys)
     return replace(program, graph=graph, specs=tuple(specs))
+
+
+def from_version_2(program: Program) -> Program:
+    """It keeps its format. It does not say which inputs are weights, but those come in a nest."""
+    if not program.has_reals:
+        return program
+    nested = (at for at, path in enumerate(program.argument_structure.paths()) if len(path) > 1)
+    return replace(program, pinned=EARLIER, weights=frozenset(nested))
 
 
 def _with_salt(old: Graph, parameters: list[TensorType], keys: list[int]) -> Graph:

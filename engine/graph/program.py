@@ -5,6 +5,7 @@ import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any, NamedTuple
 
 import msgpack
@@ -15,10 +16,11 @@ from engine.graph.dispatch import blaming
 from engine.graph.dtypes import Array
 from engine.graph.encoding import encode_graph, encode_input, encode_state, encode_structure
 from engine.graph.inputs import PUBLIC, SHARED, Input, is_party_name
-from engine.graph.ir import Graph, Line, TensorType
+from engine.graph.ir import DType, Graph, Line, TensorType
 from engine.graph.nests import KeyPath, Kind, Structure, flatten, path_name, take_apart
+from engine.graph.precision import Precision, precision_for
 from engine.graph.pruning import prune
-from engine.graph.recording import record
+from engine.graph.recording import ModelUse, record
 from engine.graph.scopes import exact_scope
 from engine.graph.source_lines import is_library, mistake, standing_at, user_line
 from engine.graph.state import accept_default, declare_public
@@ -47,6 +49,22 @@ class Program:
     deliveries: Mapping[KeyPath, Receivers]  # the parts of the result that `outputs` named
     state: Mapping[int, Array] = field(default_factory=dict)
     """Read-only default values of public inputs, by position in `inputs`."""
+    is_single_model: bool = False
+    """Whether it runs imported models, all of them float32."""
+    weights: frozenset[int] = frozenset()
+    """The inputs that are a model's weights."""
+    pinned: Precision | None = None
+    """It stands in for what the dtypes would choose. Like a setting, it is not in the digest."""
+
+    @cached_property
+    def precision(self) -> Precision:
+        reals = [(name, spec.single) for name, spec in self.inputs if spec.dtype is DType.REAL]
+        return self.pinned or precision_for(reals, self.has_reals, self.is_single_model)
+
+    @cached_property
+    def has_reals(self) -> bool:
+        made = (kind for node in self.graph.all_nodes() for kind in node.results)
+        return any(kind.dtype is DType.REAL for kind in chain(self.graph.parameters, made))
 
     @cached_property
     def inputs(self) -> tuple[InputSlot, ...]:
@@ -84,6 +102,8 @@ class Program:
         ]
         if self.state:
             content.append(encode_state(self.state))
+        if self.is_single_model:
+            content.append("a float32 model")
         return hashlib.sha256(msgpack.packb(content)).hexdigest()
 
     def gather(
@@ -214,7 +234,21 @@ def trace_program(
     if result_structure.kind != Kind.DICT and isinstance(outputs, Mapping):
         outputs = outputs["result"] if list(outputs) == ["result"] else outputs
     deliveries = dict(_deliveries(result_structure, outputs, ()))
-    return Program(graph, tuple(specs), argument_structure, result_structure, deliveries, defaults)
+    program = Program(
+        graph, tuple(specs), argument_structure, result_structure, deliveries, defaults
+    )
+    return _with_models(program, recording.models)
+
+
+def _with_models(program: Program, models: Sequence[ModelUse]) -> Program:
+    """Weights are known by name and shape, since a loop may stand between them and the model."""
+    known = {weight for model in models for weight in model.weight_shapes.items()}
+    inputs = enumerate(zip(program.argument_structure.paths(), program.specs, strict=True))
+    return replace(
+        program,
+        is_single_model=bool(models) and all(model.is_single for model in models),
+        weights=frozenset(at for at, (path, spec) in inputs if (path[-1], spec.shape) in known),
+    )
 
 
 def _definition(fn: Callable[..., Any]) -> Line:

@@ -8,9 +8,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
-from engine.graph.ir import Graph, Node, TensorType
+from engine.graph.ir import Graph, Node, Shape, TensorType
 from engine.graph.operations import MAX_LOOP_DEPTH, result_types
 from engine.graph.scopes import current_scope
 from engine.graph.source_lines import mistake, user_line
@@ -30,12 +30,20 @@ class TracedValue:
     node: Node | None = None
 
 
+class ModelUse(NamedTuple):
+    """What a plan must know of an imported model that its function calls."""
+
+    is_single: bool
+    weight_shapes: Mapping[str, Shape]
+
+
 class Recording:
     def __init__(self, outer: "Recording | None") -> None:
         self.outer = outer
         self.depth: int = outer.depth + 1 if outer else 0
         self.is_open = True
         self.captured: dict[TracedValue, None] = {}  # what a loop's body takes from outside
+        self.models: list[ModelUse] = outer.models if outer else []
         self._parameters: list[TracedValue] = []
         self._steps: list[tuple[Node, Sequence[TracedValue], list[TracedValue]]] = []
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from engine.errors import InputError
 from engine.graph.dtypes import Array
-from engine.graph.inputs import PUBLIC, SHARED, Input, dtype_holding, numeric_array
+from engine.graph.inputs import PUBLIC, SHARED, Input, dtype_holding, holds_single, numeric_array
 from engine.graph.nests import KeyPath, is_numbers, map_leaves, path_name
 
 STATE_IS_PUBLIC = (
@@ -18,7 +18,7 @@ def declare_public(value: Any, at: KeyPath) -> Any:
 
     def declared(path: KeyPath, leaf: Any) -> Input:
         array = numeric_array(leaf, path_name(at + path), exact=False)
-        return Input(PUBLIC, array.shape, dtype_holding(array))
+        return Input(PUBLIC, array.shape, dtype_holding(array), single=holds_single(leaf))
 
     return map_leaves(declared, value, is_numbers)
 

@@ -45,8 +45,8 @@ def main(me: str, pipe: Pipe, listener: socket.socket) -> None:
         logging.getLogger(name).setLevel(logging.INFO)
     logging.captureWarnings(True)
     try:
-        outputs, profile = uvloop.run(_run(me, pipe, listener, orders))
-        _tell(pipe, "outcome", (outputs, profile.as_dict()))
+        outputs, profile, format = uvloop.run(_run(me, pipe, listener, orders))
+        _tell(pipe, "outcome", (outputs, profile.as_dict(), format))
     except Error as error:
         _tell(pipe, "error", error)
     except MemoryError:

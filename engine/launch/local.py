@@ -102,7 +102,7 @@ def _collect(children: list[_Child], progress: ProgressReport) -> dict[str, Outc
                     elif kind == "outcome":
                         from engine.cost.profile import from_dict  # It loads numpy.
 
-                        outcomes[child.name] = Outcome(body[0], from_dict(body[1]))
+                        outcomes[child.name] = Outcome(body[0], from_dict(body[1]), body[2])
                         selector.unregister(key.fileobj)
                     elif kind == "error":
                         if not isinstance(body, PeerError):

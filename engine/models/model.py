@@ -11,6 +11,7 @@ from engine.errors import InputError, os_errors_as, suggestion
 from engine.files.durable import replacing
 from engine.graph.dtypes import Array
 from engine.graph.inputs import numeric_array
+from engine.graph.recording import ModelUse, current_recording, is_tracing
 from engine.graph.scopes import scope
 from engine.graph.source_lines import standing_at
 from engine.graph.tracer import Tracer, emit, holds_secret, lift
@@ -62,6 +63,8 @@ class Model:
         """The output, or a tuple if there are several. It works on secrets and on plain arrays."""
         network = self._network
         values = {**network.constants, **self._fit_weights(weights), **self._fit_inputs(inputs)}
+        if is_tracing():
+            current_recording().models.append(ModelUse(network.is_single, network.weight_shapes))
         for name in sorted(network.literals):
             if isinstance(values[name], Tracer):
                 values[name] = emit("detach", values[name])

@@ -37,6 +37,13 @@ class Network:
     weight_shapes: dict[str, tuple[int, ...]] = field(default_factory=dict)
     literals: set[str] = field(default_factory=set)
     """The single numbers that were written in the model's source, and that training must leave."""
+    has_double_weights: bool = False
+
+    @property
+    def is_single(self) -> bool:
+        """Whether it is float32 or narrower: by its real inputs, or without any by its weights."""
+        reals = [dtype for _, dtype in self.inputs.values() if dtype.kind == "f"]
+        return np.dtype(np.float64) not in reals if reals else not self.has_double_weights
 
     def makers(self) -> dict[str, OnnxNode]:
         return {name: node for node in self.nodes for name in node.outputs if name}

@@ -98,6 +98,9 @@ def read_network(proto: Any) -> Network:
     constants = {tensor.name: array_of(tensor) for tensor in graph.initializer}
     inputs = {x.name: signature_of(x) for x in graph.input if x.name not in constants}
     network = Network(inputs, [x.name for x in graph.output], [], constants)
+    network.has_double_weights = any(
+        x.dtype == np.float64 and x.ndim > 1 for x in constants.values()
+    )
     types = {x.name: x.type.tensor_type.elem_type for x in graph.input}
     types.update({tensor.name: tensor.data_type for tensor in graph.initializer})
     for source in graph.node:

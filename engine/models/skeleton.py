@@ -15,7 +15,7 @@ from engine.models.network import Network, OnnxNode, widened
 from engine.models.reading import OWN_DOMAIN, array_of, attributes_of, signature_of
 
 _VERSION = 1
-_WEIGHT, _LITERAL = "weight", "literal"
+_WEIGHT, _LITERAL, _DOUBLE = "weight", "literal", "float64 weights"
 
 
 def is_skeleton(proto: Any) -> bool:
@@ -40,7 +40,8 @@ def encode_skeleton(network: Network) -> bytes:
         onnx.numpy_helper.from_array(np.asarray(x), n) for n, x in network.constants.items()
     ]
     outputs = [make.make_empty_tensor_value_info(name) for name in network.outputs]
-    graph = make.make_graph(nodes, "skeleton", inputs, outputs, constants)
+    note = _DOUBLE if network.has_double_weights else None
+    graph = make.make_graph(nodes, "skeleton", inputs, outputs, constants, note)
     opsets = [make.make_opsetid(OWN_DOMAIN, _VERSION)]
     return bytes(make.make_model(graph, opset_imports=opsets, ir_version=10).SerializeToString())
 
@@ -61,4 +62,5 @@ def decode_skeleton(proto: Any) -> Network:
         {tensor.name: widened(array_of(tensor)) for tensor in graph.initializer},
         {x.name: tuple(d.dim_value for d in x.type.tensor_type.shape.dim) for x in weights},
         {x.name for x in weights if x.doc_string == _LITERAL},
+        graph.doc_string == _DOUBLE,
     )

@@ -15,11 +15,13 @@ from engine.errors import InputError, MismatchError, RangeError
 from engine.graph.dtypes import Array
 from engine.graph.inputs import PUBLIC, SHARED
 from engine.graph.ir import DType, Graph, Line
+from engine.graph.precision import SINGLE_BITS
 from engine.graph.program import InputSlot, Program
 from engine.protocols.share import Share, Words
 from engine.ring.array import RingArray, RingLayout
 from engine.ring.encoding import decode, encode, to_int64
 from engine.runtime.secret import Part, Secret, part_of
+from engine.runtime.vanishing import require_digits
 
 Shares = dict[str, Words]
 """By the names of `Port.registers`."""
@@ -57,7 +59,9 @@ def describe(program: Program) -> dict[str, str | bytes]:
     terms: dict[str, str | bytes] = {}
     for name, spec in program.inputs[:_DESCRIBED]:
         limits = f" in {list(spec.range)[:4]}" if spec.range else ""
-        terms[f"input {name}"] = f"{spec.dtype} of shape {spec.shape}{limits} from {spec.owner}"
+        terms[f"input {name}"] = (
+            f"{spec.dtype_name} of shape {spec.shape}{limits} from {spec.owner}"
+        )
     for name, receivers, kind in program.outputs[:_DESCRIBED]:
         terms[f"output {name}"] = f"{kind.dtype} of shape {kind.shape} for {', '.join(receivers)}"
     outline = replace(program, graph=_without_constants(program.graph), state={})
@@ -83,7 +87,7 @@ def take_inputs(program: Program, given: dict[int, Any], target: Target, me: str
             inputs.shares[at] = _take_secret(slot, value, target, me)
             inputs.terms[f"the Secret for {slot.name}"] = value.id
             continue
-        shares = inputs.shares[at] = _encode(slot, value, target.format)
+        shares = inputs.shares[at] = _encode(slot, value, target, at in program.weights)
         if slot.spec.owner == PUBLIC:
             digest = sha256(b"".join(share.only.pack().tobytes() for share in shares.values()))
             inputs.terms[f"the public input {slot.name}"] = digest.digest()
@@ -116,7 +120,8 @@ def give_outputs(
         if slot.receivers == (SHARED,):
             id = sha256(job_id + at.to_bytes(8, "big")).hexdigest()[:32]
             settings = secret_settings(target)
-            part = Part(id, me, target.parties, settings, slot.type, port.range, shares)
+            single = slot.type.dtype is DType.REAL and target.significant_bits == SINGLE_BITS
+            part = Part(id, me, target.parties, settings, slot.type, port.range, shares, single)
             leaves.append(Secret(part))
         elif me in slot.receivers:
             verdict = int(shares.pop("verdict").only.resize(64).data) if "verdict" in shares else 0
@@ -149,8 +154,8 @@ def _bits(ring: RingArray) -> Array:
     return np.array(ring.data & 1, bool, order="C")
 
 
-def _encode(slot: InputSlot, value: Any, format: Format) -> Shares:
-    name, spec = slot
+def _encode(slot: InputSlot, value: Any, target: Target, is_weight: bool) -> Shares:
+    (name, spec), format = slot, target.format
     if isinstance(value, Secret):
         raise InputError(f"Input {name} is given a Secret. Declare its owner as engine.SHARED.")
     array, shares = spec.checked(value, name), {}
@@ -166,12 +171,14 @@ def _encode(slot: InputSlot, value: Any, format: Format) -> Shares:
     limit = min(2.0**bits - 2.0 ** (-format.fraction_bits - 1), 2.0**bits) if real else 1 << bits
     if array.size and (array.max() >= limit or array.min() <= -limit):
         position = np.argwhere((array >= limit) | (array <= -limit))[0].tolist() or ""
-        advice = " Use ring 128, fewer fraction bits, or other units." if real else ""
+        advice = f" Use {_more_range(format)}, or other units." if real else ""
         raise InputError(
             f"Input {name}{position} is too large: {spec.dtype} values are in range below "
             f"{2.0**bits:.2g} with these settings.{advice}"
         )
     if real:
+        if not is_weight:
+            require_digits(array, name, target)
         return {"value": Share(encode(array, format.fraction_bits, format.ring)), **shares}
     return {"value": Share(RingArray.from_ints(array, format.ring))}
 
@@ -188,7 +195,10 @@ def _take_secret(slot: InputSlot, secret: Any, target: Target, me: str) -> Share
             f"not the declared {spec.dtype} of shape {spec.shape}."
         )
     made = {"parties": secret.roster, **secret.settings}
-    for what, now in {"parties": target.parties, **secret_settings(target)}.items():
+    wanted = {"parties": target.parties, **secret_settings(target)}
+    if target.converts:
+        del wanted["ring"], wanted["fraction_bits"]
+    for what, now in wanted.items():
         if made[what] != now:
             raise MismatchError(
                 f"{me}'s Secret for {name} does not fit this run. No share has moved.",
@@ -209,10 +219,19 @@ def _fault(verdicts: dict[str, int], target: Target, culprits: tuple[Line, ...])
         subject = "An output is faulty" if others else subject
         origin = 'To find the line, run the plan on sample data with protocol="clear".'
     format = target.format
-    wider = "use ring 128 or " if format.ring == 64 else "use "
     return RangeError(
         f"{subject}: a value overflowed, was divided by zero or left its domain. Reals are in "
-        f"range below {2.0**format.whole_bits:.2g}, and integers below 2^62. Scale the inputs "
-        f"down, {wider}fewer fraction bits, or guard the operation's operands with np.where or "
-        f"np.clip. {origin}"
+        f"range below {2.0**format.whole_bits:.2g}, and integers below 2^62. A divisor below "
+        f"{2.0**-format.fraction_bits:.2g} counts as zero. {_cures(format)} Or use other units, or "
+        f"guard the operation's operands with np.where or np.clip. {origin}"
     )
+
+
+def _cures(format: Format) -> str:
+    if format.ring < 256:
+        return "Ring 256 holds both larger and smaller reals."
+    return "Fewer fraction bits hold larger reals, and more hold smaller ones."
+
+
+def _more_range(format: Format) -> str:
+    return "ring 256" if format.ring < 256 else "fewer fraction bits"

@@ -1,16 +1,16 @@
 """A party: one organisation's end of the mesh, on which it runs any number of jobs."""
 
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from itertools import count
 from typing import Any
 
 from engine.compiler.compile import Compilable, program_of
+from engine.compiler.interval import Format
 from engine.cost.profile import Profile, copy_into
 from engine.errors import InputError
 from engine.graph.inputs import SHARED, Input
-from engine.graph.ir import TensorType
 from engine.graph.program import Receivers, receivers_of, trace_program
 from engine.runtime.jobs.pending import Pending
 from engine.runtime.jobs.table import JobTable
@@ -43,7 +43,7 @@ class Party:
         self._numbers, self._fills = count(1), count(1)
 
     def __repr__(self) -> str:
-        return f"<Party {self.name} of {', '.join(self._session.target.parties)}>"
+        return f"<Party {self.name} of {', '.join(self._session.parties)}>"
 
     def run(
         self,
@@ -72,7 +72,9 @@ class Party:
         def prepare() -> tuple[Compilable, Mapping[str, Any]]:
             if not isinstance(secret, Secret):
                 raise InputError(f"reveal takes a Secret, not a {type(secret).__name__}.")
-            plan = _revealing(part_of(secret).type, "nan" in secret.marks, receivers_of(to))
+            part = part_of(secret)
+            spec = Input(SHARED, secret.shape, secret.dtype, missing="nan" in secret.marks)
+            plan = _revealing(spec, part.format, receivers_of(to))
             return plan, {"secret": secret}
 
         return self._start(job, "reveal", prepare)
@@ -135,9 +137,11 @@ def session_of(party: Party) -> Session:
 
 
 @lru_cache(maxsize=64)
-def _revealing(kind: TensorType, missing: bool, receivers: Receivers) -> Compilable:
-    spec = Input(SHARED, kind.shape, kind.dtype, missing=missing)
-    return Compilable(trace_program(lambda secret: secret, {"secret": spec}, list(receivers)))
+def _revealing(spec: Input, format: Format, receivers: Receivers) -> Compilable:
+    """In the Secret's own format, so that nothing is converted and no digit is lost."""
+    program = trace_program(lambda secret: secret, {"secret": spec}, list(receivers))
+    own = program.precision._replace(format=(format.ring, format.fraction_bits), is_firm=True)
+    return Compilable(replace(program, pinned=own))
 
 
 def require_observers(profile: object, progress: object) -> None:

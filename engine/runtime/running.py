@@ -64,13 +64,14 @@ async def run_plan(
     async with session.jobs.open(name, program.digest) as job, AsyncExitStack() as stack:
         own = program.gather(given, lambda slot: slot.spec.owner in (me, PUBLIC, SHARED))
         large = sum(prod(program.inputs[at].spec.shape) for at in own) > _LARGE
-        take = partial(take_inputs, program, own, session.target, me)
+        target = session.target_for(program)
+        take = partial(take_inputs, program, own, target, me)
         inputs = await job.prepare(take) if large else take()
-        target, schedule = await _compiled(job, plan, session.target, own)
+        target, schedule = await _compiled(job, plan, target, own)
 
         receivers = sorted({name for slot in program.outputs for name in slot.receivers})
         _log.info("Job %r: plan %s, for %s", name, program.digest, ", ".join(receivers))
-        terms = describe(program) | inputs.terms | {"the schedule": schedule.digest}
+        terms = describe(program) | inputs.terms | _compiled_terms(target, schedule)
         if schedule.bill:
             terms["using a store"] = "no" if session.offline.store is None else "yes"
         course = Course(session, job, program, schedule, own, maker)
@@ -119,20 +120,20 @@ async def preprocess_plan(
         program = program_of(plan)
         require_count("runs", runs)
         given, store = secrets_in(program, secrets), offline.store
-        target, schedule = await _compiled(job, plan, session.target, given)
+        target, schedule = await _compiled(job, plan, session.target_for(program), given)
         bill = schedule.bill
         if (any_marks or not given) and (marked := with_all_marks(target, program)) != target:
             most = await job.prepare(partial(schedule_of, plan, marked))
             bill = dict(sorted((Counter(bill) | Counter(most.bill)).items()))
         if bill and store is None:
             raise ConfigError("There is no store to fill. Connect with store=DIR.")
-        terms = {**describe(program), "the schedule": schedule.digest, "runs": str(runs)}
+        terms = describe(program) | _compiled_terms(target, schedule) | {"runs": str(runs)}
         # Workers do not know the keys of lasting masks, so they make ordinary triples alone.
         kept, keys = await agree_on_fill(session, job, terms, program, schedule, given, not maker)
         began, source, whole = perf_counter(), None, {**bill, **kept}
         if bill and store:
             names = ", ".join(map(str, program.argument_structure.children))
-            label = f"plan {program.digest[:12]} ({names}), ring {settings.ring}"
+            label = f"plan {program.digest[:12]} ({names}), ring {target.format.ring}"
             async with offline.making(job, maker, keys) as make:
                 source = await fill(store, job.offline_channel, whole, runs, make, label, progress)
         else:
@@ -166,6 +167,12 @@ async def _compiled(
     target = fitted(target, program_of(plan), given)
     compiling = partial(schedule_of, plan, target)
     return target, compiling() if is_compiled(plan, target) else await job.prepare(compiling)
+
+
+def _compiled_terms(target: Target, schedule: Schedule) -> dict[str, str | bytes]:
+    """An earlier release's plan file has the digest of a plan traced now, but another format."""
+    format = f"ring {target.format.ring} with {target.format.fraction_bits} fraction bits"
+    return {"the format": format, "the schedule": schedule.digest}
 
 
 def _traffic(bill: Bill, source: Source | None) -> list[int]:

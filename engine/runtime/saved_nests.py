@@ -11,9 +11,8 @@ from typing import Any
 
 from engine.errors import Error, InputError, suggestion
 from engine.graph.encoding import decode_structure, encode_structure
-from engine.graph.ir import TensorType
 from engine.graph.nests import Kind, Structure, flatten, path_name, take_apart
-from engine.runtime.secret import Secret, part_of
+from engine.runtime.secret import Secret
 
 FORMAT_VERSION = 1
 SUFFIX = ".nest"
@@ -31,10 +30,6 @@ class Nest:
     def of(cls, tree: Any, **notes: Any) -> "Nest":
         secrets, structure = flatten(tree)
         return cls(structure, secrets, notes)
-
-    @property
-    def types(self) -> list[TensorType]:
-        return [part_of(secret).type for secret in self.secrets]
 
     def tree(self) -> Any:
         return self.structure.build(self.secrets)

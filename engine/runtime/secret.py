@@ -2,7 +2,7 @@
 
 The file is safetensors: one byte tensor for each part of the value and of its marks, packed as on
 the wire, and one JSON text with the format's version, the public facts and a checksum. A file of
-version 1 differs only in that it never has a verdict.
+version 2 does not say whether its reals are float32, and one of version 1 has no verdict either.
 """
 
 import json
@@ -26,7 +26,7 @@ from engine.protocols.registry import PROTOCOLS
 from engine.protocols.share import Share, Words
 from engine.ring.array import RingLayout
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _METADATA = "hushring secret"
 _MARKS = ("fault", "nan", "verdict")
 _MALFORMED = (ConfigError, ValueError, KeyError, TypeError, AttributeError, RecursionError)
@@ -44,6 +44,12 @@ class Part:
     range: Interval
     shares: dict[str, Words]
     """Of "value", and of each kind of mark that it may carry; see `Port.registers`."""
+    single: bool = False
+    """Whether it is a real of a float32 plan."""
+
+    @property
+    def format(self) -> Format:
+        return Format(self.settings["ring"], self.settings["fraction_bits"])
 
 
 class Secret:
@@ -83,13 +89,12 @@ class Secret:
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return np.dtype(NUMPY[self._part.type.dtype])
+        return np.dtype(np.float32 if self._part.single else NUMPY[self._part.type.dtype])
 
     @property
     def range(self) -> tuple[float, float]:
         """What the plan that made it shows of its values."""
-        format = Format(self.settings["ring"], self.settings["fraction_bits"])
-        scale = format.scale(self._part.type.dtype)
+        scale = self._part.format.scale(self._part.type.dtype)
         low, high = self._part.range.low, self._part.range.high
         return (low / 2**scale, high / 2**scale) if scale else (low, high)
 
@@ -163,6 +168,7 @@ def contents_of(secret: Secret) -> tuple[dict[str, Any], dict[str, Any]]:
         "dtype": secret._part.type.dtype,
         "range": [secret._part.range.low, secret._part.range.high],
         "marks": _marks_of(secret._part),
+        "single": secret._part.single,
     }
     return facts, tensors
 
@@ -174,8 +180,11 @@ def secret_from(facts: dict[str, Any], tensors: dict[str, Any]) -> Secret:
     settings = {n: facts["settings"][n] for n in ("protocol", "ring", "fraction_bits", "checks")}
     id, party, roster = facts["id"], facts["party"], tuple(facts["roster"])
     resolved, (low, high) = Settings.resolve(settings, len(roster)), facts["range"]
+    single = facts["version"] > 2 and facts["single"]
     if not (
-        all(isinstance(text, str) and text.isprintable() for text in (id, *roster))
+        resolved.ring is not None
+        and (single is False or (single is True and kind.dtype is DType.REAL))
+        and all(isinstance(text, str) and text.isprintable() for text in (id, *roster))
         and party in roster
         and all(value == getattr(resolved, name) for name, value in settings.items())
         and type(low) is type(high) is int
@@ -191,7 +200,7 @@ def secret_from(facts: dict[str, Any], tensors: dict[str, Any]) -> Secret:
         if any(8 * part.nbytes < prod(shape) * width for part in parts):
             raise ValueError
         shares[name] = Share(*map(RingLayout(width, shape).unpack, parts))
-    return Secret(Part(id, party, roster, settings, kind, Interval(low, high), shares))
+    return Secret(Part(id, party, roster, settings, kind, Interval(low, high), shares, single))
 
 
 def without_marks(secret: Secret) -> tuple[Secret, list[Secret]]:
@@ -206,7 +215,9 @@ def without_marks(secret: Secret) -> tuple[Secret, list[Secret]]:
         return Secret(replace(part, id=f"{part.id} {name}", shares=shares, **changes))
 
     types = {m: TensorType(part.shares[m].layout.shape, DType.BOOLEAN) for m in _marks_of(part)}
-    return alone("value"), [alone(mark, type=bits, range=BIT) for mark, bits in types.items()]
+    return alone("value"), [
+        alone(mark, type=bits, range=BIT, single=False) for mark, bits in types.items()
+    ]
 
 
 def part_of(secret: Secret) -> Part:

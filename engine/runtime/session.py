@@ -4,6 +4,7 @@ import os
 import socket
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import Any
 
 from engine.config.cluster import Cluster
@@ -18,7 +19,7 @@ from engine.runtime.jobs.table import JobTable
 from engine.runtime.jobs.terms import Terms
 from engine.runtime.kept import Kept
 from engine.runtime.offline import Offline, open_offline
-from engine.runtime.roster import target_of
+from engine.runtime.roster import TargetFor, target_of
 
 
 class Session:
@@ -31,7 +32,8 @@ class Session:
         self.settings = settings
         self.links = links
         self.offline = offline
-        self.target = target_of(settings, [name, *links])
+        self.parties = tuple(sorted([name, *links]))
+        self.target_for: TargetFor = partial(target_of, settings, self.parties)
         self.jobs = JobTable(name, links, settings.wait)
         self.kept = Kept()
 

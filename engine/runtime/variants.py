@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from fractions import Fraction
+from typing import Any, NamedTuple
 
-from engine.compiler.inputs import declared_ranges
-from engine.compiler.schedule import Port
+from engine.compiler.inputs import declared_ranges, whole_range
+from engine.compiler.interval import Format, Interval
 from engine.compiler.target import Target
 from engine.graph.inputs import SHARED
 from engine.graph.ir import DType
@@ -13,23 +14,44 @@ from engine.graph.program import Program
 from engine.runtime.secret import Secret, part_of
 
 
+class Foreseen(NamedTuple):
+    """All that is public of a Secret, which an earlier run may be yet to make."""
+
+    format: Format
+    range: Interval
+    marks: frozenset[str]
+
+
 def fitted(target: Target, program: Program, given: Mapping[int, Any]) -> Target:
-    """The target for these Secrets. One that is not given may have any range, and is taken
-    to have no mark, which is what a prediction wants. A store needs `with_all_marks` too."""
-    format, unproved, marks = target.format, set(), set()
+    """The target for these Secrets. One that is not given may have any range, and is taken to
+    have the plan's format and no mark, which is what a prediction wants. A store needs
+    `with_all_marks` too."""
+    unproved, marks, sources, oversized = set(), set[tuple[int, str]](), set(), set()
     for at, spec in enumerate(program.specs):
         if spec.owner != SHARED:
             continue
-        (known,) = declared_ranges(format, replace(spec, range=None), target.checks)
-        if isinstance(secret := given.get(at), Secret):
-            known = part_of(secret).range
-            marks |= {(at, name) for name in part_of(secret).shares if name != "value"}
-        elif isinstance(secret, Port):  # One that an earlier run is yet to make.
-            known = secret.range
-            marks |= {(at, name) for name in secret.registers if name != "value"}
-        if not all(known <= declared for declared in declared_ranges(format, spec, target.checks)):
+        whole, secret = whole_range(target.format, spec, target.checks), given.get(at)
+        if isinstance(secret, Secret):
+            part = part_of(secret)
+            secret = Foreseen(part.format, part.range, frozenset(part.shares) - {"value"})
+        elif not isinstance(secret, Foreseen):
+            secret = Foreseen(target.format, whole, frozenset())
+        format = secret.format if target.converts else target.format
+        marks |= {(at, name) for name in secret.marks}
+        if not all(secret.range <= each for each in declared_ranges(format, spec, target.checks)):
             unproved.add(at)
-    return replace(target, unproved=frozenset(unproved), marks=frozenset(marks))
+        if format != target.format and spec.dtype is not DType.BOOLEAN:
+            sources.add((at, format))
+            added = target.format.scale(spec.dtype) - format.scale(spec.dtype)
+            if not secret.range.times(Fraction(2) ** added) <= whole:
+                oversized.add(at)
+    return replace(
+        target,
+        unproved=frozenset(unproved),
+        marks=frozenset(marks),
+        sources=frozenset(sources),
+        oversized=frozenset(oversized),
+    )
 
 
 def with_all_marks(target: Target, program: Program) -> Target:

@@ -6,7 +6,7 @@ digest is never sent: from it, a peer could guess a public value that was passed
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, astuple, dataclass
 from hashlib import sha256
 from typing import Any
 
@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from engine.compiler.compile import program_of
 from engine.errors import ConfigError
+from engine.runtime.roster import format_of
 from engine.scenario.agreement import meanings
 from engine.scenario.inputs import ReadInput
 from engine.scenario.schema import PUBLIC, SHARED, Scenario
@@ -50,6 +51,13 @@ class Approval:
         return {name: value.secrets for name, value in self.values.items() if value.secrets}
 
     @property
+    def settings(self) -> dict[str, Any]:
+        """With the format that the plan gets."""
+        settings = self.scenario.settings
+        format = format_of(settings, program_of(self.workflow.plan).precision)
+        return settings.agreed() | asdict(format)
+
+    @property
     def meanings(self) -> dict[str, Any]:
         return {meaning.label: meaning.value for meaning in meanings(self.scenario)}
 
@@ -66,6 +74,10 @@ class Approval:
             "shards": scenario.shards and scenario.shards.count,
             "parties": sorted(scenario.parties),
             "settings": scenario.settings.agreed(),
+            "formats": [
+                astuple(format_of(scenario.settings, program_of(plan).precision))
+                for plan in (*self.workflow.uses, *self.workflow.once.values())
+            ],
             "public": {name: _fingerprint(value) for name, value in self.public.items()},
             "secrets": self.secrets,
             "meanings": self.meanings,

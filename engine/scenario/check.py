@@ -2,6 +2,7 @@
 
 import logging
 import os
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -54,7 +55,7 @@ def check_scenario(scenario: Scenario, save_plan: Path | None) -> Check:
         except ConfigError as error:  # A run on one machine needs none of this.
             _log.warning("A run with --party would fail. %s", error)
     secrets = secrets_in(program_of(workflow.plan), secrets_of(scenario, workflow.plan, values))
-    foreseen = workflow.foresee(target_of(scenario.settings, scenario.parties), secrets)
+    foreseen = workflow.foresee(partial(target_of, scenario.settings, scenario.parties), secrets)
     unit, whole = (
         add_up((runs.plan.cost(secrets=runs.arguments, **terms), runs.times) for runs in part)
         for part in (workflow.per_unit(foreseen), foreseen)

@@ -22,14 +22,19 @@ _RANGE = "[low, high], or a list of one such pair for each column"
 class Typed(Entry):
     """What the cells of an input, or of one column of a join, hold."""
 
-    dtype: Literal["real", "integer", "boolean", "date"] = Field(
-        "real", description="date, real, integer or boolean"
+    dtype: Literal["real", "float32", "integer", "boolean", "date"] = Field(
+        "real", description="date, real, float32, integer or boolean"
     )
     range: _Ends | list[_Ends] | None = Field(None, description=_RANGE)
     missing: bool = Field(False, description="true or false")
     categories: list[str] | None = Field(
         None, min_length=1, description="a list of names, each in quotes if it is a number"
     )
+
+    @property
+    def cell_dtype(self) -> Literal["real", "integer", "boolean", "date"]:
+        """What a file's cells are read as."""
+        return "real" if self.dtype == "float32" else self.dtype
 
     @property
     def plan_dtype(self) -> str:

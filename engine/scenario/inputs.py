@@ -12,8 +12,9 @@ from engine.api.plan import Plan
 from engine.compiler.compile import program_of
 from engine.errors import Error, InputError
 from engine.files.read import Column, read_array
+from engine.graph.dtypes import dtype_of
 from engine.graph.inputs import SHARED, Input
-from engine.graph.ir import DType, Shape, TensorType
+from engine.graph.ir import DType, Shape
 from engine.graph.nests import Kind, Structure
 from engine.runtime.saved_nests import SUFFIX, Nest, load_nest
 from engine.runtime.secret import Secret
@@ -30,6 +31,9 @@ from engine.scenario.program import blaming_the_program, load_program
 from engine.scenario.schema import Scenario
 from engine.workflows.checkpoints import trained_state
 from engine.workflows.training import start_plan
+
+_Kind = tuple[Shape, Any]
+"""The shape and the dtype of one array of a nest."""
 
 
 class ReadInput(NamedTuple):
@@ -57,20 +61,19 @@ def declare(scenario: Scenario, name: str, shape: Shape, dtype: Any = None) -> A
         return Input(entry.owner, shape, dtype, entry.plan_range, entry.missing)
 
 
-def _nest(
-    scenario: Scenario, name: str, structure: Structure, types: Sequence[TensorType]
-) -> ReadInput:
+def _nest(scenario: Scenario, name: str, structure: Structure, parts: Sequence[_Kind]) -> ReadInput:
     entry = scenario.inputs[name]
-    shape = _declared(entry, types[0].shape if structure.kind == Kind.LEAF else (len(types),))
+    shape = _declared(entry, parts[0][0] if structure.kind == Kind.LEAF else (len(parts),))
     with scenario.document.blaming(("inputs", name), InputError):
-        return ReadInput(None, shape, structure.build(_declare_part(entry, kind) for kind in types))
+        return ReadInput(None, shape, structure.build(_declare_part(entry, *x) for x in parts))
 
 
-def _declare_part(entry: InputEntry, kind: TensorType) -> Input:
-    """A nest's `range` and `missing` are those of its reals."""
-    if kind.dtype is DType.REAL:
-        return Input(SHARED, kind.shape, kind.dtype, entry.plan_range, entry.missing)
-    return Input(SHARED, kind.shape, kind.dtype)
+def _declare_part(entry: InputEntry, shape: Shape, dtype: Any) -> Input:
+    """A nest's `range`, `missing` and `dtype: float32` are those of its reals."""
+    if dtype_of(dtype) is not DType.REAL:
+        return Input(SHARED, shape, dtype)
+    single = entry.dtype == "float32"
+    return Input(SHARED, shape, dtype, entry.plan_range, entry.missing, single=single)
 
 
 def read_input(scenario: Scenario, name: str, party: str) -> ReadInput:
@@ -141,9 +144,9 @@ def _read(scenario: Scenario, name: str, party: str) -> ReadInput:
         if isinstance(saved, Secret):
             spec = declare(scenario, name, _declared(entry, saved.shape), saved.dtype)
             return ReadInput(saved, saved.shape, spec, [saved.id])
-        value = _nest(scenario, name, saved.structure, saved.types)
+        value = _nest(scenario, name, saved.structure, [(x.shape, x.dtype) for x in saved.secrets])
         return value._replace(data=saved.tree(), secrets=[secret.id for secret in saved.secrets])
-    like = Column("", entry.dtype, entry.missing, entry.categories or ())
+    like = Column("", entry.cell_dtype, entry.missing, entry.categories or ())
     names = entry.column if entry.column is not None else entry.columns or ()
     return _array(scenario, name, read_array(file, names, like, dialect_of(entry)))
 

@@ -35,7 +35,7 @@ def declare_table(scenario: Scenario, name: str, side: Side, rows: int) -> Keyed
 
 def read_table(scenario: Scenario, name: str, side: Side, file: Path) -> KeyedTable:
     wanted = [Column(header, "text") for header in side.key] + [
-        Column(entry.header or column, entry.dtype, entry.missing, entry.categories or ())
+        Column(entry.header or column, entry.cell_dtype, entry.missing, entry.categories or ())
         for column, entry in side.table.items()
     ]
     values, place = read_columns(file, wanted, dialect_of(side))

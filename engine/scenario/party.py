@@ -7,9 +7,10 @@ from everyone's shapes, and runs it or preprocesses for it.
 import asyncio
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Any
 
+from engine.compiler.compile import program_of
 from engine.config.protocols import Origin
 from engine.runtime.party import Party, session_of
 from engine.runtime.threads import Threaded
@@ -83,15 +84,16 @@ async def take_part(
             planning = asyncio.wrap_future(Threaded(lambda: part.plan(shapes)))
             workflow = await session.jobs.unless_lost(planning)
     context = Context(party, _RUN_JOB, workers, progress)
+    format = astuple(session.target_for(program_of(workflow.plan)).format)
     if runs := work.preprocess_runs:
         await workflow.fill(context, runs, secrets_of(scenario, workflow.plan, values))
-        return Outcome({}, context.spent)
+        return Outcome({}, context.spent, format)
     data = {name: value.data for name, value in values.items()}
     inputs = arguments_of(scenario, workflow.plan, data) | dict(part.weights)
     result = await workflow.perform(context, inputs)
     for key in context.saved:
         del result[key]
-    return Outcome(context.saved | keep_results(result, part.me, work), context.spent)
+    return Outcome(context.saved | keep_results(result, part.me, work), context.spent, format)
 
 
 def _planning_needs(scenario: Scenario, name: str, me: str) -> bool:

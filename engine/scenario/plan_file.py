@@ -114,9 +114,9 @@ def _typed_as(
     scenario: Scenario, location: Location, name: str, entry: _Typed, spec: Input
 ) -> _Typed:
     entry = _held_to(scenario, location, name, entry, {"missing": spec.missing})
-    dtype, pairs = spec.dtype.value, spec.range and [list(pair) for pair in spec.range]
+    dtype, pairs = spec.dtype_name, spec.range and [list(pair) for pair in spec.range]
     stated = entry.model_fields_set
-    if stated & {"dtype", "categories"} and entry.plan_dtype != dtype:
+    if stated & {"dtype", "categories"} and entry.plan_dtype not in (dtype, spec.dtype):
         raise _contradiction(scenario, location, name, "dtype", dtype)
     if stated & {"range", "categories"} and entry.plan_range != pairs:
         raise _contradiction(scenario, location, name, "range", pairs)

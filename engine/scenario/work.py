@@ -36,6 +36,8 @@ class Outcome(NamedTuple):
     outputs: dict[str, Any]
     """What this party learned: arrays in dicts and lists, and the path of each saved Secret."""
     profile: "Profile"
+    format: tuple[int, int]
+    """The ring and the fraction bits that the plan had."""
 
 
 @contextmanager

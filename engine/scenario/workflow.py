@@ -34,7 +34,9 @@ def make_workflow(
         if (state := scenario.state) and (start := values[state].start):
             # Only a run needs the directory, and it has made sure of one.
             directory = scenario.file_of(state, me) or "."
-            return Training(plan, start, state=state, repeat=scenario.repeat, checkpoints=directory)
+            repeat, holders = scenario.repeat, [me, *scenario.parties]
+            training = Training(plan, start, state=state, repeat=repeat, checkpoints=directory)
+            return training.resuming(filter(None, (scenario.file_of(state, x) for x in holders)))
         return OneRun(plan)
     except InputError as error:
         if not (at := error.at):
@@ -72,7 +74,7 @@ def _sharded(
         combine = bound(scenario, combine)
     else:
         require_outputs(scenario)
-    target = target_of(scenario.settings, scenario.parties)
+    target = target_of(scenario.settings, scenario.parties, program_of(plans[0]))
     with blaming_the_program(scenario, COMBINE) if callable(combine) else nullcontext():
         combining = combining_plan(plans, rows, combine, scenario.outputs, target)
     if combining is combine:

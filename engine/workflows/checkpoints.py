@@ -11,7 +11,7 @@ import re
 import shutil
 import zipfile
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,6 +20,7 @@ import numpy as np
 from engine.errors import ConfigError, Error, InputError, os_errors_as
 from engine.files.durable import creating, sync_directory
 from engine.runtime.saved_nests import SUFFIX, Nest, load_nest
+from engine.runtime.secret import Secret
 
 _log = logging.getLogger("engine.scenario.training")
 
@@ -150,6 +151,16 @@ def trained_state(directory: Path) -> Nest:
     if notes.epoch < notes.repeat:
         _log.warning("The training is unfinished: this is epoch %d of %d.", *notes[1:3])
     return state
+
+
+def saved_format(directory: Path) -> tuple[int, int] | None:
+    """The ring and fraction bits of the newest checkpoint. A run reports what cannot be read."""
+    checkpoints = Checkpoints(directory)
+    with suppress(InputError):
+        for epoch in checkpoints.epochs()[-1:]:
+            settings = Secret.load(checkpoints.path(epoch) / "0.secret").settings
+            return settings["ring"], settings["fraction_bits"]
+    return None
 
 
 def _load(path: Path) -> Checkpoint:

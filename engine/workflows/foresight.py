@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 from engine.api.plan import Plan
 from engine.compiler.compile import program_of, schedule_of
-from engine.compiler.schedule import Port
 from engine.compiler.target import Target
 from engine.graph.inputs import SHARED
-from engine.runtime.variants import fitted
+from engine.runtime.roster import TargetFor
+from engine.runtime.variants import Foreseen, fitted
 
 
 class Runs(NamedTuple):
@@ -19,14 +19,19 @@ class Runs(NamedTuple):
 
     plan: Plan
     secrets: Mapping[int, Any]
-    """By position, a Secret or its port, for those that are known."""
+    """By position, a Secret or what is foreseen of it, for those that are known."""
     times: int = 1
 
-    def outputs(self, target: Target) -> tuple[Port, ...]:
-        return schedule_of(self.plan, self.variant(target)).outputs
+    def outputs(self, target_for: TargetFor) -> list[Foreseen]:
+        target = self.variant(target_for)
+        return [
+            Foreseen(target.format, port.range, frozenset(port.registers) - {"value"})
+            for port in schedule_of(self.plan, target).outputs
+        ]
 
-    def variant(self, target: Target) -> Target:
-        return fitted(target, program_of(self.plan), self.secrets)
+    def variant(self, target_for: TargetFor) -> Target:
+        program = program_of(self.plan)
+        return fitted(target_for(program), program, self.secrets)
 
     @property
     def arguments(self) -> Any:

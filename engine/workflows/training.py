@@ -11,24 +11,27 @@ A receiver goes on after a faulty output, or the others would see in which epoch
 import asyncio
 import logging
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from engine.api.plan import Plan, trace
 from engine.compiler.compile import program_of
-from engine.compiler.target import Target
+from engine.config.settings import Settings
 from engine.errors import InputError, MismatchError, RangeError
 from engine.graph.inputs import SHARED
 from engine.graph.nests import Kind, flatten, path_name
+from engine.graph.precision import NARROW, Precision
 from engine.release import TRACING
 from engine.runtime.encoding import secret_settings
 from engine.runtime.party import session_of
+from engine.runtime.roster import TargetFor
 from engine.runtime.running import require_count
 from engine.runtime.saved_nests import Nest
 from engine.runtime.session import Session
-from engine.workflows.checkpoints import Checkpoint, Checkpoints, Notes, Opened
+from engine.workflows.checkpoints import Checkpoint, Checkpoints, Notes, Opened, saved_format
 from engine.workflows.foresight import Runs
 from engine.workflows.workflow import Context, Inputs, PlanText, Section, Workflow
 
@@ -72,14 +75,37 @@ class Training(Workflow):
         if not isinstance(checkpoints, str | os.PathLike) or checkpoints == "":
             raise InputError('checkpoints is a directory, as in "checkpoints/{party}".')
         require_count("repeat", repeat)
-        self._start, self._state, self._repeat = start_plan(start), state, int(repeat)
+        self._start = _pinned(start_plan(start), program_of(program).precision)
+        self._state, self._repeat = state, int(repeat)
         self._directory = os.path.expanduser(checkpoints)
         _require_state_kept(state, program, self._start)
         self.uses, self.once = {program: self._repeat}, {"start": self._start}
         self.terms = {"training": [state, self._start.digest, repeat]}
         self.extent = f"`start` and {repeat:,} epoch{'s' * (repeat > 1)}"
 
-    def foresee(self, target: Target, secrets: Mapping[int, Any]) -> list[Runs]:
+    def resuming(self, directories: Iterable[str | os.PathLike[str]]) -> "Training":
+        """Checkpoints in the earlier releases' default format keep it, whatever the dtypes."""
+        precision = program_of(self.plan).precision
+        if precision.format == NARROW:
+            return self
+        found = next(
+            filter(None, (saved_format(Path(each).expanduser()) for each in directories)), None
+        )
+        if found != NARROW:
+            return self
+        kept = precision._replace(format=NARROW, reason="the checkpoint has that format")
+        return Training(
+            _pinned(self.plan, kept),
+            self._start,
+            state=self._state,
+            repeat=self._repeat,
+            checkpoints=self._directory,
+        )
+
+    def under(self, settings: Settings, parties: Sequence[str]) -> "Training":
+        return self.resuming(self._directory.replace("{party}", name) for name in parties)
+
+    def foresee(self, target_for: TargetFor, secrets: Mapping[int, Any]) -> list[Runs]:
         """The state gathers marks in the first epochs, and from then on they are alike."""
         program, whole = program_of(self.plan), [Runs(self._start, {})]
         parts = [(self._state, *path) for path in program_of(self._start).result_structure.paths()]
@@ -87,15 +113,15 @@ class Training(Workflow):
             {path: at for at, path in enumerate(structure.paths())}
             for structure in (program.argument_structure, program.result_structure)
         )
-        state = whole[0].outputs(target)
+        state = whole[0].outputs(target_for)
         for left in range(self._repeat, 0, -1):
             ports = {takes[part]: port for part, port in zip(parts, state, strict=True)}
             epoch = Runs(self.plan, {**secrets, **ports})
-            if len(whole) > 1 and epoch.variant(target) == whole[-1].variant(target):
+            if len(whole) > 1 and epoch.variant(target_for) == whole[-1].variant(target_for):
                 return [*whole[:-1], epoch._replace(times=left + 1)]
             whole.append(epoch)
-            outputs = epoch.outputs(target)
-            state = tuple(outputs[returns[part]] for part in parts)
+            outputs = epoch.outputs(target_for)
+            state = [outputs[returns[part]] for part in parts]
         return whole
 
     def per_unit(self, whole: list[Runs]) -> list[Runs]:
@@ -160,6 +186,10 @@ class Training(Workflow):
             result = _last_result(plan, session.name, checkpoints.opened(notes.epoch))
         context.saved[name] = checkpoints.path(notes.epoch)
         return result | {name: state}
+
+
+def _pinned(plan: Plan, precision: Precision) -> Plan:
+    return Plan(replace(program_of(plan), pinned=precision), plan)
 
 
 def start_plan(start: Plan | Callable[[], Any]) -> Plan:
@@ -255,7 +285,7 @@ def _require_ours(checkpoint: Checkpoint, session: Session, start: Plan, plan: P
             raise InputError(f"{path} is {secret.party}'s checkpoint, and this is {session.name}.")
         made = {"parties": secret.roster, **secret.settings}
         made |= {"plan": notes.plan, "`start`": notes.start}
-        now = {"parties": session.target.parties, **secret_settings(session.target)}
+        now = {"parties": session.parties, **secret_settings(session.target_for(program_of(plan)))}
         now |= {"plan": plan.digest, "`start`": start.digest}
         if notes.tracing < TRACING:  # The same function may have had another digest.
             del now["plan"]

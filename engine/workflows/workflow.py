@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 
 from engine.api.plan import Plan
 from engine.compiler.compile import program_of
-from engine.compiler.target import Target
 from engine.config.protocols import Origin
 from engine.config.settings import Settings
 from engine.cost.profile import Phase, Profile, add_up, copy_into
 from engine.errors import InputError, RangeError
 from engine.graph.inputs import SHARED
 from engine.runtime.party import Party, checked_name, require_observers, session_of
+from engine.runtime.roster import TargetFor
 from engine.runtime.running import preprocess_plan, require_count, run_plan
 from engine.workflows.foresight import Runs
 from engine.workflows.workers import Workers, preprocess_on
@@ -120,7 +120,7 @@ class Runnable(ABC):
             require_observers(profile, progress)
             if not (workers is None or callable(workers)):
                 raise InputError("workers takes what engine.ray_workers returns.")
-            workflow = await asyncio.to_thread(self.under, session.settings, session.target.parties)
+            workflow = await asyncio.to_thread(self.under, session.settings, session.parties)
         return workflow, Context(party, job, workers, progress or (lambda *_: None), f"{job}: ")
 
 
@@ -151,7 +151,7 @@ class Workflow(Runnable):
     def digest(self) -> str:
         return self.plan.digest
 
-    def foresee(self, target: Target, secrets: Mapping[int, Any]) -> list[Runs]:
+    def foresee(self, target_for: TargetFor, secrets: Mapping[int, Any]) -> list[Runs]:
         """All its runs, given those of the caller's Secrets that are at hand, by position."""
         uses = [Runs(plan, secrets, times) for plan, times in self.uses.items()]
         return [*uses, *(Runs(plan, {}) for plan in self.once.values())]
@@ -179,7 +179,7 @@ class Workflow(Runnable):
         known = {}
         if self.once and all(spec.owner != SHARED for spec in program_of(self.plan).specs):
             # Without Secrets of the caller's, the marks that the further plans meet are certain.
-            foreseen = await asyncio.to_thread(self.foresee, session_of(party).target, {})
+            foreseen = await asyncio.to_thread(self.foresee, session_of(party).target_for, {})
             known = {each.plan: each.arguments for each in foreseen}
         for plan in self.once.values():
             context.book(await party.preprocess(plan, runs, job, secrets=known.get(plan)))

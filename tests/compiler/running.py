@@ -14,7 +14,9 @@ FAST = {"ring": 64, "checks": False}
 
 
 def schedule_of(plan, names=NAMES, **settings):
-    return compile.schedule_of(plan, target_of(Settings.resolve(settings, len(names)), names))
+    return compile.schedule_of(
+        plan, target_of(Settings.resolve(settings, len(names)), names, compile.program_of(plan))
+    )
 
 
 def calls_of(plan, **settings):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import engine
-from engine.compiler.compile import schedule_of
+from engine.compiler.compile import program_of, schedule_of
 from engine.compiler.schedule import Call
 from engine.config.settings import Settings
 from engine.cost import report
@@ -120,7 +120,9 @@ def everything(x, w):
 def test_every_primitive_can_be_rehearsed(protocol):
     names = ["alice", "bob", "carol"][: 3 if protocol == "3pc" else 2]
     plan = plan_of(everything)
-    target = target_of(Settings.resolve({"protocol": protocol}, len(names)), names)
+    target = target_of(
+        Settings.resolve({"protocol": protocol}, len(names)), names, program_of(plan)
+    )
     for step, _ in schedule_of(plan, target).steps:
         if isinstance(step, Call) and step.rounds:
             found = flights(step, len(names), PROTOCOLS[protocol].parts)

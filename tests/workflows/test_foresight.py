@@ -44,7 +44,7 @@ async def test_the_foreseen_cost_is_the_measured_one(tmp_path, epochs):
     async with loopback(NAMES) as parties:
         await run(runnable, parties, GIVEN, profile=profile)
         session = session_of(parties["alice"])
-    whole = runnable.under(session.settings, NAMES).foresee(session.target, {})
+    whole = runnable.under(session.settings, NAMES).foresee(session.target_for, {})
     cost = add_up((r.plan.cost(parties=NAMES, secrets=r.arguments), r.times) for r in whole).online
     assert (cost.bytes, cost.rounds) == (profile.online.bytes, profile.online.rounds)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from engine.errors import InputError
 from engine.graph.inputs import SHARED, Input
 from engine.graph.ir import DType
 from engine.graph.nests import Kind, flatten
+from engine.graph.precision import SINGLE_BITS
 from engine.graph.program import Program
 from engine.graph.scopes import scope
 from engine.graph.source_lines import standing_at
@@ -64,9 +66,11 @@ def combining_plan(
     # Where no line of the user's makes this plan, messages name the argument in its place.
     with nullcontext() if callable(combine) else standing_at("`combine`"):
         try:
-            return trace(combined, inputs, outputs)
+            plan = trace(combined, inputs, outputs)
         except InputError as error:
             raise InputError(str(error), "outputs") from None
+    pinned = program_of(plans[0]).pinned
+    return Plan(replace(program_of(plan), pinned=pinned)) if pinned else plan
 
 
 def _ways(plans: Sequence[Plan], combine: Combine) -> list[str]:
@@ -122,7 +126,8 @@ def _require_rows_in_sums(program: Program, split: Collection[str], ways: Sequen
 def _partials(plan: Plan, target: Target | None) -> list[Input]:
     ports = schedule_of(plan, target).outputs if target else []
     marked = {at for at, port in enumerate(ports) if "nan" in port.registers}
+    single = program_of(plan).precision.significant_bits == SINGLE_BITS
     return [
-        Input(SHARED, kind.shape, kind.dtype, missing=at in marked and kind.dtype is DType.REAL)
+        Input(SHARED, *kind, missing=at in marked and kind.dtype is DType.REAL, single=single)
         for at, kind in enumerate(slot.type for slot in program_of(plan).outputs)
     ]

@@ -13,15 +13,14 @@ import numpy as np
 
 from engine.api.plan import Plan
 from engine.compiler.compile import program_of, schedule_of
-from engine.compiler.target import Target
 from engine.cost.profile import Profile, from_dict
 from engine.graph.inputs import PUBLIC, SHARED
 from engine.graph.nests import flatten
 from engine.protocols.material import Bill
 from engine.runtime.party import session_of
+from engine.runtime.roster import TargetFor
 from engine.runtime.running import draw
 from engine.runtime.session import Session
-from engine.runtime.variants import fitted
 from engine.workflows.foresight import Runs
 from engine.workflows.shards import codec
 from engine.workflows.shards.whole import joint_warnings
@@ -47,9 +46,9 @@ class ShardedRun(Workflow):
         digests = (plan.digest for plan in [*self.plans, self.combining])
         return sha256(" ".join(["shards", *self.rows, *digests]).encode()).hexdigest()
 
-    def foresee(self, target: Target, secrets: Mapping[int, Any]) -> list[Runs]:
+    def foresee(self, target_for: TargetFor, secrets: Mapping[int, Any]) -> list[Runs]:
         uses = {plan: Runs(plan, secrets, times) for plan, times in self.uses.items()}
-        partials = (port for plan in self.plans for port in uses[plan].outputs(target))
+        partials = (port for plan in self.plans for port in uses[plan].outputs(target_for))
         return [*uses.values(), Runs(self.combining, dict(enumerate(partials)))]
 
     def cut(self, inputs: Inputs, me: str) -> list[dict[int, Any]]:
@@ -147,4 +146,4 @@ def _listed(plan: Plan, own: Mapping[int, Any]) -> list[Any]:
 
 def _bill(session: Session, plan: Plan, own: Mapping[int, Any]) -> Bill:
     """As the worker will find it: a Secret that may exceed its declared range is checked."""
-    return schedule_of(plan, fitted(session.target, program_of(plan), own)).bill
+    return schedule_of(plan, Runs(plan, own).variant(session.target_for)).bill

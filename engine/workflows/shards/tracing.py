@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from engine.api.plan import Plan, trace
+from engine.compiler.compile import program_of
 from engine.config.settings import Settings
 from engine.errors import InputError, suggestion
 from engine.graph.inputs import SHARED, Input
@@ -58,7 +59,7 @@ class Shards(Runnable):
         self._combine, self._outputs = combine, outputs
 
     def under(self, settings: Settings, parties: Sequence[str]) -> ShardedRun:
-        target = target_of(settings, parties)
+        target = target_of(settings, parties, program_of(self._plans[0]))
         combining = combining_plan(self._plans, self._rows, self._combine, self._outputs, target)
         return ShardedRun(self._rows, self._plans, combining)
 

@@ -1,0 +1,35 @@
+"""A Secret of another format changes to the plan's as it enters, in secret.
+
+Fewer fraction bits are reached by exact rounding, so every run sees the same value. A smaller ring
+is entered without a message, once the value is known to fit it. A larger one takes `extend`, which
+is a truncation and a comparison. A service does this once for its weights; see `weights`.
+"""
+
+from dataclasses import replace
+from fractions import Fraction
+
+from engine.compiler.context import Lowering
+from engine.compiler.integers import extend, floor_shift
+from engine.compiler.interval import Format, Interval
+from engine.compiler.number import Number
+
+
+def converted(ctx: Lowering, x: Number, source: Format, limit: Interval, fits: bool) -> Number:
+    """x in the plan's format, with its marks. Unless it `fits`, it is held to `limit` there."""
+    ring, scale = ctx.format.ring, ctx.format.scale(x.dtype)
+    columns = [column.times(Fraction(2) ** (scale - x.scale)).clip(limit) for column in x.columns]
+    x = replace(x, columns=())
+    if (dropped := x.scale - scale) > 0:
+        half = 1 << dropped - 1
+        moved = x.holding(x.wire + half, x.range + Interval(half, half))
+        wire = floor_shift(Lowering(ctx.builder, source, checks=False), moved, dropped)
+        x = replace(x, wire=wire, scale=scale, range=x.range.times(Fraction(1, 1 << dropped)))
+    added = scale - x.scale
+    room = limit.inside(added)
+    x = replace(x, range=x.range.clip(room)) if fits else ctx.confine(x, room)
+    wire, low = x.wire.narrow(ring), x.range.low
+    if wire.width < ring:
+        bits = max((x.range.high - low).bit_length(), 1)
+        wire = extend(ctx.builder, wire - low, bits, ring) + low
+    range = x.range.times(1 << added)
+    return replace(x, wire=wire << added, scale=scale, range=range, columns=tuple(columns))
