@@ -12,6 +12,7 @@ static int has_vaes(void) {
 
 int hr_best_path(void) {
     if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("aes")) return HR_PORTABLE;
+    if (!__builtin_cpu_supports("fma")) return HR_PORTABLE;
     if (!has_vaes()) return HR_AVX2;
     int has_avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
                      __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512ifma") &&

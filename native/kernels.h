@@ -160,23 +160,24 @@ void hr_pass_switches(void *gaps, void *tables, size_t n, size_t columns, size_t
  * 2^50. Transforms and products need n to be a power of two from 32 on. */
 typedef struct {
     size_t count;
-    uint64_t primes[8];
+    uint64_t primes[12];
 } hr_basis;
-/* (2, n) words: the root's powers in bit-reversed order, and their quotients for `times`. */
+/* (3, n) words: the root's powers in bit-reversed order, their quotients for `times`, and the
+ * powers again as signed doubles. */
 void hr_root_table(void *table, uint64_t root, uint64_t prime, size_t n);
 /* In place, with a table for each prime: of a 2n-th root of unity, or of its inverse. */
 void hr_ntt(int path, const hr_basis *basis, void *x, const void *tables, size_t n);
 void hr_inverse_ntt(int path, const hr_basis *basis, void *x, const void *tables, size_t n);
 /* One polynomial becomes, or gains, n signed numbers times a factor, given by its residues.
- * A number is the low `bits` of a row of at most 64 bytes. */
+ * A number is the low `bits` of a row of at most 80 bytes. */
 void hr_lift(int path, const hr_basis *basis, void *x, int add, const void *rows, size_t row_bytes,
              size_t bits, const uint64_t *factor, size_t n);
 /* (rows, inner) @ (inner, columns) transformed polynomials, added to `sums`. Returns 0 if memory
  * ran out. */
 int hr_multiply_residues(int path, const hr_basis *basis, void *sums, const void *a, const void *b,
                          size_t rows, size_t inner, size_t columns, size_t n);
-/* Each x modulo q, as the fraction x / q rounded to at most 24 bytes. For each prime p come the
- * inverse of q / p modulo p, and the five digits of 2^260 / p in base 2^52. */
+/* Each x modulo q, as the fraction x / q rounded to at most 37 bytes. For each prime p come the
+ * inverse of q / p modulo p, and the seven digits of 2^364 / p in base 2^52. */
 void hr_rescale(int path, const hr_basis *basis, void *rows, size_t row_bytes, const void *x,
                 const uint64_t *inverses, const uint64_t *reciprocals, size_t n);
 

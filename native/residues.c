@@ -1,7 +1,8 @@
 /* Polynomials modulo several primes. engine/ring/residues.py explains them.
  *
  * The primes are below 2^50, so that four times one fits the 52-bit multiplier of AVX-512 IFMA.
- * Paths may differ by a multiple of the prime on the way, but every result is fully reduced. */
+ * Without IFMA, they fit a double. Paths may differ by a multiple of the prime on the way, but
+ * every result is fully reduced. */
 #include <stdlib.h>
 
 #include "common.h"
@@ -9,12 +10,15 @@
 enum {
     STRIP = 32,       /* coefficients that are worked on together */
     MAX_TERMS = 1024, /* products that are summed before a reduction */
-    PLACES = 5,       /* of 52 bits, in a fixed-point fraction */
-    MAX_ROW = 64,     /* bytes of a number that is lifted */
+    MAX_PRIMES = 12,
+    MAX_PLACES = 7,   /* of 52 bits, in a fixed-point fraction */
+    MAX_ROW = 80,     /* bytes of a number that is lifted */
     DIGIT_BITS = 48,  /* the whole bytes of it that the multiplier takes at once */
     MAX_DIGITS = 8 * MAX_ROW / DIGIT_BITS + 1,
 };
 #define LOW52 ((UINT64_C(1) << 52) - 1)
+
+typedef double real64 __attribute__((aligned(1), may_alias));
 
 /* Shoup's trick: with value * 2^64 / p at hand, a product modulo p needs no division. */
 typedef struct {
@@ -81,7 +85,9 @@ IFMA lanes digit_ifma(sum_ifma sum, int d) {
 #define NAMED(name) name##_ifma
 #define TARGET TARGET_AVX512
 #include "residues_template.h"
-#define ON(path, f) ((path) >= HR_AVX512 ? f##_ifma : f##_portable)
+
+#include "residues_avx2.h"
+#define ON(path, f) ((path) >= HR_AVX512 ? f##_ifma : (path) >= HR_AVX2 ? f##_avx2 : f##_portable)
 #else
 #define ON(path, f) ((void)(path), f##_portable)
 #endif
@@ -100,18 +106,20 @@ void hr_root_table(void *table, uint64_t root, uint64_t prime, size_t n) {
         for (size_t bit = 1; bit < n; bit *= 2) reversed = 2 * reversed + !!(i & bit);
         words[reversed] = power.value;
         words[n + reversed] = power.quotient;
+        int64_t centred = power.value - prime * (power.value > prime / 2);
+        ((real64 *)table)[2 * n + reversed] = centred;
         power = constant_of((u128)power.value * root, prime);
     }
 }
 
 void hr_ntt(int path, const hr_basis *basis, void *x, const void *tables, size_t n) {
     for (size_t k = 0; k < basis->count; k++)
-        ON(path, ntt)((word64 *)x + k * n, (const word64 *)tables + 2 * k * n, n, basis->primes[k]);
+        ON(path, ntt)((word64 *)x + k * n, (const word64 *)tables + 3 * k * n, n, basis->primes[k]);
 }
 
 void hr_inverse_ntt(int path, const hr_basis *basis, void *x, const void *tables, size_t n) {
     for (size_t k = 0; k < basis->count; k++)
-        ON(path, inverse_ntt)((word64 *)x + k * n, (const word64 *)tables + 2 * k * n, n,
+        ON(path, inverse_ntt)((word64 *)x + k * n, (const word64 *)tables + 3 * k * n, n,
                               basis->primes[k]);
 }
 
@@ -128,8 +136,8 @@ static void cut_digits(word64 *digits, const uint8_t *rows, size_t row_bytes, si
 void hr_lift(int path, const hr_basis *basis, void *x, int add, const void *rows, size_t row_bytes,
              size_t bits, const uint64_t *factor, size_t n) {
     size_t count = (bits + DIGIT_BITS - 1) / DIGIT_BITS;
-    constant weights[8][MAX_DIGITS];
-    uint64_t offsets[8];
+    constant weights[MAX_PRIMES][MAX_DIGITS];
+    uint64_t offsets[MAX_PRIMES];
     for (size_t k = 0; k < basis->count; k++) {
         uint64_t p = basis->primes[k];
         weights[k][0] = constant_of(factor[k], p);
@@ -192,26 +200,28 @@ int hr_multiply_residues(int path, const hr_basis *basis, void *sums, const void
     return 1;
 }
 
-/* The reciprocals are rounded down, which leaves x / q short by less than 2^-207. */
+/* The reciprocals are rounded down, which leaves x / q short by less than 2^54 last places. The
+ * places are enough to make that 2^-14 of the result's last bit. */
 void hr_rescale(int path, const hr_basis *basis, void *rows, size_t row_bytes, const void *x,
                 const uint64_t *inverses, const uint64_t *reciprocals, size_t n) {
-    constant factors[8];
+    constant factors[MAX_PRIMES];
     for (size_t k = 0; k < basis->count; k++)
         factors[k] = constant_of(inverses[k], basis->primes[k]);
-    size_t half_bit = 52 * PLACES - 8 * row_bytes - 1;
-    uint64_t half[PLACES] = {0};
+    int places = row_bytes <= 8 ? 3 : row_bytes <= 24 ? 5 : MAX_PLACES, count = places - 2;
+    size_t half_bit = 52 * places - 8 * row_bytes - 1;
+    uint64_t half[MAX_PLACES] = {0};
     half[half_bit / 52] = UINT64_C(1) << half_bit % 52;
-    _Alignas(64) uint64_t strips[8 * STRIP] = {0}, words[3 * STRIP];
-    uint8_t packed[24 + 24 * STRIP];
+    _Alignas(64) uint64_t strips[MAX_PRIMES * STRIP] = {0}, words[(MAX_PLACES - 2) * STRIP];
+    uint8_t packed[8 * (MAX_PLACES - 2) * (STRIP + 1)];
     for (size_t start = 0; start < n; start += STRIP) {
         size_t length = smaller(STRIP, n - start);
         for (size_t k = 0; k < basis->count; k++)
             copy_strip(strips + k * STRIP, (const word64 *)x + k * n + start, length);
-        ON(path, divide)(words, strips, basis, factors, reciprocals, half);
+        ON(path, divide)(places, words, strips, basis, factors, reciprocals, half);
         /* From the last row to the first, so that each overwrites the unwanted low bytes. */
         for (size_t i = length; i--;)
-            for (int w = 0; w < 3; w++)
-                ((word64 *)(packed + (i + 1) * row_bytes))[w] = words[w * STRIP + i];
-        memcpy((uint8_t *)rows + start * row_bytes, packed + 24, length * row_bytes);
+            UNROLLED for (int w = 0; w < MAX_PLACES - 2; w++)
+                if (w < count) ((word64 *)(packed + (i + 1) * row_bytes))[w] = words[w * STRIP + i];
+        memcpy((uint8_t *)rows + start * row_bytes, packed + 8 * count, length * row_bytes);
     }
 }

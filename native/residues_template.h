@@ -106,29 +106,9 @@ TARGET static void NAMED(dot)(word64 *const out[2], const word64 *const rows[2],
     }
 }
 
-/* A strip of each prime's residues gives three strips of words, the top 192 bits of x / q. By the
- * Chinese remainder theorem, that is the sum of (x * inverse mod p) / p, modulo 1. */
-TARGET static void NAMED(divide)(word64 *out, const word64 *x, const hr_basis *basis,
-                                 const constant *inverses, const uint64_t *reciprocals,
-                                 const uint64_t *half) {
-    for (size_t i = 0; i < STRIP; i += LANES) {
-        SUM sums[PLACES] = {0};
-        for (size_t k = 0; k < basis->count; k++) {
-            VECTOR p = all(basis->primes[k]);
-            VECTOR y = fold(NAMED(scale)(AT(x + k * STRIP + i), inverses[k], p), p);
-            UNROLLED for (int d = 0; d < PLACES; d++)
-                NAMED(accumulate)(&sums[d], y, all(reciprocals[k * PLACES + d]));
-        }
-        VECTOR digits[PLACES], carry = all(0);
-        UNROLLED for (int d = 0; d < PLACES; d++) {
-            VECTOR total = carry + half[d] + NAMED(digit)(sums[d], 0);
-            digits[d] = total & LOW52;
-            carry = (total >> 52) + NAMED(digit)(sums[d], 1) + (NAMED(digit)(sums[d], 2) << 52);
-        }
-        AT(out + i) = digits[1] >> 16 | digits[2] << 36;
-        AT(out + STRIP + i) = digits[2] >> 28 | digits[3] << 24;
-        AT(out + 2 * STRIP + i) = digits[3] >> 40 | digits[4] << 12;
-    }
+/* x times a constant, fully reduced. */
+TARGET INLINE VECTOR NAMED(product)(VECTOR x, constant factor, uint64_t prime) {
+    return fold(NAMED(scale)(x, factor, all(prime)), all(prime));
 }
 
 #undef VECTOR
@@ -137,6 +117,4 @@ TARGET static void NAMED(divide)(word64 *out, const word64 *x, const hr_basis *b
 #undef times
 #undef fold
 #undef AT
-#undef LANES
-#undef NAMED
-#undef TARGET
+#include "rescale_template.h"

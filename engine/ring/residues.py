@@ -7,17 +7,17 @@ product of polynomials is a product of like entries.
 """
 
 from math import prod
-from typing import Any
 
 import numpy as np
 
-from engine.ring import kernels
+from engine.ring import kernels, prg
 from engine.ring._native import ffi, lib
+from engine.ring.array import RingArray, RingLayout
 from engine.ring.kernels import BYTE, WORD, Array, Shape, checked_input, current_path, new_output
 
-_MAX_PRIMES = 8
-_MAX_LIFTED_BYTES = 64
-_MAX_RESCALED_BYTES = 24
+_MAX_PRIMES = 12
+_MAX_LIFTED_BYTES = 80
+_MAX_RESCALED_BYTES = 37
 
 
 class ResidueRing:
@@ -30,18 +30,11 @@ class ResidueRing:
             raise ValueError(f"a modulus is made of 1 to {_MAX_PRIMES} different primes")
         self.degree, self.primes, self.modulus = degree, primes, prod(primes)
         self.shape = (len(primes), degree)
-        roots = [_root_of_unity(2 * degree, p) for p in primes]
         self._basis = ffi.new("hr_basis *", (len(primes), primes))
-        self._forward = self._tables(roots)
-        self._backward = self._tables([pow(r, -1, p) for r, p in zip(roots, primes, strict=True)])
+        tables = np.stack([_tables(degree, p) for p in primes], axis=1)
+        self._forward, self._backward = (checked_input(x, WORD, x.shape) for x in tables)
         self._inverses = [pow(self.modulus // p, -1, p) for p in primes]
-        self._reciprocals = [(2**260 // p >> 52 * d) % 2**52 for p in primes for d in range(5)]
-
-    def _tables(self, roots: list[int]) -> Any:
-        tables, buffer = new_output(WORD, (len(roots), 2, self.degree))
-        for table, root, prime in zip(tables, roots, self.primes, strict=True):
-            lib.hr_root_table(kernels.in_place(table), root, prime, self.degree)
-        return buffer
+        self._reciprocals = [(2**364 // p >> 52 * d) % 2**52 for p in primes for d in range(7)]
 
     def empty(self, *shape: int) -> Array:
         """Room for polynomials, starting on a line of the cache so that no vector straddles two."""
@@ -53,6 +46,18 @@ class ResidueRing:
     def _aligned(self, words: Array, shape: Shape) -> Array:
         start = -words.ctypes.data % 64 // 8
         return words[start : start + words.size - 7].reshape(shape + self.shape)
+
+    def expand(self, x: Array, seed: bytes) -> None:
+        """Set one polynomial to exactly uniform residues, by rejection, from a public seed."""
+        kernels.checked_target(x, WORD, self.shape)
+        prg.fill(seed, x)
+        drawn = x.size
+        for row, prime in zip(x, self.primes, strict=True):
+            mask = (1 << prime.bit_length()) - 1
+            while np.bitwise_and(row, mask, out=row).max() >= prime:
+                again = prg.fill(seed, np.empty_like(row), drawn // 2)
+                np.copyto(row, again, where=row >= prime)
+                drawn += row.size
 
     def transform(self, x: Array) -> None:
         """From one polynomial's coefficients to its NTT form."""
@@ -95,13 +100,28 @@ class ResidueRing:
 
     def rescale(self, x: Array, size: int) -> Array:
         """round(x * 256^size / q) modulo 256^size for (prime, n) residues, as n rows of bytes."""
+        return self._rescale(x, size, self._inverses)
+
+    def low_bits(self, x: Array, width: int) -> RingArray:
+        """The signed numbers that have these (prime, n) residues, modulo 2^width.
+
+        They must be within 0.49 q. With T a power of 256 and y = x / T modulo q, y T = x + j q for
+        the j that is nearest to y T / q. So modulo T, x is -j q.
+        """
+        size = (width + 7) // 8
+        pairs = zip(self._inverses, self.primes, strict=True)
+        rows = self._rescale(x, size, [inverse * pow(256, -size, p) % p for inverse, p in pairs])
+        j = RingLayout(8 * size, (len(rows),)).unpack(rows.ravel())
+        return j.resize(width) * -self.modulus
+
+    def _rescale(self, x: Array, size: int, inverses: list[int]) -> Array:
         if not 0 < size <= _MAX_RESCALED_BYTES:
             raise ValueError(f"can rescale to 1 to {_MAX_RESCALED_BYTES} bytes, not {size}")
         count = x.shape[-1]
         source = checked_input(x, WORD, (len(self.primes), count))
         rows, out = new_output(BYTE, (count, size))
         lib.hr_rescale(
-            current_path(), self._basis, out, size, source, self._inverses, self._reciprocals, count
+            current_path(), self._basis, out, size, source, inverses, self._reciprocals, count
         )
         return rows
 
@@ -118,6 +138,14 @@ class ResidueRing:
             words = kernels.unpack_rows(part, self.degree, 8, bits).view(WORD)
             if np.bitwise_and(words, (1 << bits) - 1, out=row).max() >= prime:
                 raise ValueError("a residue is not below its prime")
+
+
+def _tables(degree: int, prime: int) -> Array:
+    """For the transform, and for the transform back."""
+    root, tables = _root_of_unity(2 * degree, prime), np.empty((2, 3, degree), WORD)
+    for table, base in zip(tables, (root, pow(root, -1, prime)), strict=True):
+        lib.hr_root_table(kernels.in_place(table), base, prime, degree)
+    return tables
 
 
 def _root_of_unity(order: int, prime: int) -> int:
