@@ -1,18 +1,18 @@
-"""The two parameter sets, and the account of the noise that they rest on.
+"""The parameter sets for matrices, and the account of the noise that they rest on.
 
 Write N for the degree, q for the ciphertext modulus and t = 2^width. Secrets are uniform ternary,
 and errors centred binomial: at most 21, with variance 10.5 (a deviation of 3.24). CONTRIBUTING.md
 gives the largest q that the security guidelines allow for those, and the narrow set is at it.
 
-    width                                          64          128
-    N                                            8192        16384
-    q, just below                               2^214        2^350
-    decryption is right below q / 2t, about     2^149        2^221
-    flooding is uniform within +-F              2^148        2^220
-    data-dependent noise, at worst             2^91.5      2^155.5
-    its root mean square, at most              2^76.8      2^140.8
-    statistical distance a coefficient        2^-72.2      2^-80.2
-    coefficients within a distance of 2^-40      2^32         2^40
+    width                                          64          128          256
+    N                                            8192        16384        32768
+    q, just below                               2^214        2^350        2^600
+    decryption is right below q / 2t, about     2^149        2^221        2^343
+    flooding is uniform within +-F              2^148        2^220        2^342
+    data-dependent noise, at worst             2^91.5      2^155.5      2^283.5
+    its root mean square, at most              2^76.8      2^140.8      2^268.8
+    statistical distance a coefficient        2^-72.2      2^-80.2      2^-74.2
+    coefficients within a distance of 2^-40      2^32         2^40         2^34
 
 **Data-dependent noise.** A coefficient of a result carries the sum of w * (e + r) over at most
 T = 2^24 terms. Here w is a plaintext coefficient, at most t / 2 in size, e an error, and r what
@@ -32,8 +32,9 @@ a reply is hidden by the encryption of zero, under the RLWE assumption.
 
 **Exactness.** In units of q / t, decryption is right while the noise is below 1/2. Flooding takes
 0.2501 at most. A reply rounds c0 to 8 bits below the plaintext, which takes 2^-9, and c1 to 16
-bits, which after the product with the secret takes at worst N * 2^-17 <= 1/8. All else is below
-2^-50. The total is under 0.38 in the worst case, so decryption never fails.
+bits, which after the product with the secret takes at worst N * 2^-17 <= 1/8. At N = 32768 it keeps
+24 bits. All else is below 2^-50. The total is under 0.38 in the worst case, so decryption never
+fails.
 """
 
 from dataclasses import dataclass
@@ -47,9 +48,10 @@ ERROR_COINS = 21  # an error is the heads of so many coins, minus the heads of a
 MAX_DISTANCE = 2.0**-40  # for all the replies that one party gets in one job
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, order=True)
 class Parameters:
     width: int
+    """The bits of a plaintext coefficient."""
     degree: int
     primes: tuple[int, ...]
     flooding_bits: int  # of a signed number, so 2F = 2^flooding_bits
@@ -75,7 +77,7 @@ class Parameters:
 
     @property
     def c1_bytes(self) -> int:
-        return self.width // 8 + 2
+        return self.width // 8 + (2 if self.degree <= 16384 else 3)
 
     def reply_bytes(self, kept: int) -> int:
         return self.degree * self.c1_bytes + kept * self.c0_bytes
@@ -108,9 +110,28 @@ _WIDE = Parameters(
     ),
     flooding_bits=221,
 )
+_WIDEST = Parameters(
+    width=256,
+    degree=32768,
+    primes=(
+        0x3FFFFFFDF0001,
+        0x3FFFFFFD20001,
+        0x3FFFFFFCD0001,
+        0x3FFFFFFC70001,
+        0x3FFFFFFB80001,
+        0x3FFFFFFB10001,
+        0x3FFFFFF8B0001,
+        0x3FFFFFF5D0001,
+        0x3FFFFFED60001,
+        0x3FFFFFEC80001,
+        0x3FFFFFEBE0001,
+        0x3FFFFFEB90001,
+    ),
+    flooding_bits=343,
+)
 
 
 def parameters_for(width: int) -> Parameters:
-    if not 0 < width <= 128:
-        raise ValueError(f"a ring's width is 1 to 128 bits, not {width}")
-    return _NARROW if width <= 64 else _WIDE
+    if not 0 < width <= 256:
+        raise ValueError(f"a ring's width is 1 to 256 bits, not {width}")
+    return _NARROW if width <= 64 else _WIDE if width <= 128 else _WIDEST

@@ -36,7 +36,9 @@ class SecretKey:
 
     def __init__(self, parameters: Parameters) -> None:
         self.parameters = parameters
-        self._secret = _fresh_ternary(parameters.ring)
+        secret = _ternary(parameters.degree)
+        self._secret = _transformed(parameters.ring, secret)
+        self._minus_secret = _transformed(parameters.ring, -secret)
 
     def public_key(self) -> Array:
         """An encryption of zero, from which the evaluator can make others."""
@@ -47,14 +49,14 @@ class SecretKey:
         parameters, ring = self.parameters, self.parameters.ring
         _check_polynomials(parameters, polynomials, axes=2)
         message = np.empty((polynomials.shape[0], parameters.ciphertext_bytes), BYTE)
-        c0, minus_c1 = ring.empty(), ring.empty()
+        c0, c1 = ring.empty(), ring.empty()
         for i, row in enumerate(message):
             seed = os.urandom(SEED_BYTES)
-            _expand_uniform(ring, minus_c1, seed, sign=-1)
+            ring.expand(c1, seed)  # A uniform polynomial is uniform in NTT form too.
             ring.assign(c0, _errors(ring.degree), _SMALL_BITS)
             _add_encoded(ring, c0, polynomials[i])
             ring.transform(c0)
-            ring.multiply_add(c0[None, None], minus_c1[None, None], self._secret)
+            ring.multiply_add(c0[None, None], c1[None, None], self._minus_secret)
             row[:SEED_BYTES] = np.frombuffer(seed, BYTE)
             row[SEED_BYTES:] = ring.pack(c0)
         return message.ravel()
@@ -98,7 +100,7 @@ class Evaluator:
                 ring.unpack(residues[i, 0, j], ciphertext[SEED_BYTES:])
             except ValueError:
                 raise Malformed("a malformed RLWE key or ciphertext") from None
-            _expand_uniform(ring, residues[i, 1, j], ciphertext[:SEED_BYTES].tobytes(), sign=1)
+            ring.expand(residues[i, 1, j], ciphertext[:SEED_BYTES].tobytes())
         return Ciphertexts(residues)
 
     def prepare(self, polynomials: RingArray) -> Plaintexts:
@@ -154,7 +156,9 @@ class Evaluator:
         pair[...] = result
         # So far c1 is our operand times polynomials that the peer knows. A fresh encryption of
         # zero hides it: the public key times a ternary polynomial, with an error on each half.
-        ring.multiply_add(pair[:, None], self._public_key, _fresh_ternary(ring))
+        ring.multiply_add(
+            pair[:, None], self._public_key, _transformed(ring, _ternary(ring.degree))
+        )
         for half in pair:
             ring.transform_back(half)
         c0, c1 = pair[0].take(positions, axis=1), pair[1]
@@ -186,18 +190,12 @@ def _ternary(count: int) -> Array:
     return (_private_rows(count, 8).view(WORD).ravel() % 3).astype(np.int8) - 1
 
 
-def _fresh_ternary(ring: ResidueRing) -> Array:
-    """A ternary polynomial in NTT form, as a 1 x 1 matrix."""
+def _transformed(ring: ResidueRing, small: Array) -> Array:
+    """A polynomial of signed bytes in NTT form, as a 1 x 1 matrix."""
     x = ring.empty()
-    ring.assign(x, _ternary(ring.degree), _SMALL_BITS)
+    ring.assign(x, small, _SMALL_BITS)
     ring.transform(x)
     return x[None, None]
-
-
-def _expand_uniform(ring: ResidueRing, x: Array, seed: bytes, sign: int) -> None:
-    """A uniform polynomial is uniform in NTT form too. 96 spare bits leave no bias to speak of."""
-    size = (ring.modulus.bit_length() + 96 + 7) // 8
-    ring.assign(x, prg.expand(seed, ring.degree * size).reshape(-1, size), 8 * size, sign)
 
 
 def _add_encoded(ring: ResidueRing, x: Array, m: RingArray) -> None:

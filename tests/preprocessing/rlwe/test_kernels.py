@@ -8,6 +8,7 @@ import pytest
 from engine.preprocessing.rlwe.parameters import parameters_for
 from engine.ring.residues import ResidueRing
 from tests.ring.paths import PATHS, use_path
+from tests.ring.samples import to_ints
 
 
 @pytest.fixture(params=PATHS)
@@ -16,7 +17,7 @@ def path(request):
         yield
 
 
-@pytest.fixture(params=[64, 128])
+@pytest.fixture(params=[64, 128, 256])
 def ring(request):
     """The real primes, at a degree that the schoolbook can afford."""
     return ResidueRing(64, parameters_for(request.param).primes)
@@ -48,7 +49,7 @@ def test_a_product_of_transforms_is_the_negacyclic_product(path, ring):
     assert np.array_equal(product[0, 0], residues(ring, full[:64] - full[64:]))
 
 
-@pytest.mark.parametrize("width", [64, 128])
+@pytest.mark.parametrize("width", [64, 128, 256])
 def test_full_size_transforms_agree_with_the_portable_one_and_invert(path, width):
     ring = parameters_for(width).ring
     for original in uniform(ring), residues(ring, [-1] * ring.degree), ring.zeros():
@@ -79,7 +80,7 @@ def test_a_long_sum_of_the_largest_residues_does_not_overflow(path, ring):
     assert (sums == 4500).all()
 
 
-@pytest.mark.parametrize("bits", [1, 8, 48, 49, 64, 96, 128, 149, 221, 512])
+@pytest.mark.parametrize("bits", [1, 8, 48, 49, 64, 96, 128, 149, 221, 512, 640])
 def test_signed_numbers_of_any_length_are_lifted(path, ring, bits):
     draw, size, half = random.Random(bits).randrange, (bits + 7) // 8, 1 << bits - 1
     factor = draw(ring.modulus)
@@ -95,13 +96,34 @@ def test_signed_numbers_of_any_length_are_lifted(path, ring, bits):
         assert np.array_equal(x, residues(ring, [n * (1 + factor) for n in numbers]))
 
 
-@pytest.mark.parametrize("size", [1, 8, 9, 10, 16, 17, 18, 24])
+@pytest.mark.parametrize("size", [1, 8, 9, 10, 16, 17, 18, 24, 25, 32, 35, 37])
 def test_rescaling_rounds_to_the_nearest(path, ring, size):
     q, t, draw = ring.modulus, 256**size, random.Random(size).randrange
     numbers = [0, 1, q - 1, q // 2, *(draw(q) for _ in range(41))]
     rows = ring.rescale(residues(ring, numbers), size)
     expected = [(2 * x * t + q) // (2 * q) % t for x in numbers]
     assert [int.from_bytes(row.tobytes(), "little") for row in rows] == expected
+
+
+@pytest.mark.parametrize("width", [1, 8, 37, 64, 65, 128, 200, 256])
+def test_low_bits_are_those_of_the_signed_number(path, ring, width):
+    most, draw = ring.modulus * 49 // 100, random.Random(width).randrange
+    numbers = [0, 1, -1, most, -most, *(draw(-most, most) for _ in range(40))]
+    low = ring.low_bits(residues(ring, numbers), width)
+    assert (low.width, list(to_ints(low))) == (width, [x % 2**width for x in numbers])
+
+
+def test_expanded_residues_are_uniform_even_where_many_are_drawn_again():
+    ring = ResidueRing(4096, (40961, 65537))
+    x, again, other = ring.empty(3)
+    for each, seed in (x, 0), (again, 0), (other, 1):
+        ring.expand(each, bytes([seed]) * 16)
+    assert np.array_equal(x, again)
+    assert (x == other).mean() < 0.01
+    assert abs(np.corrcoef(x)[0, 1]) < 0.08
+    for row, prime in zip(x, ring.primes, strict=True):
+        assert row.max() < prime
+        assert np.bincount((4 * row // prime).astype(int)) == pytest.approx([1024] * 4, abs=150)
 
 
 def test_packing_is_tight_and_refuses_a_residue_out_of_range(ring):
@@ -132,10 +154,10 @@ def test_buffers_that_c_would_overrun_are_refused(ring):
         ("contiguous", lambda: ring.transform(np.asfortranarray(x))),
         ("shape", lambda: ring.assign(x, small[1:], 8)),
         ("9 bits", lambda: ring.add(x, small, 9)),
-        ("65 bytes", lambda: ring.add(x, np.zeros((64, 65), np.uint8), 8)),
+        ("81 bytes", lambda: ring.add(x, np.zeros((64, 81), np.uint8), 8)),
         ("shape", lambda: ring.multiply_add(ring.zeros(2, 2), matrix, matrix[:1])),
         ("shape", lambda: ring.multiply_add(ring.zeros(1, 2), matrix, matrix)),
-        ("not 25", lambda: ring.rescale(x, 25)),
+        ("not 38", lambda: ring.rescale(x, 38)),
         ("shape", lambda: ring.rescale(x[1:], 8)),
         ("packed bytes", lambda: ring.unpack(x, ring.pack(x)[1:])),
     ]:

@@ -16,10 +16,10 @@ from tests.ring.samples import to_ints
 
 VARIANCE = 10.5
 # The most bits of q at 128-bit security, for ternary secrets (Bossuat et al., 2024).
-GUIDELINES = {8192: 214, 16384: 430}
+GUIDELINES = {8192: 214, 16384: 430, 32768: 868}
 
 
-@pytest.fixture(scope="module", params=[64, 128])
+@pytest.fixture(scope="module", params=[64, 128, pytest.param(256, marks=pytest.mark.long)])
 def sides(request):
     parameters = parameters_for(request.param)
     key = SecretKey(parameters)
@@ -84,7 +84,7 @@ def assert_uniform(values, bound):
 
 @pytest.mark.parametrize(
     ("width", "degree", "lengths", "flooding_bits"),
-    [(64, 8192, {43: 4, 42: 1}, 149), (128, 16384, {50: 7}, 221)],
+    [(64, 8192, {43: 4, 42: 1}, 149), (128, 16384, {50: 7}, 221), (256, 32768, {50: 12}, 343)],
 )
 def test_the_parameters_are_pinned(width, degree, lengths, flooding_bits):
     parameters, primes = parameters_for(width), []
@@ -98,7 +98,7 @@ def test_the_parameters_are_pinned(width, degree, lengths, flooding_bits):
     assert parameters_for(width - 63) is parameters
 
 
-@pytest.mark.parametrize(("width", "coefficients"), [(64, 2**32), (128, 2**40)])
+@pytest.mark.parametrize(("width", "coefficients"), [(64, 2**32), (128, 2**40), (256, 2**34)])
 def test_the_stated_bounds_follow_from_the_parameters(width, coefficients):
     parameters, t = parameters_for(width), 2**width
     terms, degree, flooding = parameters.max_terms, parameters.degree, 2**parameters.flooding_bits
@@ -175,8 +175,8 @@ def test_every_bit_of_the_flooding_is_random(sides):
         for _ in range(2)
     )
     assert_uniform(first, 2 ** (bits - 1) + 21)
-    raw = b"".join(x.to_bytes(32, "little", signed=True) for x in first - second)
-    planes = np.unpackbits(np.frombuffer(raw, np.uint8), bitorder="little").reshape(degree, 256)
+    raw = b"".join(x.to_bytes(48, "little", signed=True) for x in first - second)
+    planes = np.unpackbits(np.frombuffer(raw, np.uint8), bitorder="little").reshape(degree, 384)
     assert abs(planes[:, :bits].mean(axis=0) - 0.5).max() < 0.045
     assert abs(first - second).min() > 2**100
 
@@ -188,7 +188,7 @@ def test_each_result_gains_its_own_encryption_of_zero(sides, monkeypatch):
     evaluator, halves, rescale = Evaluator(parameters, key.public_key()), [], ring.rescale
     evaluator._public_key.fill(big)
     monkeypatch.setattr(ring, "rescale", lambda x, size: halves.append(x) or rescale(x, size))
-    monkeypatch.setattr(scheme, "_flooding", lambda count, bits: np.zeros((count, 32), np.uint8))
+    monkeypatch.setattr(scheme, "_flooding", lambda count, bits: np.zeros((count, 48), np.uint8))
     monkeypatch.setattr(scheme, "_add_encoded", lambda ring, x, m: None)
     evaluator.finish(Sums(ring.zeros(1, 2, 2)), np.arange(degree), 0)
     values = np.array([integers(ring, half) for half in halves]).astype(np.int64)

@@ -11,7 +11,7 @@ from tests.ring.paths import PATHS, use_path
 from tests.ring.samples import to_ints
 
 
-@pytest.fixture(scope="module", params=[64, 128])
+@pytest.fixture(scope="module", params=[64, 128, 256])
 def sides(request):
     parameters = parameters_for(request.param)
     key = SecretKey(parameters)
@@ -28,7 +28,7 @@ def coefficient(a, b, position):
     return (terms[..., : position + 1].sum(3) - terms[..., position + 1 :].sum(3)).sum(1)
 
 
-@pytest.mark.parametrize("path", ["portable", PATHS[-1]])
+@pytest.mark.parametrize("path", [path for path in PATHS if path != "vaes"])
 def test_the_shares_add_up_to_the_product(sides, path):
     parameters, key, evaluator = sides
     a, b = polynomials(parameters, 2, 3), polynomials(parameters, 3, 2, seed=1)
@@ -83,7 +83,7 @@ def test_bad_input_is_refused(sides):
         ("positions are from", lambda: key.decrypt(reply, 1, first + parameters.degree)),
         ("1-d array", lambda: key.decrypt(reply, 1, first[None])),
         ("a message of", lambda: key.decrypt(reply, 2, first)),
-        ("1 to 128 bits", lambda: parameters_for(129)),
+        ("1 to 256 bits", lambda: parameters_for(257)),
     ]:
         with pytest.raises(ValueError, match=reason):
             call()

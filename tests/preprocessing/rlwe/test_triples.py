@@ -30,12 +30,12 @@ def always(monkeypatch):
     monkeypatch.setattr(triples, "is_cheaper", lambda kind, price: True)
 
 
-@pytest.mark.parametrize("width", [5, 37, 64, 65, 128])
+@pytest.mark.parametrize("width", [5, 37, 64, 65, 128, 129, 256])
 async def test_matrices(connection, always, width):
     await made_and_checked(connection, {Kind(TRIPLE, width, s, (9, 20, 7)): 2 for s in SIDES})
 
 
-@pytest.mark.parametrize("width", [64, 128])
+@pytest.mark.parametrize("width", [64, 128, pytest.param(256, marks=pytest.mark.long)])
 async def test_convolutions(connection, always, width):
     convolutions = [
         Convolution(2, 2, 3, 2, (Axis(40, 5, 2, 3, 1, 2),)),
