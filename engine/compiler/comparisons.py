@@ -13,21 +13,25 @@ from engine.compiler.interval import Interval
 from engine.compiler.lowering import Lowers
 from engine.compiler.marks import Flags, Marked
 from engine.compiler.number import Number, boolean
+from engine.compiler.ties import margin_between
 from engine.graph.ir import Node
 
 
 @Lowers("less", huge=OnHuge(Use.COMPARED))
 def less(ctx: Lowering, node: Node, x: Number, y: Number) -> Number:
-    return boolean(is_less(ctx, x, y))
+    margin = margin_between(ctx, x, y)
+    return boolean(margin.is_less(x, y) if margin else is_less(ctx, x, y))
 
 
 @Lowers("less_equal", huge=OnHuge(Use.COMPARED))
 def less_equal(ctx: Lowering, node: Node, x: Number, y: Number) -> Number:
-    return boolean(~is_less(ctx, y, x))
+    return boolean(~less(ctx, node, y, x).wire)
 
 
 @Lowers("equal", huge=OnHuge(Use.COMPARED))
 def equal(ctx: Lowering, node: Node, x: Number, y: Number) -> Number:
+    if margin := margin_between(ctx, x, y):
+        return boolean(~(margin.is_less(x, y) + margin.is_less(y, x)))
     return boolean(ctx.builder.is_zero(x.wire - y.wire, (x.range - y.range).width))
 
 

@@ -78,7 +78,7 @@ def compile_program(
                 + suggestion(name, target.parties)
             )
     builder = Builder(PROTOCOLS[target.protocol], len(target.parties))
-    ctx = Lowering(builder, target.format, target.checks)
+    ctx = Lowering(builder, target.format, target.checks, target.significant_bits)
     ctx.probe = probe
     with builder.charging(Payer(INPUTS)):
         admitted = [admit(ctx, target, at, slot) for at, slot in enumerate(program.inputs)]

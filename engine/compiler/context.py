@@ -9,9 +9,9 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from engine.compiler.builder import Builder, Wire
-from engine.compiler.interval import Format, Interval
+from engine.compiler.interval import DEFAULT_FORMATS, Format, Interval
 from engine.compiler.marks import Blame, Flags
-from engine.compiler.number import Number
+from engine.compiler.number import Number, Operand
 from engine.compiler.pooling import Pool
 from engine.compiler.residues import Modular
 from engine.graph.ir import Line, Node
@@ -20,11 +20,16 @@ from engine.graph.ir import Line, Node
 class Lowering:
     """The context that every rule works in, as `ctx`."""
 
-    def __init__(self, builder: Builder, format: Format, checks: bool) -> None:
+    def __init__(
+        self, builder: Builder, format: Format, checks: bool, significant_bits: int = 53
+    ) -> None:
         self.builder = builder
         self.format = format
         self.working_bits = (format.ring - 4) // 2
         """The working scale: the finest at which two numbers up to 2 can be multiplied."""
+        self.significant_bits = significant_bits
+        self.ties = format in DEFAULT_FORMATS.values()
+        """Whether computed reals are compared with a margin. Other formats may be too coarse."""
         self.trusting = not checks
         self.checking = checks or not builder.protocol.hides
         """`clear` checks even what the user promised, to name the line that breaks it."""
@@ -38,6 +43,8 @@ class Lowering:
         self.warnings: dict[Line, str] = {}
         self.probe: Callable[[Node, int, Number], None] | None = None
         """Is shown each result of each node."""
+        self.operands: list[Operand] = []
+        """Of the current node, as they came."""
         self.new_faults: list[Wire] = []
         self.new_nan: Wire | None = None
         self.evidence: list[Wire] = []

@@ -127,10 +127,17 @@ def _factor(how: OnHuge, operands: Sequence[Operand]) -> float | None:
     return float(factors.flat[abs(factors).argmin()])
 
 
+def beyond(ctx: Lowering, range: Interval) -> int:
+    """How far outside a range a value has to lie, to tie with nothing in it."""
+    return (range.bound >> 18) + 32 if ctx.ties else 1
+
+
 def materialise(ctx: Lowering, operands: list[Number]) -> list[Number]:
-    inside = ctx.format.capacity(operands[0].scale) + Interval(1, -1)
+    capacity = ctx.format.capacity(operands[0].scale).high
+    inside = Interval.within(capacity - beyond(ctx, Interval.within(capacity)))
     operands = [ctx.confine(x, inside) for x in operands]
-    ends = reduce(or_, (x.range for x in operands)) + Interval(-1, 1)
+    ends = reduce(or_, (x.range for x in operands))
+    ends += Interval.within(beyond(ctx, ends))
     results = []
     for x in operands:
         wire, range = x.wire, x.range

@@ -8,7 +8,7 @@ from engine.compiler.builder import EVERYONE, NOBODY
 from engine.compiler.context import Lowering
 from engine.compiler.conversion import converted
 from engine.compiler.interval import BIT, Format, Interval
-from engine.compiler.number import Doubt, Marks, Number
+from engine.compiler.number import EXACT, Doubt, Marks, Number
 from engine.compiler.schedule import Port
 from engine.compiler.target import Target
 from engine.graph.inputs import PUBLIC, SHARED, Input
@@ -48,6 +48,8 @@ def admit(ctx: Lowering, target: Target, at: int, slot: InputSlot) -> tuple[Numb
     earlier = Line(f"the earlier run that made input {slot.name}. Open that run's result", 0)
     marks = Marks(fault and ctx.faults.raised(fault, earlier), nan)
     x = Number(wire, spec.dtype, scale, range, marks, columns=columns if len(columns) > 1 else ())
+    if (at, "computed") not in target.marks:
+        x = replace(x, noise=EXACT)
     if at in target.unproved:
         whole = whole_range(format, spec, target.checks)
         x = replace(x, marks=_check_columns(ctx, replace(x, range=whole), columns))

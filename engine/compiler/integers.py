@@ -14,6 +14,7 @@ from engine.compiler.fixed_point import is_less, point, shift_right, with_headro
 from engine.compiler.interval import Format, Interval
 from engine.compiler.lowering import Lowers
 from engine.compiler.number import Number
+from engine.compiler.ties import Margin, is_tolerant
 from engine.graph.ir import DType, Node
 
 EXTENSION_BITS = 4
@@ -58,6 +59,9 @@ def rounded(ctx: Lowering, node: Node, x: Number) -> Number:
     builder, mode, shift = ctx.builder, node.attrs["mode"], x.scale
     if not shift:
         return x
+    if is_tolerant(ctx):
+        whole = x.range.times(Fraction(1, 1 << shift))
+        return x.holding(_rounded_with_ties(ctx, x, mode), whole, 0)
     offset = {"ceil": (1 << shift) - 1, "even": 1 << shift - 1}.get(mode, 0)
     moved = x.holding(x.wire + offset, x.range + Interval(offset, offset))
     wire, is_whole = floor_shift(ctx, moved, shift), builder.is_zero(moved.wire, shift)
@@ -66,6 +70,30 @@ def rounded(ctx: Lowering, node: Node, x: Number) -> Number:
     elif mode == "trunc":
         wire += builder.lift(is_less(ctx, x, point(ctx, x, 0)) & ~is_whole, wire.width)
     return x.holding(wire, x.range.times(Fraction(1, 1 << shift)), 0)
+
+
+def _rounded_with_ties(ctx: Lowering, x: Number, mode: str) -> Wire:
+    """A number within its margin of a whole or a half counts as that; see `ties`."""
+    builder, one = ctx.builder, 1 << x.scale
+    margin = Margin.of(
+        ctx, x, x, *(each.noise for each in ctx.operands if isinstance(each, Number))
+    )
+
+    def floor(sign: int, offset: int = 0) -> Wire:
+        """Of sign * x + offset. However large a margin is, no number moves up by over a quarter."""
+        y = x.holding(x.wire * sign + offset, x.range.times(sign) + Interval(offset, offset))
+        ends = y.range + Interval(-one, one)
+        whole = floor_shift(ctx, y.holding(y.wire + one // 4, ends), x.scale)
+        return whole - builder.lift(
+            margin.is_less(y, y.holding(whole << x.scale, ends)), whole.width
+        )
+
+    if mode == "even":
+        up, down = floor(1, one // 2), -floor(-1, one // 2)
+        return builder.where(up.narrow(1), down, up)
+    if mode == "trunc":
+        return builder.where(is_less(ctx, x, point(ctx, x, 0)), -floor(-1), floor(1))
+    return floor(1) if mode == "floor" else -floor(-1)
 
 
 @Lowers("to_integer", prepare=with_headroom, passes_nan=False)

@@ -117,3 +117,7 @@ class Format:
 
     def _last_place(self, scale: int) -> int:
         return 1 << max(scale - self.fraction_bits, 0)
+
+
+DEFAULT_FORMATS = {24: Format(128, 32), 53: Format(256, 80)}
+"""By the significant bits of a plan's reals."""

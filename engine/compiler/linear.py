@@ -12,7 +12,7 @@ from engine.compiler.infinities import OnHuge, Use
 from engine.compiler.interval import BIT, Interval
 from engine.compiler.lowering import Lowers
 from engine.compiler.marks import Flags, Marked, moved, mover
-from engine.compiler.number import Constant, Number, Operand
+from engine.compiler.number import Constant, Noise, Number, Operand
 from engine.graph.ir import DType, Node
 from engine.graph.operations import rearrangement
 
@@ -27,6 +27,11 @@ def constant(ctx: Lowering, node: Node) -> list[Operand]:
 @Lowers("detach", bare=True)
 def detach(ctx: Lowering, node: Node, x: Operand) -> list[Operand]:
     return [x]
+
+
+@Lowers("exact", bare=True)
+def exact(ctx: Lowering, node: Node, x: Operand) -> list[Operand]:
+    return [replace(x, noise=Noise(waived=True)) if isinstance(x, Number) else x]
 
 
 @Lowers("cast", linear=True)

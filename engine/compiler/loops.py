@@ -19,7 +19,7 @@ from engine.compiler.doubts import doubt_of
 from engine.compiler.fixed_point import as_number, rescale, too_large
 from engine.compiler.interval import Interval
 from engine.compiler.lowering import Lowers, lower
-from engine.compiler.number import Doubt, Huge, Marks, Number, Operand
+from engine.compiler.number import EXACT, Doubt, Huge, Marks, Noise, Number, Operand
 from engine.compiler.overflow import can_hold, hold
 from engine.compiler.schedule import Loop
 from engine.compiler.tally import Tally
@@ -59,6 +59,10 @@ def scan(ctx: Lowering, node: Node, *operands: Operand) -> list[Number]:
     carries, end = node.attrs["carries"], node.attrs["carries"] + node.attrs["sliced"]
     firsts = [_carried(ctx, x) for x in operands[:carries]]
     xs = [_spread(as_number(ctx, x)) for x in operands[carries:end]]
+    rows = [
+        EXACT if not isinstance(x, Number) or x.noise.exact else Noise()
+        for x in operands[carries:end]
+    ]
     if not length:
         firsts = [replace(x, doubt=_doubt(operands[at])) for at, x in enumerate(firsts)]
         return firsts + [_empty(ctx, y.shape, y.dtype) for y in node.results[carries:]]
@@ -68,7 +72,9 @@ def scan(ctx: Lowering, node: Node, *operands: Operand) -> list[Number]:
     for attempt in count():
         starts = [_fit(ctx, x, guess) for x, guess in zip(firsts, guesses, strict=True)]
         builder.blocks.append([])
-        parameters = [_like(x, x.shape) for x in starts] + [_like(x, x.shape[1:]) for x in xs]
+        parameters = [_like(x, x.shape) for x in starts] + [
+            replace(_like(x, x.shape[1:]), noise=noise) for x, noise in zip(xs, rows, strict=True)
+        ]
         ctx.line = node.line
         arguments = [
             replace(x, doubt=tag) if isinstance(x, Number) else x

@@ -16,6 +16,7 @@ from engine.compiler.interval import Interval
 from engine.compiler.marks import MarkRule, elementwise
 from engine.compiler.number import Constant, Marks, Number, Operand, boolean
 from engine.compiler.schedule import Payer
+from engine.compiler.ties import noise_of
 from engine.graph.ir import DType, Graph, Node
 from engine.graph.operations import Family, family, rearrangement
 from engine.ring.array import RingArray
@@ -65,16 +66,17 @@ def lower(ctx: Lowering, graph: Graph, arguments: Sequence[Operand]) -> list[Ope
         operands = [values[operand] for operand in node.operands]
         linear = how.linear(*operands) if callable(how.linear) else how.linear
         with ctx.builder.charging(Payer(node.scope, linear)):
-            ctx.evidence = []
-            results = _lower_node(ctx, node, operands)
+            ctx.evidence, ctx.operands = [], list(operands)
+            results = _lower_node(ctx, node, list(operands))
             doubt = doubt_of(ctx.evidence, (x.doubt for x in operands if isinstance(x, Number)))
             for at, value in enumerate(results):
                 if isinstance(value, Number):
                     own = value.doubt if family(node) is Family.LOOP else doubt
+                    noise = noise_of(ctx, node, operands, at, value)
                     if summed[len(values)] != [True]:
                         value = settle(ctx, value)
-                    if value.doubt is not own:
-                        value = replace(value, doubt=own)
+                    if value.doubt is not own or value.noise is not noise:
+                        value = replace(value, doubt=own, noise=noise)
                     if ctx.probe:
                         ctx.probe(node, at, value)
                 values.append(value)

@@ -46,6 +46,33 @@ class Doubt:
     earlier: "tuple[Doubt, ...]" = ()
 
 
+class Term(NamedTuple):
+    """A summand, whose rounding a sum has inherited. `share` scales the usual margin."""
+
+    size: "Number"
+    share: float
+
+    def on(self, wire: Wire) -> "Term":
+        return self._replace(size=self.size.holding(wire, self.size.range | Interval(0, 0)))
+
+
+@dataclass(frozen=True, eq=False)
+class Noise:
+    """How far a real may be from what decimal arithmetic would give; see `ties`."""
+
+    exact: bool = False
+    """Whether it is an input, or was only chosen from inputs."""
+    pair: bool = False
+    """Whether it is the sum of two such, and so has the right sign."""
+    waived: bool = False
+    """Whether the library has asked for plain comparisons."""
+    places: float = 4
+    terms: tuple[Term, ...] = ()
+
+
+EXACT = Noise(exact=True, places=0.5)
+
+
 @dataclass(frozen=True, eq=False)
 class Number:
     wire: Wire
@@ -57,7 +84,8 @@ class Number:
     marks: Marks = field(default_factory=Marks)
     huge: Huge | None = None
     doubt: Doubt | None = None
-    """`lowering.lower` sets it, so rules need not pass it on."""
+    noise: Noise = Noise()
+    """`lowering.lower` sets these two, so rules need not pass them on."""
 
     columns: tuple[Interval, ...] = ()
     """An input's range for each position on its last axis."""

@@ -5,6 +5,8 @@ key marks its whole row.
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from itertools import accumulate, pairwise
 from math import inf, prod
 
@@ -13,12 +15,13 @@ import numpy as np
 from engine.compiler.builder import EVERYONE, NOBODY, Builder, Wire, joint_holder
 from engine.compiler.context import Lowering
 from engine.compiler.fixed_point import as_number, is_less, point, with_headroom
-from engine.compiler.infinities import finite, materialise
+from engine.compiler.infinities import beyond, finite, materialise
 from engine.compiler.integers import EXTENSION_BITS, extend
 from engine.compiler.interval import Interval
 from engine.compiler.lowering import Lowers
-from engine.compiler.number import Marks, Number, Operand
-from engine.graph.ir import DType, Node
+from engine.compiler.number import EXACT, Marks, Noise, Number, Operand, Term
+from engine.compiler.ties import Margin
+from engine.graph.ir import DType, Node, Shape
 from engine.ring.array import RingArray
 
 _LIMB_BITS = 127
@@ -34,16 +37,60 @@ def sort(ctx: Lowering, node: Node, *operands: Operand) -> list[Number]:
     if not prod(shape):
         return payloads
     rows, axis = (prod(shape[:-1]), shape[-1]), len(shape) - 1
-    ranked = [_rankable(ctx, key) for key in keys]
-    columns = [wire.reshape((*rows, 1)) for x in payloads for wire in _carried(x)]
-    moved = sort_wires(
-        ctx.builder, [(wire.reshape(rows), range) for wire, range in ranked], columns
-    )
+    noises = [x.noise if isinstance(x, Number) else EXACT for x in operands]
+    ranked = [(wire.reshape(rows), range) for wire, range in map(partial(_rankable, ctx), keys)]
+    if ctx.ties and shape[-1] > 1 and len({id(x.wire) for x in numbers}) > 1:
+        for at, (key, noise) in enumerate(zip(keys, noises, strict=False)):
+            if not (noise.exact or noise.waived):
+                ranked[at] = _ranks(
+                    ctx, replace(key, wire=ranked[at][0], range=ranked[at][1]), noise, shape
+                )
+    # A key is often compared with its neighbours afterwards, which takes its terms.
+    keyed = [any(x is key for key in operands[:count]) for x in operands[count:]]
+    noises = [replace(n, terms=n.terms * k) for n, k in zip(noises[count:], keyed, strict=True)]
+    sizes = [_size(ctx, term, shape) for noise in noises for term in noise.terms]
+    columns = [wire for x in payloads for wire in _carried(x)] + sizes
+    moved = sort_wires(ctx.builder, ranked, [wire.reshape((*rows, 1)) for wire in columns])
     unsound = ctx.faults.either(*(ctx.faults.any(k.marks.fault, shape, axis) for k in keys))
     wires = iter([wire.reshape(shape) for wire in moved])
-    return [
-        _rebuilt(ctx, x, wires, unsound and unsound.reshape((*shape[:-1], 1))) for x in payloads
-    ]
+    fault = unsound and unsound.reshape((*shape[:-1], 1))
+    results = [_rebuilt(ctx, x, wires, fault) for x in payloads]
+    noises = [replace(n, terms=tuple(t.on(next(wires)) for t in n.terms)) for n in noises]
+    return [replace(x, noise=noise) for x, noise in zip(results, noises, strict=True)]
+
+
+def _size(ctx: Lowering, term: Term, shape: Shape) -> Wire:
+    return ctx.builder.truncate(term.size.wire, 0).broadcast(shape)
+
+
+def _ranks(ctx: Lowering, key: Number, noise: Noise, shape: Shape) -> tuple[Wire, Interval]:
+    """For each element of a row, how many smaller values it has, where those that tie are one.
+
+    Rounding the keys to a grid would not do: equal ones could lie on both sides of a grid's line.
+    """
+    builder, (rows, length) = ctx.builder, key.shape
+    bits = max((length - 1).bit_length(), 2)
+    origins = builder.constant(RingArray.from_ints(np.arange(length), bits)).broadcast(key.shape)
+    columns = [origins, key.wire, *(_size(ctx, term, shape) for term in noise.terms)]
+    columns = [wire.reshape((rows, length, 1)) for wire in columns]
+    origins, *columns = sort_wires(builder, [(key.wire, key.range)], columns)
+    sides, noises = [], []
+    for side in slice(-1), slice(1, None):
+        value, *sizes = (wire.along(1, side) for wire in columns)
+        sides.append(key.holding(value, key.range))
+        noises.append(replace(noise, terms=tuple(map(Term.on, noise.terms, sizes))))
+    if key.marks.nan:  # It lies just beyond the range, like an infinity.
+        noises = [replace(each, places=Noise().places) for each in noises]
+    rises = builder.lift(Margin.of(ctx, sides[1], key, *noises).is_less(*sides), bits)
+    zero = builder.integer(0, bits).broadcast((rows, 1, 1))
+    ranks = builder.concatenate([zero, rises], 1).cumsum(1)
+    if ranks.holder == NOBODY:
+        _, ranks = _as_table([origins, ranks], lambda table: builder.place(table, bits))
+    else:
+        (ranks,) = sort_wires(
+            builder, [(origins.reshape(key.shape), Interval(0, length - 1))], [ranks]
+        )
+    return ranks.reshape(key.shape), Interval(0, length - 1)
 
 
 def _rankable(ctx: Lowering, key: Number) -> tuple[Wire, Interval]:
@@ -55,7 +102,7 @@ def _rankable(ctx: Lowering, key: Number) -> tuple[Wire, Interval]:
         (key,) = materialise(ctx, [key])
     if not key.marks.nan:
         return key.wire, key.range
-    last = key.range.high + 1
+    last = key.range.high + beyond(ctx, key.range)
     wire = builder.where(key.marks.nan, builder.integer(last, key.wire.width), key.wire)
     return wire, Interval(key.range.low, last)
 

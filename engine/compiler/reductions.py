@@ -1,5 +1,6 @@
 """Reductions along one axis. Sums use the ring's spare bits, and extremes are tournaments."""
 
+from dataclasses import replace
 from fractions import Fraction
 from operator import or_
 
@@ -13,8 +14,9 @@ from engine.compiler.infinities import OnHuge, Use
 from engine.compiler.interval import Interval
 from engine.compiler.lowering import Lowers
 from engine.compiler.marks import Flags, Marked, reduced
-from engine.compiler.number import Constant, Number, boolean
+from engine.compiler.number import Constant, Number, Term, boolean
 from engine.compiler.products import times_constant
+from engine.compiler.ties import Margin, is_tolerant
 from engine.graph.ir import DType, Node, Shape
 from engine.ring.array import RingArray, RingLayout
 
@@ -94,15 +96,30 @@ def position(ctx: Lowering, node: Node, x: Number, largest: bool) -> Number:
     axis, builder, length = node.attrs["axis"], ctx.builder, x.shape[node.attrs["axis"]]
     numbers = np.arange(length).reshape((length,) + (1,) * (len(x.shape) - axis - 1))
     indices = builder.constant(RingArray.from_ints(numbers, ctx.format.ring)).broadcast(x.shape)
-    _, index = tournament(ctx, x, [indices], axis, largest)
+
+    def first(left: list[Wire], right: list[Wire]) -> list[Wire]:
+        return [left[0] | right[0], builder.where(left[0], left[1], right[1])]
+
+    if is_tolerant(ctx):
+        _, index = fold([_ties_with_the_best(ctx, x, axis, largest), indices], axis, first)
+    else:
+        _, index = tournament(ctx, x, [indices], axis, largest)
     if x.marks.nan is not None:
-
-        def first(left: list[Wire], right: list[Wire]) -> list[Wire]:
-            return [left[0] | right[0], builder.where(left[0], left[1], right[1])]
-
         any_nan, first_nan = fold([x.marks.nan.broadcast(x.shape), indices], axis, first)
         index = builder.where(any_nan, first_nan, index)
     return Number(index, DType.INTEGER, 0, Interval(0, length - 1))
+
+
+def _ties_with_the_best(ctx: Lowering, x: Number, axis: int, largest: bool) -> Wire:
+    (given,) = ctx.operands
+    assert isinstance(given, Number)
+    terms, shape = given.noise.terms, kept_shape(x.shape, axis)
+    sizes = [ctx.builder.truncate(term.size.wire, 0).broadcast(x.shape) for term in terms]
+    value, *sizes = (wire.reshape(shape) for wire in tournament(ctx, x, sizes, axis, largest))
+    best = x.holding(value, x.range)
+    noise = replace(given.noise, terms=tuple(map(Term.on, terms, sizes)))
+    margin = Margin.of(ctx, best, x, given.noise, noise)
+    return ~(margin.is_less(x, best) if largest else margin.is_less(best, x))
 
 
 def tournament(

@@ -380,6 +380,7 @@ OPERATIONS: Mapping[str, Operation] = {
     "cast": Operation(_cast_type, lambda x, to: x.astype(NUMPY[to.dtype]), Family.IDENTITY, True),
     "conceal": Operation(lambda x, /: x, lambda x: x, Family.IDENTITY),
     "detach": Operation(lambda x, /: x, lambda x: x, Family.IDENTITY),
+    "exact": Operation(lambda x, /: x, lambda x: x, Family.IDENTITY),  # See `compiler.ties`.
     "add": _elementwise(np.add, _NUMBERS),
     "subtract": _elementwise(np.subtract, _NUMBERS),
     "multiply": _elementwise(np.multiply, _NUMBERS),

@@ -246,6 +246,7 @@ RULES: Mapping[str, TorchRule] = {
     "constant": lambda call, value: call.table,
     "cast": _cast,
     "conceal": lambda call, x: x,
+    "exact": lambda call, x: x,
     "detach": lambda call, x: x.detach(),
     "subtract": _plain(torch.sub),
     "multiply": _plain(torch.mul),

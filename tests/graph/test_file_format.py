@@ -23,7 +23,7 @@ from engine.library.sampling import permutation
 from tests.graph.oracle import assert_same, sample
 
 SAMPLE = Path(__file__).parent.parent / "samples" / "version-1.plan"
-FOR_TRAINING = {"shuffle", "random", "detach"}
+FOR_TRAINING = {"shuffle", "random", "detach", "exact"}
 NORMS = {"norm", "normalise", "logsumexp"}
 HEADER = len(MAGIC) + 2 + 32
 
@@ -82,7 +82,7 @@ def test_the_version_1_sample_still_opens():
 
 def test_chance_survives_a_round_trip(tmp_path):
     def function(x):
-        return permutation(x), nn.dropout(emit("detach", x * 0.0 + 0.5))
+        return permutation(x), nn.dropout(emit("detach", emit("exact", x) * 0.0 + 0.5))
 
     plan = trace(function, {"x": Input("alice", (50,), int)}, "bob")
     assert operations_in(program_of(plan).graph) >= FOR_TRAINING

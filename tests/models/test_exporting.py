@@ -86,7 +86,7 @@ def test_every_operation_has_a_rule():
 def test_a_loaded_plan_with_nearly_every_operation():
     plan = engine.Plan.load(SAMPLE)
     rest = set(OPERATIONS) - operations_in(program_of(plan).graph)
-    assert rest == {"shuffle", "random", "detach", "hash", *NORMS}
+    assert rest == {"shuffle", "random", "detach", "exact", "hash", *NORMS}
     x = np.array([[0.5, -1.25, 2], [-3, 1.5, 0.25]])
     check(plan, x, [sample(3, int)], np.array([True, False, True]))
 

@@ -34,7 +34,7 @@ def _spread(g: Any, x: Any, axis: int) -> Any:
 def _of_extreme(position: Callable[..., Any]) -> Rule:
     def rule(g: Any, out: Any, x: Any, axis: int) -> Any:
         positions = np.arange(x.shape[axis]).reshape(-1, *[1] * (x.ndim - axis - 1))
-        is_chosen = np.expand_dims(position(x, axis), axis) == positions
+        is_chosen = np.expand_dims(position(apply("exact", x), axis), axis) == positions
         return np.where(is_chosen, np.expand_dims(g, axis), 0.0)
 
     return rule
@@ -42,11 +42,11 @@ def _of_extreme(position: Callable[..., Any]) -> Rule:
 
 def _if_second_is_less(g: Any, out: Any, x: Any, y: Any) -> Any:
     """The compiler finds this comparison in the forward pass, and so makes it only once."""
-    return np.where(y < x, g, 0.0)
+    return np.where(apply("exact", y) < apply("exact", x), g, 0.0)
 
 
 def _unless_second_is_less(g: Any, out: Any, x: Any, y: Any) -> Any:
-    return np.where(y < x, 0.0, g)
+    return np.where(apply("exact", y) < apply("exact", x), 0.0, g)
 
 
 def _of_gelu(g: Any, out: Any, x: Any, approximated: bool) -> Any:
@@ -86,6 +86,7 @@ def _negated(g: Any, *_: Any) -> Any:
 
 RULES: dict[str, tuple[Rule, ...]] = {
     "conceal": (_same,),
+    "exact": (_same,),
     "add": (_same, _same),
     "subtract": (_same, _negated),
     "negative": (_negated,),

@@ -75,6 +75,7 @@ CASES = {
         lambda x: norm(x, 0, mean=True, centred=True) * normalised(x, 1, epsilon=0.5),
         MATRIX,
     ),
+    "exact": (lambda x: x * apply("exact", x), MATRIX),
     "detach": (lambda x: x * apply("detach", np.floor(x)), MATRIX),
     "layer norm": (lambda x, w: nn.layer_norm(x, 4, w[0], w[1]), MATRIX, MATRIX),
     "scan": (recurrent, MATRIX, MATRIX),

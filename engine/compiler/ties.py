@@ -1,0 +1,217 @@
+"""Reals that are equal in decimal arithmetic count as equal.
+
+Floats are not the decimals that they stand for, and each product rounds, so 8 / 10 may come out on
+either side of 0.8. A computed real therefore has `Noise`, and is less than another only if it is
+less by more than that: by 2^-50 of their size (2^-21 in float32), and a few last places. Inputs,
+and what is only chosen from them, have none.
+
+A margin that is a share of a secret needs that secret's magnitude. Instead the comparison is made
+twice, side by side, with the share added and taken off.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from fractions import Fraction
+from math import ceil, hypot, log2
+
+import numpy as np
+
+from engine.compiler.builder import Wire
+from engine.compiler.context import Lowering
+from engine.compiler.fixed_point import is_huge, is_less, shift_right
+from engine.compiler.folds import merged
+from engine.compiler.interval import Interval
+from engine.compiler.marks import mover
+from engine.compiler.number import EXACT, Constant, Noise, Number, Operand, Term
+from engine.graph.dtypes import Array
+from engine.graph.ir import DType, Node
+from engine.graph.operations import Family, family
+from engine.ring.encoding import encode
+
+_SPARE_BITS = 3
+"""Of a float's significant bits, these last ones are noise in a computed real."""
+
+_MOST_TERMS = 3
+_CHOOSING = {"concatenate", "maximum", "minimum", "max", "min", "where", "shuffle", "gather"}
+
+
+# How noise passes through operations
+
+
+def noise_of(ctx: Lowering, node: Node, operands: Sequence[Operand], at: int, x: Number) -> Noise:
+    """That of the node's result x, which is at this position."""
+    if not (ctx.ties and x.dtype is DType.REAL and x.scale):
+        return EXACT
+    if node.op in ("sort", "scan", "exact"):
+        return x.noise
+    if node.op in ("add", "subtract"):
+        return _of_sum(ctx, node, *operands)
+    if node.op in ("multiply", "divide"):
+        return _of_multiple(node, *operands)
+    if node.op in ("conceal", "detach", "negative"):
+        return _own(operands[0])
+    if family(node) is not Family.MOVE and node.op not in _CHOOSING:
+        return Noise()
+    sources = [operands[at]] if node.op == "shuffle" else operands
+    noises = [_own(each) for each in sources if each.dtype is DType.REAL]
+    return Noise(
+        exact=all(noise.exact for noise in noises),
+        waived=any(noise.waived for noise in noises),
+        places=max(noise.places for noise in noises),
+        terms=tuple(_chosen_terms(ctx, node, operands))[:_MOST_TERMS],
+    )
+
+
+def _own(x: Operand) -> Noise:
+    return x.noise if isinstance(x, Number) else EXACT
+
+
+def _of_sum(ctx: Lowering, node: Node, x: Operand, y: Operand) -> Noise:
+    """Where summands cancel, their rounding is large beside the result. All but one bound it."""
+    first, second = _own(x), _own(y)
+    is_pair = first.exact and second.exact
+    terms = [
+        t._replace(share=max(t.share, t.share * 4 * n.pair))
+        for n in (first, second)
+        for t in n.terms
+    ]
+    places, share = hypot(first.places, second.places), 1 / 4 if is_pair else 1
+    if isinstance(x, Number) and isinstance(y, Number):
+        other = -y.range if node.op == "subtract" else y.range
+        if (x.range * other).low < 0:
+            terms.append(Term(replace(y, noise=EXACT), share))
+    else:
+        constant = x if isinstance(x, Constant) else y
+        assert isinstance(constant, Constant)
+        sizes = _sizes(ctx, constant, ctx.format.fraction_bits)
+        places += float(sizes.min(initial=np.inf) if sizes.size else 0) * share
+    return Noise(pair=is_pair, places=places, terms=tuple(terms[-_MOST_TERMS:]))
+
+
+def _of_multiple(node: Node, x: Operand, factor: Operand) -> Noise:
+    if node.op == "multiply" and isinstance(x, Constant):
+        x, factor = factor, x
+    if not isinstance(factor, Constant) or not (sizes := abs(np.nan_to_num(factor.value))).any():
+        return Noise()
+    with np.errstate(over="ignore"):
+        size = float(sizes.min() if node.op == "multiply" else 1 / sizes.max())
+    if not 0 < size < 2.0**256:
+        return Noise()
+    terms = tuple(term._replace(share=term.share * size) for term in _own(x).terms)
+    return Noise(places=hypot(_own(x).places * size, Noise().places), terms=terms)
+
+
+def _chosen_terms(ctx: Lowering, node: Node, operands: Sequence[Operand]) -> Iterator[Term]:
+    x, y = operands[0], operands[-1]
+    if family(node) is Family.MOVE:
+        yield from (t.on(mover(node)(t.size.wire.broadcast(x.shape))) for t in _own(x).terms)
+    elif node.op == "where" and isinstance(x, Number):
+        for bit, branch in (x.wire, operands[1]), (~x.wire, y):
+            for term in _own(branch).terms:
+                yield term.on(ctx.builder.select(bit, term.size.wire))
+    elif node.op == "maximum" and _own(x) is _own(y):  # abs(x)
+        yield from _own(x).terms
+
+
+# Margins
+
+
+def is_tolerant(ctx: Lowering) -> bool:
+    """Whether the current operation's operands are compared with a margin."""
+    noises = [_own(x) for x in ctx.operands]
+    if not ctx.ties or any(noise.waived for noise in noises):
+        return False
+    zeros = [isinstance(x, Constant) and not x.value.any() for x in ctx.operands]
+    if any(zeros) and any(noise.pair for noise in noises):
+        return False
+    return not all(noise.exact for noise in noises)
+
+
+def _sizes(ctx: Lowering, x: Constant, scale: int) -> Array:
+    """Its margin, in units of this scale."""
+    value = np.where(is_huge(ctx, x.value, x.dtype), 0, np.nan_to_num(x.value))
+    return np.asarray(
+        np.ldexp(abs(value.astype(float)), scale + _SPARE_BITS - ctx.significant_bits)
+    )
+
+
+def _constant(ctx: Lowering, like: Number, units: Array | float) -> Number:
+    whole = np.ceil(np.minimum(units, 2.0 ** (ctx.format.ring - 12)))
+    wire = ctx.builder.constant(encode(whole, 0, like.wire.width))
+    return like.holding(wire, Interval(0, int(np.max(whole, initial=0))))
+
+
+def share_of(ctx: Lowering, term: Term, scale: int) -> Number:
+    """The term's margin or its negative, in units of this scale."""
+    x = term.size
+    shift = ctx.significant_bits - _SPARE_BITS - ceil(log2(term.share)) + x.scale - scale
+    shift = min(shift, ctx.format.ring - 3)
+    if shift >= 12:
+        return x.holding(shift_right(ctx, x, shift), x.range.times(Fraction(1, 1 << shift)), scale)
+    if x.range.bound << 12 - shift > ctx.format.capacity(0).high:
+        return _constant(ctx, x, 0)  # Only a vast factor leads here, and no margin would fit.
+    wire = shift_right(ctx, x, shift) if shift > 0 else ctx.builder.truncate(x.wire, 0) << -shift
+    return x.holding(wire, x.range.times(Fraction(2) ** -shift), scale)
+
+
+class Margin:
+    """By how much two numbers must differ: a public amount, and the largest of some secret ones."""
+
+    def __init__(
+        self, ctx: Lowering, like: Number, units: Array | float, shares: Sequence[Number] = ()
+    ) -> None:
+        self._ctx = ctx
+        self._fixed = _constant(ctx, like, units)
+        self._shares = shares
+
+    @classmethod
+    def of(cls, ctx: Lowering, size: Number | Constant, like: Number, *noises: Noise) -> "Margin":
+        """For numbers with this noise, of which one is `size`."""
+        if like.huge:  # `materialise` leaves only so much room beside an infinity.
+            noises = (Noise(),)
+        terms = [term for noise in noises for term in noise.terms]
+        places = 2 * max(noise.places for noise in noises)
+        units: Array | float = places * 2.0 ** (like.scale - ctx.format.fraction_bits)
+        if isinstance(size, Constant):
+            units = units + _sizes(ctx, size, like.scale)
+        else:
+            terms.append(Term(size, 1))
+        return cls(ctx, like, units, [share_of(ctx, term, like.scale) for term in terms])
+
+    def is_less(self, x: Number, y: Number) -> Wire:
+        ctx, fixed = self._ctx, self._fixed
+        x, y = (self._inside(each) for each in (x, y))
+        raised = x.holding(x.wire + fixed.wire, x.range + fixed.range)
+        tries = []
+        for share in self._shares:
+            if share.range.high > 0:
+                tries.append(x.holding(raised.wire + share.wire, raised.range + share.range))
+            if share.range.low < 0:
+                tries.append(x.holding(raised.wire - share.wire, raised.range - share.range))
+        bits = [is_less(ctx, each, y) for each in tries or [raised]]
+        shape = np.broadcast_shapes(*(bit.shape for bit in bits))
+        stack = [bit.broadcast(shape).reshape((1, *shape)) for bit in bits]
+        return merged(ctx.builder.concatenate(stack, 0), 0, Wire.__and__) if bits[1:] else bits[0]
+
+    def _inside(self, x: Number) -> Number:
+        """x, far enough from the ring's end for a margin."""
+        limit = self._ctx.format.capacity(x.scale).times(Fraction(255, 256))
+        if not x.range <= limit and self._ctx.must_check(proved=False):
+            self._ctx.new_faults.append(self._ctx.outside(x, limit))
+        return replace(x, range=x.range.clip(limit))
+
+
+def margin_between(ctx: Lowering, x: Number, y: Number) -> Margin | None:
+    """For the two operands of the current operation, or None if they compare exactly."""
+    constant = next((each for each in ctx.operands if isinstance(each, Constant)), None)
+    like = x if x.huge else y
+    if is_tolerant(ctx):
+        size = constant or min(y, x, key=lambda each: each.wire.size)
+        return Margin.of(ctx, size, like, *map(_own, ctx.operands))
+    reals = [each for each in ctx.operands if isinstance(each, Number) and each.scale]
+    if not (ctx.ties and ctx.significant_bits < 53 and constant and reals) or reals[0].noise.waived:
+        return None
+    # numpy compares a float32 with the float32 that is nearest to the constant.
+    value = np.where(is_huge(ctx, constant.value, DType.REAL), 0, np.nan_to_num(constant.value))
+    ours, theirs = (np.rint(np.ldexp(v, x.scale)) for v in (value, np.float32(value).astype(float)))
+    return Margin(ctx, like, abs(ours - theirs)) if np.any(ours != theirs) else None
