@@ -357,6 +357,10 @@ class Builder:
         """The low bits of x, at least two, along a new last axis."""
         return self._elementwise("bits", [x.narrow(width)], 1, (width,))
 
+    def rounded(self, x: Wire, width: int, kept: int) -> Wire:
+        """Likewise, after `Circuits.rounded`. The result must fit the width too."""
+        return self._elementwise("rounded", [x.narrow(width)], 1, (width,), kept=kept)
+
     def weigh(self, bits: Wire, weights: Sequence[int], width: int) -> Wire:
         """The sum of the bits along the last axis, each times its weight."""
         weighted = self.lift(bits, width) * self.constant(RingArray.from_ints(weights, width))

@@ -18,6 +18,7 @@ from engine.compiler.target import Target
 from engine.compiler.timeline import arrange, seal
 from engine.compiler.weights import find_weights
 from engine.errors import InputError, suggestion
+from engine.graph.inputs import SHARED
 from engine.graph.ir import Graph, Line, Node
 from engine.graph.operations import Family, family
 from engine.graph.program import Program
@@ -82,7 +83,9 @@ def compile_program(
     ctx.probe = probe
     with builder.charging(Payer(INPUTS)):
         admitted = [admit(ctx, target, at, slot) for at, slot in enumerate(program.inputs)]
-    results = lower(ctx, program.graph, [number for number, _ in admitted])
+    leaving = zip(program.graph.results, program.outputs, strict=True)
+    opened = [value for value, slot in leaving if slot.receivers != (SHARED,)]
+    results = lower(ctx, program.graph, [number for number, _ in admitted], opened)
     lines = _result_lines(program.graph)
     with builder.charging(Payer(OUTPUTS)):
         outputs = deliver(ctx, target, program.outputs, results, lines)

@@ -27,7 +27,10 @@ class Lowering:
         self.format = format
         self.working_bits = (format.ring - 4) // 2
         """The working scale: the finest at which two numbers up to 2 can be multiplied."""
-        self.significant_bits = significant_bits
+        self.input_bits = self.significant_bits = significant_bits
+        """Of the plan's real inputs, and of the current operation's operands."""
+        self.conceals_rounding = format == DEFAULT_FORMATS[significant_bits]
+        """Whether an opened real keeps only its significant bits, and products their low words."""
         self.ties = format in DEFAULT_FORMATS.values()
         """Whether computed reals are compared with a margin. Other formats may be too coarse."""
         self.trusting = not checks

@@ -24,7 +24,7 @@ from engine.compiler.infinities import OnHuge
 from engine.compiler.interval import Interval
 from engine.compiler.lowering import Lowers
 from engine.compiler.number import Constant, Number, Operand
-from engine.compiler.products import times_constant
+from engine.compiler.products import inverse_of, times_constant
 from engine.graph.ir import Node
 
 
@@ -42,9 +42,7 @@ def divide(ctx: Lowering, node: Node, left: Operand, right: Operand) -> Number:
     if isinstance(right, Constant) and right.value.all():
         if np.isinf(right.value).any():
             raise too_large(ctx, right.line, np.inf)
-        with np.errstate(over="ignore"):
-            factor = Constant(np.asarray(1 / right.value), right.dtype, right.line)
-        return times_constant(ctx, as_number(ctx, left), factor)
+        return times_constant(ctx, as_number(ctx, left), inverse_of(right.value, right.line))
     a, b = as_finite(ctx, left), as_finite(ctx, right)
     builder, scale = ctx.builder, ctx.format.fraction_bits + GUARD_BITS
     shift = scale + b.scale - a.scale  # On the integers, the quotient is a * 2^shift / b.

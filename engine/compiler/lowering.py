@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from engine.compiler import infinities
+from engine.compiler import infinities, low_words
 from engine.compiler.context import Lowering
 from engine.compiler.doubts import doubt_of
 from engine.compiler.fixed_point import align, as_number, settle
@@ -52,7 +52,10 @@ class Lowers:
 RULES: dict[str, tuple[Lowers, Callable[..., Any]]] = {}
 
 
-def lower(ctx: Lowering, graph: Graph, arguments: Sequence[Operand]) -> list[Operand]:
+def lower(
+    ctx: Lowering, graph: Graph, arguments: Sequence[Operand], opened: Sequence[int] = ()
+) -> list[Operand]:
+    precise = low_words.wanted(graph, opened if ctx.conceals_rounding else ())
     summed: dict[int, list[bool]] = defaultdict(list)  # for each use of a value
     for node in graph.nodes:
         for operand in node.operands:
@@ -62,21 +65,30 @@ def lower(ctx: Lowering, graph: Graph, arguments: Sequence[Operand]) -> list[Ope
 
     values = list(arguments)
     for node in graph.nodes:
-        ctx.line, (how, _) = node.line, RULES[node.op]
-        operands = [values[operand] for operand in node.operands]
+        ctx.line, (how, rule) = node.line, RULES[node.op]
+        ctx.operands = operands = [values[operand] for operand in node.operands]
+        numbers = [x for x in operands if isinstance(x, Number)]
+        from_integers = all(x.from_integers or x.dtype is not DType.REAL for x in numbers)
+        ctx.significant_bits = 53 if from_integers else ctx.input_bits
         linear = how.linear(*operands) if callable(how.linear) else how.linear
         with ctx.builder.charging(Payer(node.scope, linear)):
-            ctx.evidence, ctx.operands = [], list(operands)
+            ctx.evidence = []
             results = _lower_node(ctx, node, list(operands))
-            doubt = doubt_of(ctx.evidence, (x.doubt for x in operands if isinstance(x, Number)))
+            doubt = doubt_of(ctx.evidence, (x.doubt for x in numbers))
             for at, value in enumerate(results):
                 if isinstance(value, Number):
                     own = value.doubt if family(node) is Family.LOOP else doubt
                     noise = noise_of(ctx, node, operands, at, value)
+                    if value.low and value is not operands[0]:
+                        value = replace(value, low=None)
+                    if precise:
+                        is_wanted = len(values) in precise
+                        value = low_words.refine(ctx, node, rule, operands, value, is_wanted)
                     if summed[len(values)] != [True]:
                         value = settle(ctx, value)
-                    if value.doubt is not own or value.noise is not noise:
-                        value = replace(value, doubt=own, noise=noise)
+                    value = replace(
+                        value, doubt=own, noise=noise, from_integers=from_integers, unrounded=None
+                    )
                     if ctx.probe:
                         ctx.probe(node, at, value)
                 values.append(value)

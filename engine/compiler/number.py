@@ -85,7 +85,12 @@ class Number:
     huge: Huge | None = None
     doubt: Doubt | None = None
     noise: Noise = Noise()
-    """`lowering.lower` sets these two, so rules need not pass them on."""
+    from_integers: bool = False
+    """Whether no real input went into it, so that numpy would hold it in float64."""
+    low: "Number | None" = None
+    """What it lacks; see `low_words`. `lowering.lower` sets these four, so rules need not."""
+    unrounded: "Number | None" = None
+    """The product that its check has truncated."""
 
     columns: tuple[Interval, ...] = ()
     """An input's range for each position on its last axis."""
@@ -116,6 +121,8 @@ class Constant:
     value: Array
     dtype: DType
     line: Line
+    tail: Array | None = None
+    """What a factor lacks as a float."""
 
     @property
     def shape(self) -> Shape:

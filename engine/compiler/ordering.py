@@ -71,7 +71,10 @@ def _ranks(ctx: Lowering, key: Number, noise: Noise, shape: Shape) -> tuple[Wire
     builder, (rows, length) = ctx.builder, key.shape
     bits = max((length - 1).bit_length(), 2)
     origins = builder.constant(RingArray.from_ints(np.arange(length), bits)).broadcast(key.shape)
-    columns = [origins, key.wire, *(_size(ctx, term, shape) for term in noise.terms)]
+    sizes = [_size(ctx, term, shape) for term in noise.terms]
+    if nan := key.marks.nan:
+        sizes = [builder.select(~nan, size) for size in sizes]
+    columns = [origins, key.wire, *sizes]
     columns = [wire.reshape((rows, length, 1)) for wire in columns]
     origins, *columns = sort_wires(builder, [(key.wire, key.range)], columns)
     sides, noises = [], []

@@ -4,19 +4,26 @@ A receiver learns one bit of all the checks behind its outputs, and with a fault
 may be faulty. So those are opened under a *veil*: each part is masked by a stream from that part of
 a shared key. The receiver lacks one of those parts, and gets it only if the verdict is clear. That
 costs nothing for each element, and the others cannot tell what happened.
+
+In a default format, a computed real is first rounded to the significant bits of its float. The bits
+below those would tell of the terms of an exact sum, or of how a product was rounded.
 """
 
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
+from math import prod
 from typing import NamedTuple
+
+import numpy as np
 
 from engine.compiler.builder import EVERYONE, Builder, Wire
 from engine.compiler.context import Lowering
 from engine.compiler.doubts import doubt_of, evidence_of, expand, verdict
 from engine.compiler.fixed_point import as_number, in_range, rescale
 from engine.compiler.infinities import finite
+from engine.compiler.interval import Interval
 from engine.compiler.number import Number, Operand
 from engine.compiler.overflow import can_hold, hold
 from engine.compiler.schedule import Port
@@ -28,6 +35,7 @@ from engine.protocols.primitive import local
 from engine.protocols.share import Share
 from engine.ring.array import RingArray
 from engine.ring.fused import signed_sum
+from engine.ring.planes import from_bits
 
 _OWN_PART = local(lambda ctx, x, number: Share(x.parts[number]))
 _WHICHEVER = local(lambda ctx, *copies, groups: _own(ctx.me, copies, groups))
@@ -38,6 +46,8 @@ class _Result(NamedTuple):
     evidence: tuple[Wire, ...]
     receivers: tuple[int, ...]
     """None, if it stays shared."""
+    digits: Wire | None = None
+    """The bits of a rounded real, which are opened in its place."""
 
 
 def deliver(
@@ -52,8 +62,8 @@ def deliver(
     verdict_on = cache(lambda evidence: verdict(ctx, evidence))
     veils = _veils(ctx, results) if ctx.builder.protocol.hides else {}
     ports = []
-    for at, (x, evidence, receivers) in enumerate(results):
-        builder, wires = ctx.builder, {"value": x.wire, "nan": x.marks.nan}
+    for at, (x, evidence, receivers, digits) in enumerate(results):
+        builder, wires = ctx.builder, {"value": digits or x.wire, "nan": x.marks.nan}
         if not receivers:
             marks = {"fault": x.marks.fault, "verdict": verdict_on(evidence) if evidence else None}
             wires |= {name: mark and ctx.faults.is_set(mark) for name, mark in marks.items()}
@@ -63,6 +73,9 @@ def deliver(
         else:
             wires["verdict"] = verdict_on(evidence) if evidence else None
             wires = {name: wire and builder.open(wire, receivers) for name, wire in wires.items()}
+        if digits and (opened := wires["value"]):
+            join = partial(_joined, width=x.wire.width)
+            wires["value"] = builder.local("join bits", join, [opened], None, x.shape, x.wire.width)
         ports.append(Port({name: w.register for name, w in wires.items() if w}, x.scale, x.range))
     return tuple(ports)
 
@@ -70,7 +83,8 @@ def deliver(
 def _finished(ctx: Lowering, target: Target, slot: OutputSlot, x: Operand, line: Line) -> _Result:
     ctx.line, ctx.evidence, stays_shared = line, [], slot.receivers == (SHARED,)
     x = as_number(ctx, x)
-    earlier, x = x.doubt, finite(ctx, x)
+    earlier, is_computed = x.doubt, x.dtype is DType.REAL and x.scale and not x.noise.exact
+    kept, x = 53 if x.from_integers else ctx.input_bits, finite(ctx, x)
     if stays_shared or x.dtype is DType.INTEGER:
         x = rescale(ctx, x, ctx.format.scale(x.dtype))
         x = hold(ctx, x) if x.dtype is DType.REAL and can_hold(ctx, x) else in_range(ctx, x)
@@ -82,7 +96,20 @@ def _finished(ctx: Lowering, target: Target, slot: OutputSlot, x: Operand, line:
         evidence.append(x.marks.fault)
     if nan:  # What lies beneath it would say more than NaN.
         x = replace(x, wire=ctx.builder.select(~nan, x.wire), marks=x.marks._replace(nan=nan))
-    return _Result(x, (*evidence,), tuple(map(target.parties.index, slot.receivers)))
+    receivers = tuple(map(target.parties.index, slot.receivers))
+    is_news = x.wire.holder != EVERYONE and receivers != (x.wire.holder,)
+    if not (ctx.conceals_rounding and is_computed and is_news and x.range.width > kept + 1):
+        return _Result(x, (*evidence,), receivers)
+    x = replace(x, range=x.range + Interval.within((x.range.bound >> kept) + 1))
+    return _Result(x, (*evidence,), receivers, ctx.builder.rounded(x.wire, x.range.width, kept))
+
+
+def _joined(bits: RingArray, width: int) -> RingArray:
+    """Signed integers, from their bits along the last axis."""
+    *shape, length = bits.shape
+    planes = from_bits(bits.reshape((prod(shape), length)).rearrange(np.transpose))
+    spare = width - length
+    return (planes.to_ring().resize(width) << spare).shift_signed(spare).reshape(tuple(shape))
 
 
 class _Veil:

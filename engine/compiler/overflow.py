@@ -76,10 +76,13 @@ def bounded(
 
     if z.wire.holder != NOBODY or not ctx.builder.protocol.hides:
         suspect(ctx, _is_outside(ctx, z, terms, form, passes))
-        return result if proved <= format.capacity(z.scale) else settle(ctx, result)
+        if proved <= format.capacity(z.scale):
+            return result
+        return replace(settle(ctx, result), unrounded=replace(z, range=z.range.clip(passes)))
     if shift >= _SPARE_BITS:
         wire, read = ctx.modular.truncate(z.wire, shift)
         result = z.holding(wire, result.range.times(Fraction(1, 1 << shift)), z.scale - shift)
+        result = replace(result, unrounded=replace(z, range=z.range.clip(passes)))
     else:
         result = replace(result, wire=ctx.builder.share(z.wire))
         read = ctx.modular.read(result.wire << raised)

@@ -36,7 +36,7 @@ from engine.compiler.marks import Flags, Marked
 from engine.compiler.number import Constant, Huge, Number, Operand
 from engine.compiler.overflow import bounded, prepared
 from engine.graph.dtypes import Array
-from engine.graph.ir import DType, Node
+from engine.graph.ir import DType, Line, Node
 from engine.graph.reference import convolution_of
 from engine.protocols.bilinear import ELEMENTWISE, Bilinear
 from engine.ring.encoding import encode
@@ -114,12 +114,31 @@ def _times_huge(ctx: Lowering, node: Node, *operands: Operand) -> Number | None:
     return replace(zero, wire=wire, marks=zero.marks._replace(below=below, above=above), huge=huge)
 
 
+def inverse_of(value: Array, line: Line, numerator: float = 1) -> Constant:
+    """numerator / value, with its tail. Dekker's product gives what the float's leaves over."""
+
+    def halves(x: Array) -> tuple[Array, Array]:
+        spread = x * (2**27 + 1)
+        high = spread - (spread - x)
+        return high, x - high
+
+    with np.errstate(all="ignore"):
+        head = np.asarray(numerator / value)
+        (a, b), (c, d), product = halves(head), halves(value), head * value
+        tail = (numerator - product - ((a * c - product + a * d + b * c) + b * d)) / value
+    return Constant(head, DType.REAL, line, np.nan_to_num(tail, posinf=0, neginf=0))
+
+
 def times_constant(ctx: Lowering, x: Number, factor: Constant) -> Number:
     value = _finite(ctx, factor)
     scale = _scale(ctx, x, value, terms=1)
     scaled = _scaled(ctx, factor, value, scale - x.scale)
     limb_bits = max(scale - ctx.format.fraction_bits - GUARD_BITS, 1)
     limbs, error = _limbs(ctx, x, scaled, limb_bits)
+    tail = np.zeros(())
+    if factor.tail is not None and ctx.format.ring > 128 and len(limbs) == 1:
+        tail = np.rint(scaled - limbs[0] + np.ldexp(factor.tail, scale - x.scale))
+        error += (span(tail).bound + 1) * x.range.bound
     report_vanishing(ctx, factor.line, value, np.stack(limbs), ctx.format.fraction_bits)
     ends = (scaled.min(initial=np.inf), scaled.max(initial=-np.inf)) if scaled.size else (0, 0)
     derived = x.range.times(Fraction(ends[0])) | x.range.times(Fraction(ends[1]))
@@ -128,7 +147,8 @@ def times_constant(ctx: Lowering, x: Number, factor: Constant) -> Number:
     x, terms = prepared(ctx, x, derived, scale), []
     for position, limb in enumerate(limbs):
         part = x.holding(shift_right(ctx, x, position * limb_bits), x.range) if position else x
-        terms.append((part, x.holding(_constant(ctx, limb), span(limb))))
+        whole = _constant(ctx, limb) + _constant(ctx, tail) if tail.any() else _constant(ctx, limb)
+        terms.append((part, x.holding(whole, span(limb) + span(tail))))
     wire = reduce(add, (part.wire * limb.wire for part, limb in terms))
     limit = None
     if abs(value).max(initial=0) >= 2.0**ctx.format.whole_bits:  # -1e9, say, needs the spare bits
@@ -178,6 +198,8 @@ def _scaled(ctx: Lowering, factor: Constant, value: Array, shift: int) -> Array:
 def _limbs(ctx: Lowering, x: Number, scaled: Array, limb_bits: int) -> tuple[list[Array], int]:
     """The limbs, and a bound on the error of their products' sum."""
     precision = 2.0 ** -min(max(ctx.format.fraction_bits + 14, 30), 52)
+    if ctx.conceals_rounding and ctx.significant_bits < 53:
+        precision = 2.0 ** -(ctx.significant_bits + 3)  # One limb, and so no rounding by chance.
     limbs = [np.rint(scaled)]
     rest, error = scaled - limbs[0], 0
     while True:

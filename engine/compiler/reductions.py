@@ -14,8 +14,8 @@ from engine.compiler.infinities import OnHuge, Use
 from engine.compiler.interval import Interval
 from engine.compiler.lowering import Lowers
 from engine.compiler.marks import Flags, Marked, reduced
-from engine.compiler.number import Constant, Number, Term, boolean
-from engine.compiler.products import times_constant
+from engine.compiler.number import Number, Term, boolean
+from engine.compiler.products import inverse_of, times_constant
 from engine.compiler.ties import Margin, is_tolerant
 from engine.graph.ir import DType, Node, Shape
 from engine.ring.array import RingArray, RingLayout
@@ -47,14 +47,14 @@ def total(ctx: Lowering, node: Node, x: Number) -> Number:
 def mean(ctx: Lowering, node: Node, x: Number) -> Number:
     """Where the sum would not fit the ring, take the means of groups first."""
     axis, format = node.attrs["axis"], ctx.format
-    factor, capacity = 1 / x.shape[axis], format.capacity(x.scale).high
+    count, factor, capacity = x.shape[axis], 1, format.capacity(x.scale).high
     group_bits = (capacity // max(x.range.bound, 1)).bit_length() - 1
     while x.scale and group_bits >= 4 and x.shape[axis] * x.range.bound > capacity:
         sums = _group_sums(x, axis, 1 << group_bits)
         x = x.holding(shift_right(ctx, sums, group_bits), x.range | Interval(0, 0))
         factor *= 1 << group_bits
     summed = settle(ctx, total(ctx, node, x))
-    return times_constant(ctx, summed, Constant(np.array(factor), DType.REAL, node.line))
+    return times_constant(ctx, summed, inverse_of(np.array(float(count)), node.line, factor))
 
 
 def _running_marks(flags: Flags, node: Node, x: Marked) -> Wire:

@@ -56,6 +56,7 @@ def noise_of(ctx: Lowering, node: Node, operands: Sequence[Operand], at: int, x:
     noises = [_own(each) for each in sources if each.dtype is DType.REAL]
     return Noise(
         exact=all(noise.exact for noise in noises),
+        pair=all(noise.pair for noise in noises),
         waived=any(noise.waived for noise in noises),
         places=max(noise.places for noise in noises),
         terms=tuple(_chosen_terms(ctx, node, operands))[:_MOST_TERMS],
@@ -69,7 +70,8 @@ def _own(x: Operand) -> Noise:
 def _of_sum(ctx: Lowering, node: Node, x: Operand, y: Operand) -> Noise:
     """Where summands cancel, their rounding is large beside the result. All but one bound it."""
     first, second = _own(x), _own(y)
-    is_pair = first.exact and second.exact
+    are_alike = ctx.significant_bits == 53 or type(x) is type(y)  # A constant is no float32.
+    is_pair = first.exact and second.exact and are_alike
     terms = [
         t._replace(share=max(t.share, t.share * 4 * n.pair))
         for n in (first, second)

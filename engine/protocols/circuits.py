@@ -65,6 +65,7 @@ class Circuits:
         self.sign = _circuit(self._sign, self._sign_cost)
         self.is_zero = _circuit(self._is_zero, self._is_zero_cost)
         self.bits = _circuit(self._decompose, self._bits_cost)
+        self.rounded = _circuit(self._rounded, self._rounded_cost)
         self.measure = _circuit(self._measure, self._measure_cost)
 
     def _both(self, ctx: Context, x: Words, y: Words) -> Rounds[Words]:
@@ -79,7 +80,9 @@ class Circuits:
         top, runs = yield from self._protocol.leaves.run(ctx, x)
         for level, merges in enumerate(_tree_levels(runs.layout.shape[1])):
             end = 2 * merges
-            merged = yield from self._merge(ctx, runs[:, 1:end:2], runs[:, 0:end:2], level)
+            merged = yield from self._merge(
+                ctx, runs[:, 1:end:2], runs[:, 0:end:2], f"carry {level}"
+            )
             is_odd = end < runs.layout.shape[1]
             runs = _join(merged, runs[:, end:], axis=1) if is_odd else merged
         return (top + runs[0, 0]).map(BitPlanes.to_bits)
@@ -110,17 +113,49 @@ class Circuits:
         bits = yield from self._bits(ctx, x)
         one = self._protocol.public(ctx, PlaneLayout((1,), ctx.count).ones())
         sign = bits[-1:]
-        unused = (bits[:-1] + sign + one)[::-1]  # from the top: does this bit repeat the sign?
-        for level, (targets, sources, order) in enumerate(_prefix_levels(ctx.width - 1)):
-            merged = yield from self._and(ctx, unused[targets], unused[sources], f"top {level}")
-            unused = _join(unused, merged)[order]
-        at_most = _join(unused[::-1], one)  # [L <= j]
+        at_most = _join((yield from self._unused(ctx, bits)), one)  # [L <= j]
         exactly = _join(at_most[:1], at_most[1:] + at_most[:-1])
         rows = [exactly[np.array(lengths, np.intp)].map(parity) for lengths in table]
         return _by_element(combine(stack_planes, [sign[0], *rows]))
 
     def _measure_cost(self, count: int, width: int, table: Any) -> Cost:
         return self._bits_cost(count, width) + self._ands(count, _prefix_sizes(width - 1), 1)
+
+    def _unused(self, ctx: Context, bits: Planes) -> Rounds[Planes]:
+        """For each bit below the sign, whether it and all above it only repeat the sign."""
+        one = self._protocol.public(ctx, PlaneLayout((1,), ctx.count).ones())
+        unused = (bits[:-1] + bits[-1:] + one)[::-1]
+        for level, (targets, sources, order) in enumerate(_prefix_levels(len(unused.parts[0]))):
+            merged = yield from self._and(ctx, unused[targets], unused[sources], f"top {level}")
+            unused = _join(unused, merged)[order]
+        return unused[::-1]
+
+    def _rounded(self, ctx: Context, x: Words, kept: int) -> Rounds[Words]:
+        """The bits of x, rounded to `kept` significant ones as a float is: ties go to the even.
+
+        To round, add just under half of the lowest kept bit, and 1 more if that bit is set.
+        """
+        bits, low = (yield from self._bits(ctx, x)), ctx.width - 1 - kept
+        one = self._protocol.public(ctx, PlaneLayout((1,), ctx.count).ones())
+        zeros = self._protocol.public(ctx, PlaneLayout((kept + 2,), ctx.count).zeros())
+        stays = yield from self._unused(ctx, bits[kept:])
+        dropped = _join(stays + one, zeros)
+        under_half, lowest_kept = dropped[1:], dropped[:low] + dropped[1 : low + 1]
+        both = yield from self._and(
+            ctx, _join(lowest_kept, under_half[:low]), _join(bits[1 : low + 1], bits[:low]), "half"
+        )
+        is_odd, propagate = both[:low].map(parity)[None], bits + under_half
+        generate = _join(_join(is_odd, both[low:]), zeros[2:])
+        carries = yield from self._carries(ctx, generate, _join(zeros[:1], propagate[:-1]), "round")
+        total = propagate + carries
+        return _by_element(
+            _join((yield from self._and(ctx, total[:low], stays, "drop")), total[low:])
+        )
+
+    def _rounded_cost(self, count: int, width: int, kept: int) -> Cost:
+        low = width - 1 - kept
+        ands = self._ands(count, [*_prefix_sizes(low), 2 * low, low], 1)
+        return self._bits_cost(count, width) + ands + self._ands(count, _prefix_sizes(width), 2)
 
     def _decompose(self, ctx: Context, x: Words) -> Rounds[Words]:
         """The bits of x, in shape (count, width)."""
@@ -137,15 +172,24 @@ class Circuits:
             return u + c
         generate = yield from self._and(ctx, u[:-1], c[:-1], "generate")
         propagate = u + c
-        runs = combine(stack_planes, [generate, propagate[:-1]])
-        for level, (targets, sources, order) in enumerate(_prefix_levels(ctx.width - 1)):
-            merged = yield from self._merge(ctx, runs[:, targets], runs[:, sources], level)
-            runs = _join(runs, merged, axis=1)[:, order]
-        return _join(propagate[:1], propagate[1:] + runs[0])
+        carries = yield from self._carries(ctx, generate, propagate[:-1], "carry")
+        return _join(propagate[:1], propagate[1:] + carries)
 
-    def _merge(self, ctx: Context, high: Planes, low: Planes, level: int) -> Rounds[Planes]:
+    def _carries(
+        self, ctx: Context, generate: Planes, propagate: Planes, name: str
+    ) -> Rounds[Planes]:
+        """The carry out of each position."""
+        runs = combine(stack_planes, [generate, propagate])
+        for level, (targets, sources, order) in enumerate(_prefix_levels(len(generate.parts[0]))):
+            high, low = runs[:, targets], runs[:, sources]
+            runs = _join(runs, (yield from self._merge(ctx, high, low, f"{name} {level}")), 1)[
+                :, order
+            ]
+        return runs[0]
+
+    def _merge(self, ctx: Context, high: Planes, low: Planes, name: str) -> Rounds[Planes]:
         """The low run's carry, generated or propagated, counts only if the high run passes it."""
-        passed = yield from self._protocol.conjoin.run(ctx, high[1], low, f"carry {level}")
+        passed = yield from self._protocol.conjoin.run(ctx, high[1], low, name)
         return combine(stack_planes, [high[0] + passed[0], passed[1]])
 
     def _and(self, ctx: Context, x: Planes, y: Planes, name: str) -> Rounds[Planes]:
