@@ -17,6 +17,7 @@ from engine.compiler.interval import Interval
 from engine.compiler.lowering import Lowers
 from engine.compiler.number import Number
 from engine.compiler.polynomials import approximate, fixed
+from engine.compiler.ties import Margin, is_tolerant, noises
 from engine.graph.ir import Node
 
 _EXPONENT_BITS = 8
@@ -123,6 +124,11 @@ def sqrt(ctx: Lowering, node: Node, x: Number) -> Number:
     exponents = [length - x.scale for length in range(x.range.width)]
     halves = [exponent // 2 + scale for exponent in exponents]
     u, is_zero, (_, odd, half) = mantissa(ctx, x, [e % 2 for e in exponents], halves)
+    if x.range.low < 0 and is_tolerant(ctx):  # What ties with 0 has the root 0.
+        zero, noise = point(ctx, x, 0), noises(ctx)[0]
+        is_zero |= is_less(ctx, x, zero)
+        below = Margin.of(ctx, None, x, noise).is_less(x, zero)
+        ctx.new_nan, ctx.new_faults = ctx.new_nan and below, [below for _ in ctx.new_faults]
     one, root_two = builder.integer(1 << working, width), fixed(lambda mp: mp.sqrt(2), working)
     factor = builder.where(odd.along(len(x.shape), 0), builder.integer(root_two, width), one)
     root = builder.truncate(approximate(ctx, root_of_mantissa, u) * factor, working)

@@ -14,7 +14,7 @@ from engine.compiler.fixed_point import is_less, point, shift_right, with_headro
 from engine.compiler.interval import Format, Interval
 from engine.compiler.lowering import Lowers
 from engine.compiler.number import Number
-from engine.compiler.ties import Margin, is_tolerant
+from engine.compiler.ties import Margin, is_tolerant, noises
 from engine.graph.ir import DType, Node
 
 EXTENSION_BITS = 4
@@ -75,9 +75,7 @@ def rounded(ctx: Lowering, node: Node, x: Number) -> Number:
 def _rounded_with_ties(ctx: Lowering, x: Number, mode: str) -> Wire:
     """A number within its margin of a whole or a half counts as that; see `ties`."""
     builder, one = ctx.builder, 1 << x.scale
-    margin = Margin.of(
-        ctx, x, x, *(each.noise for each in ctx.operands if isinstance(each, Number))
-    )
+    margin = Margin.of(ctx, x, x, *noises(ctx))
 
     def floor(sign: int, offset: int = 0) -> Wire:
         """Of sign * x + offset. However large a margin is, no number moves up by over a quarter."""

@@ -12,11 +12,10 @@ product, a convolution or a loop ends that way.
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from fractions import Fraction
-from functools import reduce
+from functools import partial, reduce
 
 from engine.compiler.context import Lowering
-from engine.compiler.division import approximate_quotient
-from engine.compiler.fixed_point import as_number, settle, shift_right
+from engine.compiler.fixed_point import GUARD_BITS, as_number, settle, shift_right
 from engine.compiler.interval import Interval
 from engine.compiler.number import Number, Operand
 from engine.graph.ir import DType, Graph, Node
@@ -71,7 +70,8 @@ def refine(
             extras.append(rule(ctx, node, *((other, low) if at else (low, other))))
     rest = []
     if is_wanted and node.op == "divide" and isinstance(operands[1], Number):
-        extras.append(_remainder_over(ctx, as_number(ctx, operands[0]), operands[1], high))
+        divide = partial(rule, ctx, node)
+        extras.append(_remainder_over(ctx, divide, as_number(ctx, operands[0]), operands[1], high))
     elif is_wanted and (z := x.unrounded or x).scale > high.scale:
         rest.append(_rest(ctx, z, high))
     for extra in extras:
@@ -131,11 +131,14 @@ def _fitting(ctx: Lowering, low: Number, factor: Operand) -> Number:
     return _at(ctx, low, low.scale - excess) if excess > 0 else low
 
 
-def _remainder_over(ctx: Lowering, a: Number, b: Number, quotient: Number) -> Number:
+def _remainder_over(
+    ctx: Lowering, divide: Callable[..., Number], a: Number, b: Number, quotient: Number
+) -> Number:
     """(a - quotient * b) / b, which is what the quotient lacks."""
     scale, bits = quotient.scale + b.scale, 50  # A division is right to at least so many.
     product = ctx.builder.truncate(quotient.wire * b.wire, 0)
     size = 4 * b.range.bound + (a.range.bound << scale - a.scale >> bits)
-    left = a.holding((a.wire << scale - a.scale) - product, Interval.within(size), scale)
+    finer = _fine(ctx) - quotient.scale - GUARD_BITS  # `divide` takes it for so much larger.
+    left = a.holding((a.wire << scale - a.scale) - product, Interval.within(size), scale - finer)
     lack = Interval.within(4 + (quotient.range.bound >> bits) << _fine(ctx) - quotient.scale)
-    return a.holding(approximate_quotient(ctx, left, b, _fine(ctx)), lack, _fine(ctx))
+    return a.holding(divide(left, b).wire, lack, _fine(ctx))

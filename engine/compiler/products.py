@@ -131,14 +131,14 @@ def inverse_of(value: Array, line: Line, numerator: float = 1) -> Constant:
 
 def times_constant(ctx: Lowering, x: Number, factor: Constant) -> Number:
     value = _finite(ctx, factor)
-    scale = _scale(ctx, x, value, terms=1)
+    tail = factor.tail if factor.tail is not None and ctx.format.ring > 128 else np.zeros(())
+    scale = _scale(ctx, x, value, terms=1, is_exact=not tail.any())
     scaled = _scaled(ctx, factor, value, scale - x.scale)
     limb_bits = max(scale - ctx.format.fraction_bits - GUARD_BITS, 1)
-    limbs, error = _limbs(ctx, x, scaled, limb_bits)
-    tail = np.zeros(())
-    if factor.tail is not None and ctx.format.ring > 128 and len(limbs) == 1:
-        tail = np.rint(scaled - limbs[0] + np.ldexp(factor.tail, scale - x.scale))
-        error += (span(tail).bound + 1) * x.range.bound
+    rest = scaled - np.rint(scaled) + np.ldexp(tail, scale - x.scale)
+    extra = np.rint(rest)  # It belongs to the first limb, whose float has no room for it.
+    limbs, error = _limbs(ctx, x, scaled, rest - extra, limb_bits)
+    error += (span(extra).bound + 1) * x.range.bound if tail.any() else 0
     report_vanishing(ctx, factor.line, value, np.stack(limbs), ctx.format.fraction_bits)
     ends = (scaled.min(initial=np.inf), scaled.max(initial=-np.inf)) if scaled.size else (0, 0)
     derived = x.range.times(Fraction(ends[0])) | x.range.times(Fraction(ends[1]))
@@ -147,8 +147,10 @@ def times_constant(ctx: Lowering, x: Number, factor: Constant) -> Number:
     x, terms = prepared(ctx, x, derived, scale), []
     for position, limb in enumerate(limbs):
         part = x.holding(shift_right(ctx, x, position * limb_bits), x.range) if position else x
-        whole = _constant(ctx, limb) + _constant(ctx, tail) if tail.any() else _constant(ctx, limb)
-        terms.append((part, x.holding(whole, span(limb) + span(tail))))
+        whole = x.holding(_constant(ctx, limb), span(limb))
+        if not position and extra.any():
+            whole = x.holding(whole.wire + _constant(ctx, extra), whole.range + span(extra))
+        terms.append((part, whole))
     wire = reduce(add, (part.wire * limb.wire for part, limb in terms))
     limit = None
     if abs(value).max(initial=0) >= 2.0**ctx.format.whole_bits:  # -1e9, say, needs the spare bits
@@ -175,7 +177,9 @@ def _finite(ctx: Lowering, factor: Constant) -> Array:
     return np.nan_to_num(factor.value)  # NaN is in the marks.
 
 
-def _scale(ctx: Lowering, x: Number, value: Array, terms: int, least_bits: int = 0) -> int:
+def _scale(
+    ctx: Lowering, x: Number, value: Array, terms: int, least_bits: int = 0, is_exact: bool = True
+) -> int:
     """The scale of the product: the coarsest that is exact, or else the finest that fits."""
     ring, f = ctx.format.ring, ctx.format.fraction_bits
     factor_bits = frexp(abs(value).max(initial=0))[1]
@@ -184,7 +188,7 @@ def _scale(ctx: Lowering, x: Number, value: Array, terms: int, least_bits: int =
     if finest < max(2 * f - 4, f + 2 * GUARD_BITS, x.scale + least_bits):
         finest = 2 * f  # The result may be out of range, and is checked.
     for scale in (x.scale, *range(max(f, x.scale + 1), finest)):
-        if not np.modf(np.ldexp(value, scale - x.scale))[0].any():
+        if is_exact and not np.modf(np.ldexp(value, scale - x.scale))[0].any():
             return scale
     return finest
 
@@ -195,13 +199,16 @@ def _scaled(ctx: Lowering, factor: Constant, value: Array, shift: int) -> Array:
     return np.asarray(np.ldexp(value, shift))
 
 
-def _limbs(ctx: Lowering, x: Number, scaled: Array, limb_bits: int) -> tuple[list[Array], int]:
+def _limbs(
+    ctx: Lowering, x: Number, scaled: Array, rest: Array, limb_bits: int
+) -> tuple[list[Array], int]:
     """The limbs, and a bound on the error of their products' sum."""
-    precision = 2.0 ** -min(max(ctx.format.fraction_bits + 14, 30), 52)
+    precision = 2.0 ** -min(
+        max(ctx.format.fraction_bits + 14, 30), 60 if ctx.format.ring > 128 else 52
+    )
     if ctx.conceals_rounding and ctx.significant_bits < 53:
         precision = 2.0 ** -(ctx.significant_bits + 3)  # One limb, and so no rounding by chance.
-    limbs = [np.rint(scaled)]
-    rest, error = scaled - limbs[0], 0
+    limbs, error = [np.rint(scaled)], 0
     while True:
         shift = limb_bits * (len(limbs) - 1)
         ignored = abs(rest) * (x.range.bound / 2**shift)

@@ -16,7 +16,7 @@ from engine.compiler.lowering import Lowers
 from engine.compiler.marks import Flags, Marked, reduced
 from engine.compiler.number import Number, Term, boolean
 from engine.compiler.products import inverse_of, times_constant
-from engine.compiler.ties import Margin, is_tolerant
+from engine.compiler.ties import Margin, is_tolerant, noises
 from engine.graph.ir import DType, Node, Shape
 from engine.ring.array import RingArray, RingLayout
 
@@ -111,14 +111,13 @@ def position(ctx: Lowering, node: Node, x: Number, largest: bool) -> Number:
 
 
 def _ties_with_the_best(ctx: Lowering, x: Number, axis: int, largest: bool) -> Wire:
-    (given,) = ctx.operands
-    assert isinstance(given, Number)
-    terms, shape = given.noise.terms, kept_shape(x.shape, axis)
+    (own,) = noises(ctx)
+    terms, shape = own.terms, kept_shape(x.shape, axis)
     sizes = [ctx.builder.truncate(term.size.wire, 0).broadcast(x.shape) for term in terms]
     value, *sizes = (wire.reshape(shape) for wire in tournament(ctx, x, sizes, axis, largest))
     best = x.holding(value, x.range)
-    noise = replace(given.noise, terms=tuple(map(Term.on, terms, sizes)))
-    margin = Margin.of(ctx, best, x, given.noise, noise)
+    noise = replace(own, terms=tuple(map(Term.on, terms, sizes)))
+    margin = Margin.of(ctx, best, x, own, noise)
     return ~(margin.is_less(x, best) if largest else margin.is_less(best, x))
 
 

@@ -118,15 +118,19 @@ def _chosen_terms(ctx: Lowering, node: Node, operands: Sequence[Operand]) -> Ite
 # Margins
 
 
+def noises(ctx: Lowering) -> list[Noise]:
+    """Of the current operation's operands."""
+    return [_own(x) for x in ctx.operands]
+
+
 def is_tolerant(ctx: Lowering) -> bool:
     """Whether the current operation's operands are compared with a margin."""
-    noises = [_own(x) for x in ctx.operands]
-    if not ctx.ties or any(noise.waived for noise in noises):
+    if not ctx.ties or any(noise.waived for noise in noises(ctx)):
         return False
     zeros = [isinstance(x, Constant) and not x.value.any() for x in ctx.operands]
-    if any(zeros) and any(noise.pair for noise in noises):
+    if any(zeros) and any(noise.pair for noise in noises(ctx)):
         return False
-    return not all(noise.exact for noise in noises)
+    return not all(noise.exact for noise in noises(ctx))
 
 
 def _sizes(ctx: Lowering, x: Constant, scale: int) -> Array:
@@ -167,7 +171,7 @@ class Margin:
         self._shares = shares
 
     @classmethod
-    def of(cls, ctx: Lowering, size: Number | Constant, like: Number, *noises: Noise) -> "Margin":
+    def of(cls, ctx: Lowering, size: Operand | None, like: Number, *noises: Noise) -> "Margin":
         """For numbers with this noise, of which one is `size`."""
         if like.huge:  # `materialise` leaves only so much room beside an infinity.
             noises = (Noise(),)
@@ -176,7 +180,7 @@ class Margin:
         units: Array | float = places * 2.0 ** (like.scale - ctx.format.fraction_bits)
         if isinstance(size, Constant):
             units = units + _sizes(ctx, size, like.scale)
-        else:
+        elif size:
             terms.append(Term(size, 1))
         return cls(ctx, like, units, [share_of(ctx, term, like.scale) for term in terms])
 
@@ -209,7 +213,7 @@ def margin_between(ctx: Lowering, x: Number, y: Number) -> Margin | None:
     like = x if x.huge else y
     if is_tolerant(ctx):
         size = constant or min(y, x, key=lambda each: each.wire.size)
-        return Margin.of(ctx, size, like, *map(_own, ctx.operands))
+        return Margin.of(ctx, size, like, *noises(ctx))
     reals = [each for each in ctx.operands if isinstance(each, Number) and each.scale]
     if not (ctx.ties and ctx.significant_bits < 53 and constant and reals) or reals[0].noise.waived:
         return None
