@@ -48,14 +48,14 @@ def admit(ctx: Lowering, target: Target, at: int, slot: InputSlot) -> tuple[Numb
     earlier = Line(f"the earlier run that made input {slot.name}. Open that run's result", 0)
     marks = Marks(fault and ctx.faults.raised(fault, earlier), nan)
     x = Number(wire, spec.dtype, scale, range, marks, columns=columns if len(columns) > 1 else ())
-    if (at, "computed") not in target.marks:
-        x = replace(x, noise=EXACT)
     if at in target.unproved:
         whole = whole_range(format, spec, target.checks)
         x = replace(x, marks=_check_columns(ctx, replace(x, range=whole), columns))
     if format != ctx.format:
         limit = whole_range(ctx.format, spec, target.checks)
         x = converted(ctx, x, format, limit, fits=at not in target.oversized)
+    if (at, "computed") not in target.marks or not ctx.ties:
+        x = replace(x, noise=EXACT)
     if verdict:
         x = replace(x, doubt=Doubt((ctx.faults.raised(verdict, earlier),)))
     wires = {"value": wire, "fault": fault, "nan": nan, "verdict": verdict}

@@ -5,6 +5,7 @@ from fractions import Fraction
 from math import ceil, floor, isinf
 
 from engine.graph.ir import DType
+from engine.graph.precision import DOUBLE_BITS, NARROW, SINGLE_BITS, WIDE
 
 
 @dataclass(frozen=True)
@@ -119,5 +120,5 @@ class Format:
         return 1 << max(scale - self.fraction_bits, 0)
 
 
-DEFAULT_FORMATS = {24: Format(128, 32), 53: Format(256, 80)}
+DEFAULT_FORMATS = {SINGLE_BITS: Format(*NARROW), DOUBLE_BITS: Format(*WIDE)}
 """By the significant bits of a plan's reals."""

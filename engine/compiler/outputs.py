@@ -46,6 +46,7 @@ class _Result(NamedTuple):
     evidence: tuple[Wire, ...]
     receivers: tuple[int, ...]
     """None, if it stays shared."""
+    computed: bool
     digits: Wire | None = None
     """The bits of a rounded real, which are opened in its place."""
 
@@ -62,7 +63,7 @@ def deliver(
     verdict_on = cache(lambda evidence: verdict(ctx, evidence))
     veils = _veils(ctx, results) if ctx.builder.protocol.hides else {}
     ports = []
-    for at, (x, evidence, receivers, digits) in enumerate(results):
+    for at, (x, evidence, receivers, computed, digits) in enumerate(results):
         builder, wires = ctx.builder, {"value": digits or x.wire, "nan": x.marks.nan}
         if not receivers:
             marks = {"fault": x.marks.fault, "verdict": verdict_on(evidence) if evidence else None}
@@ -76,14 +77,15 @@ def deliver(
         if digits and (opened := wires["value"]):
             join = partial(_joined, width=x.wire.width)
             wires["value"] = builder.local("join bits", join, [opened], None, x.shape, x.wire.width)
-        ports.append(Port({name: w.register for name, w in wires.items() if w}, x.scale, x.range))
+        registers = {name: wire.register for name, wire in wires.items() if wire}
+        ports.append(Port(registers, x.scale, x.range, computed))
     return tuple(ports)
 
 
 def _finished(ctx: Lowering, target: Target, slot: OutputSlot, x: Operand, line: Line) -> _Result:
     ctx.line, ctx.evidence, stays_shared = line, [], slot.receivers == (SHARED,)
-    x = as_number(ctx, x)
-    earlier, is_computed = x.doubt, x.dtype is DType.REAL and x.scale and not x.noise.exact
+    given, x = x, as_number(ctx, x)
+    earlier, is_computed = x.doubt, isinstance(given, Number) and not given.noise.exact
     kept, x = 53 if x.from_integers else ctx.input_bits, finite(ctx, x)
     if stays_shared or x.dtype is DType.INTEGER:
         x = rescale(ctx, x, ctx.format.scale(x.dtype))
@@ -91,7 +93,8 @@ def _finished(ctx: Lowering, target: Target, slot: OutputSlot, x: Operand, line:
     evidence = evidence_of([doubt_of(ctx.evidence, [earlier])])
     fault, nan = (mark and mark.broadcast(x.shape) for mark in x.marks[:2])
     if stays_shared:
-        return _Result(replace(x, marks=x.marks._replace(fault=fault, nan=nan)), (*evidence,), ())
+        x = replace(x, marks=x.marks._replace(fault=fault, nan=nan))
+        return _Result(x, (*evidence,), (), is_computed)
     if x.marks.fault and x.wire.size:
         evidence.append(x.marks.fault)
     if nan:  # What lies beneath it would say more than NaN.
@@ -99,9 +102,10 @@ def _finished(ctx: Lowering, target: Target, slot: OutputSlot, x: Operand, line:
     receivers = tuple(map(target.parties.index, slot.receivers))
     is_news = x.wire.holder != EVERYONE and receivers != (x.wire.holder,)
     if not (ctx.conceals_rounding and is_computed and is_news and x.range.width > kept + 1):
-        return _Result(x, (*evidence,), receivers)
+        return _Result(x, (*evidence,), receivers, is_computed)
     x = replace(x, range=x.range + Interval.within((x.range.bound >> kept) + 1))
-    return _Result(x, (*evidence,), receivers, ctx.builder.rounded(x.wire, x.range.width, kept))
+    digits = ctx.builder.rounded(x.wire, x.range.width, kept)
+    return _Result(x, (*evidence,), receivers, is_computed, digits)
 
 
 def _joined(bits: RingArray, width: int) -> RingArray:

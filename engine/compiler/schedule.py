@@ -152,6 +152,8 @@ class Port:
     element, and "verdict", one fault mark for all. Only a Secret has "fault"."""
     scale: int
     range: Interval
+    computed: bool = False
+    """Whether it is a real with noise; see `ties`."""
 
 
 class Group(NamedTuple):

@@ -122,7 +122,7 @@ def give_outputs(
             settings = secret_settings(target)
             single = slot.type.dtype is DType.REAL and target.significant_bits == SINGLE_BITS
             part = Part(id, me, target.parties, settings, slot.type, port.range, shares, single)
-            leaves.append(Secret(part))
+            leaves.append(Secret(replace(part, computed=port.computed)))
         elif me in slot.receivers:
             verdict = int(shares.pop("verdict").only.resize(64).data) if "verdict" in shares else 0
             if verdict:

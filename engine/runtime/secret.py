@@ -2,7 +2,8 @@
 
 The file is safetensors: one byte tensor for each part of the value and of its marks, packed as on
 the wire, and one JSON text with the format's version, the public facts and a checksum. A file of
-version 2 does not say whether its reals are float32, and one of version 1 has no verdict either.
+version 2 does not say whether its reals are float32 or computed, and one of version 1 has no
+verdict either.
 """
 
 import json
@@ -46,6 +47,8 @@ class Part:
     """Of "value", and of each kind of mark that it may carry; see `Port.registers`."""
     single: bool = False
     """Whether it is a real of a float32 plan."""
+    computed: bool = False
+    """Whether it has rounding noise, as an input has not; see `compiler.ties`."""
 
     @property
     def format(self) -> Format:
@@ -169,6 +172,7 @@ def contents_of(secret: Secret) -> tuple[dict[str, Any], dict[str, Any]]:
         "range": [secret._part.range.low, secret._part.range.high],
         "marks": _marks_of(secret._part),
         "single": secret._part.single,
+        "computed": secret._part.computed,
     }
     return facts, tensors
 
@@ -181,6 +185,7 @@ def secret_from(facts: dict[str, Any], tensors: dict[str, Any]) -> Secret:
     id, party, roster = facts["id"], facts["party"], tuple(facts["roster"])
     resolved, (low, high) = Settings.resolve(settings, len(roster)), facts["range"]
     single = facts["version"] > 2 and facts["single"]
+    computed = kind.dtype is DType.REAL and facts.get("computed") is not False
     if not (
         resolved.ring is not None
         and (single is False or (single is True and kind.dtype is DType.REAL))
@@ -200,7 +205,8 @@ def secret_from(facts: dict[str, Any], tensors: dict[str, Any]) -> Secret:
         if any(8 * part.nbytes < prod(shape) * width for part in parts):
             raise ValueError
         shares[name] = Share(*map(RingLayout(width, shape).unpack, parts))
-    return Secret(Part(id, party, roster, settings, kind, Interval(low, high), shares, single))
+    bounds = Interval(low, high)
+    return Secret(Part(id, party, roster, settings, kind, bounds, shares, single, computed))
 
 
 def without_marks(secret: Secret) -> tuple[Secret, list[Secret]]:
@@ -216,7 +222,8 @@ def without_marks(secret: Secret) -> tuple[Secret, list[Secret]]:
 
     types = {m: TensorType(part.shares[m].layout.shape, DType.BOOLEAN) for m in _marks_of(part)}
     return alone("value"), [
-        alone(mark, type=bits, range=BIT, single=False) for mark, bits in types.items()
+        alone(mark, type=bits, range=BIT, single=False, computed=False)
+        for mark, bits in types.items()
     ]
 
 

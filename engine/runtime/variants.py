@@ -6,7 +6,7 @@ from fractions import Fraction
 from typing import Any, NamedTuple
 
 from engine.compiler.inputs import declared_ranges, whole_range
-from engine.compiler.interval import Format, Interval
+from engine.compiler.interval import DEFAULT_FORMATS, Format, Interval
 from engine.compiler.target import Target
 from engine.graph.inputs import SHARED
 from engine.graph.ir import DType
@@ -20,6 +20,7 @@ class Foreseen(NamedTuple):
     format: Format
     range: Interval
     marks: frozenset[str]
+    computed: bool = False
 
 
 def fitted(target: Target, program: Program, given: Mapping[int, Any]) -> Target:
@@ -33,11 +34,13 @@ def fitted(target: Target, program: Program, given: Mapping[int, Any]) -> Target
         whole, secret = whole_range(target.format, spec, target.checks), given.get(at)
         if isinstance(secret, Secret):
             part = part_of(secret)
-            secret = Foreseen(part.format, part.range, frozenset(part.shares) - {"value"})
+            secret = Foreseen(
+                part.format, part.range, frozenset(part.shares) - {"value"}, part.computed
+            )
         elif not isinstance(secret, Foreseen):
             secret = Foreseen(target.format, whole, frozenset())
         format = secret.format if target.converts else target.format
-        marks |= {(at, name) for name in secret.marks}
+        marks |= {(at, name) for name in (*secret.marks, *["computed"] * secret.computed)}
         if not all(secret.range <= each for each in declared_ranges(format, spec, target.checks)):
             unproved.add(at)
         if format != target.format and spec.dtype is not DType.BOOLEAN:
@@ -62,6 +65,8 @@ def with_all_marks(target: Target, program: Program) -> Target:
         if spec.owner == SHARED and target.checks
         for name in ("fault", "verdict", *["nan"] * (spec.dtype is DType.REAL))
     }
+    reals = [at for at, x in enumerate(program.specs) if (x.owner, x.dtype) == (SHARED, DType.REAL)]
+    marks |= {(at, "computed") for at in reals if target.format in DEFAULT_FORMATS.values()}
     return replace(target, marks=target.marks | marks)
 
 

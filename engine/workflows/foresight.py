@@ -25,7 +25,9 @@ class Runs(NamedTuple):
     def outputs(self, target_for: TargetFor) -> list[Foreseen]:
         target = self.variant(target_for)
         return [
-            Foreseen(target.format, port.range, frozenset(port.registers) - {"value"})
+            Foreseen(
+                target.format, port.range, frozenset(port.registers) - {"value"}, port.computed
+            )
             for port in schedule_of(self.plan, target).outputs
         ]
 

@@ -1,6 +1,7 @@
 """Each primitive against Python's integers. `Parties.call` also holds each run to its cost."""
 
 import random
+from fractions import Fraction
 from itertools import combinations, product
 from math import prod
 
@@ -255,6 +256,26 @@ def test_the_lowest_bits_decide_the_sign_of_a_small_number(entry, width):
     parties, _ = next(iter(runs(entry)))
     signs = parties.call("sign", len(x), width, parties.share(ring(x, width)))
     assert_equal(parties.reconstruct(signs), x < 0, 1)
+
+
+@pytest.mark.parametrize(("width", "kept"), [(4, 2), (9, 3), (97, 24), (177, 53), (256, 53)])
+def test_rounded_keeps_the_significant_bits(entry, width, kept):
+    def nearest(value):
+        unit = 1 << max(max(value, ~value).bit_length() - kept, 0)
+        return round(Fraction(value, unit)) * unit
+
+    halves = [
+        sign * (odd << n)
+        for sign in (1, -1)
+        for odd in (1 << kept | 1, 1 << kept | 3)
+        for n in range(width - kept - 2)
+    ]
+    x = np.array([*range(-256, 256), *numbers(99, width), *halves], object)
+    x = np.array([v for v in x if -(1 << width - 1) <= v and nearest(v) < 1 << width - 1], object)
+    parties, _ = next(iter(runs(entry)))
+    found = parties.call("rounded", len(x), width, parties.share(ring(x, width)), kept=kept)
+    digits = np.array([*map(nearest, x)], object)[:, None] >> np.arange(width).astype(object) & 1
+    assert_equal(parties.reconstruct(found), digits, 1)
 
 
 def check_circuits(parties, x, width):

@@ -176,6 +176,7 @@ CASES = [
     Case("sign", 5, lambda t: t.call("sign", t.words())),
     Case("is_zero", 3, lambda t: t.call("is_zero", t.words())),
     Case("measure", 4, lambda t: t.call("measure", t.words(), table=((1, 3),))),
+    Case("rounded", 4, lambda t: t.call("rounded", t.words(), kept=1)),
     Case("bits", 3, lambda t: t.call("bits", t.words())),
     Case("uniform", 3, lambda t: t.padded()),
     Case("shuffle", 1, lambda t: t.shuffle()),

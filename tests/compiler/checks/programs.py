@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 import engine
+from engine.graph.tracer import apply
 from tests.compiler.checks import model
 
 N = 3
@@ -61,13 +62,20 @@ def dots(m, x, y):
 
 
 ARITHMETIC = [(np.add, "add"), (np.subtract, "subtract"), (np.multiply, "multiply")]
+
+
+def plainly(fn):
+    """Without the margin for ties, which the model does not know; test_ties.py has that."""
+    return lambda *xs, **how: fn(*(apply("exact", x) for x in xs), **how)
+
+
 ORDER = [
     (np.maximum, model.maximum),
     (np.minimum, model.minimum),
-    (np.less, model.less),
-    (np.less_equal, model.less_equal),
-    (np.equal, model.equal),
-    (np.not_equal, lambda a, b: model.invert(model.equal(a, b))),
+    (plainly(np.less), model.less),
+    (plainly(np.less_equal), model.less_equal),
+    (plainly(np.equal), model.equal),
+    (plainly(np.not_equal), lambda a, b: model.invert(model.equal(a, b))),
 ]
 
 
@@ -120,7 +128,7 @@ def guarded_divide(draw):
         return model.where(model.equal(b, model.Cell()), model.Cell(), m.divide(a, b))
 
     return (
-        lambda x, y: np.where(y != 0, x / y, 0),
+        lambda x, y: np.where(plainly(np.not_equal)(y, 0), x / y, 0),
         lambda m, x, y: each(lambda a, b: rule(m, a, b), x, y),
     )
 
@@ -173,8 +181,8 @@ def reduce_(draw):
             (np.nansum, lambda m, row: m.total(list(map(_zero_for_nan, row)))),
             (np.max, lambda m, row: reduce(model.maximum, row)),
             (np.min, lambda m, row: reduce(model.minimum, row)),
-            (np.argmax, lambda m, row: model.argmax(row)),
-            (np.argmin, lambda m, row: model.argmax(list(map(model.negative, row)))),
+            (plainly(np.argmax), lambda m, row: model.argmax(row)),
+            (plainly(np.argmin), lambda m, row: model.argmax(list(map(model.negative, row)))),
             (np.nanmax, lambda m, row: _of_present(row, lambda xs: reduce(model.maximum, xs))),
             (np.nanmin, lambda m, row: _of_present(row, lambda xs: reduce(model.minimum, xs))),
         ]

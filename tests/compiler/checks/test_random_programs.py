@@ -14,7 +14,7 @@ import engine
 from tests.compiler.checks.programs import Program
 from tests.compiler.running import NAMES, run_all
 
-FORMATS = [(64, 8), (64, 18), (64, 24), (128, 8), (128, 32), (128, 48)]
+FORMATS = [(64, 8), (64, 18), (64, 24), (128, 8), (128, 32), (128, 48), (256, 80)]
 SEEDS = range(*map(int, os.environ.get("HUSHRING_SEEDS", "0:22").split(":")))
 
 
@@ -37,7 +37,7 @@ def integers(share):
     return [n & 1 for n in whole] if ring.width == 1 else whole
 
 
-def judge(outputs, view):
+def judge(outputs, view, rounding):
     """What each element of a result that was not faulty turned out to be."""
     for (port, shares), cells in zip(outputs, view.expected, strict=True):
         values = integers(shares["value"])
@@ -52,6 +52,8 @@ def judge(outputs, view):
                 continue
             assert not cell.must_fail, "a fault was lost"
             assert nan == cell.nan
+            slack = cell.size * rounding if port.scale else 0
+            cell = replace(cell, low=cell.low - slack, high=cell.high + slack)
             assert nan or cell.holds(Fraction(value, 2**port.scale)), (
                 f"{value / 2**port.scale} is not from {float(cell.low)} to {float(cell.high)}"
             )
