@@ -65,11 +65,12 @@ async def _run(
 
 
 async def _rows(title: str, fn: Callable[..., Any], arguments: dict[str, Argument]) -> list[str]:
+    dtype = np.float32 if "mlp" in title else np.float64
     async with AsyncExitStack() as stack:
         variants = []
         for settings, declared in _VARIANTS.values():
             inputs = {
-                name: engine.Input(x.owner, x.value.shape, range=x.range if declared else None)
+                name: engine.Input(x.owner, x.value.shape, dtype, x.range if declared else None)
                 for name, x in arguments.items()
             }
             parties = await stack.enter_async_context(engine.testing.loopback(NAMES, **settings))

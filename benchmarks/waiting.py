@@ -25,7 +25,12 @@ def _command(*arguments: Any) -> None:
 
 def report() -> str:
     resnet = WORKLOADS["resnet50"]
-    inputs = {"x": [engine.Input(engine.SHARED, x.shape) for x in resnet.operands(resnet.size, 18)]}
+    inputs = {
+        "x": [
+            engine.Input(engine.SHARED, x.shape, np.float32)
+            for x in resnet.operands(resnet.size, 18)
+        ]
+    }
 
     def compile_resnet(**settings: Any) -> None:
         plan = engine.trace(lambda x: resnet.function(np, resnet.size, *x), inputs, engine.SHARED)

@@ -27,7 +27,7 @@ def with_relu(original: onnx.ModelProto) -> onnx.ModelProto:
 
 
 def cost_of(model: Any, images: Any) -> engine.Profile:
-    weights = {name: engine.Input("vendor", w.shape) for name, w in model.weights.items()}
+    weights = model.weight_inputs("vendor")
     inputs = {"weights": weights, "images": engine.Input("client", images.shape)}
     return engine.trace(model, inputs, "client").cost(**SETTINGS)
 

@@ -34,13 +34,19 @@ def score(weights: dict[str, Any], features: Any) -> Any:
 
 
 def weights_of(owner: str) -> dict[str, engine.Input]:
-    return {name: engine.Input(owner, w.shape, range=(-10, 10)) for name, w in WEIGHTS.items()}
+    return {
+        name: engine.Input(owner, w.shape, np.float32, range=(-10, 10))
+        for name, w in WEIGHTS.items()
+    }
 
 
 SHARE = engine.trace(lambda weights: weights, {"weights": weights_of("alice")}, engine.SHARED)
 SCORE = engine.trace(
     score,
-    {"weights": weights_of(engine.SHARED), "features": engine.Input("bob", 4, range=(-100, 100))},
+    {
+        "weights": weights_of(engine.SHARED),
+        "features": engine.Input("bob", 4, np.float32, range=(-100, 100)),
+    },
     outputs="bob",
 )
 

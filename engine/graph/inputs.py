@@ -6,7 +6,7 @@ The data is its owner's secret, so an error names an element's position and neve
 import math
 import numbers
 import operator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -48,6 +48,8 @@ class Input:
     range: Range | None
     missing: bool
     single: bool
+    is_weight: bool = field(compare=False)
+    """Of a model, so it may be tiny. Tracing notes that in `Program.weights`."""
 
     def __init__(
         self,
@@ -58,6 +60,7 @@ class Input:
         missing: bool = False,
         *,
         single: bool = False,
+        is_weight: bool = False,
     ) -> None:
         if not isinstance(owner, str) or not (owner in (SHARED, PUBLIC) or is_party_name(owner)):
             raise InputError(f"An input's owner is a party, SHARED or PUBLIC, not {owner!r}.")
@@ -70,7 +73,9 @@ class Input:
             raise InputError(f"An input of {owner}: missing is True or False, not {missing!r}.")
         if missing and dtype != DType.REAL:
             raise InputError(f"An input of {owner}: only a real input can have missing values.")
-        vars(self).update(owner=str(owner), shape=shape, dtype=dtype, range=range)
+        vars(self).update(
+            owner=str(owner), shape=shape, dtype=dtype, range=range, is_weight=is_weight
+        )
         vars(self).update(missing=bool(missing), single=bool(single) and dtype is DType.REAL)
 
     @property

@@ -247,7 +247,9 @@ def _with_models(program: Program, models: Sequence[ModelUse]) -> Program:
     return replace(
         program,
         is_single_model=bool(models) and all(model.is_single for model in models),
-        weights=frozenset(at for at, (path, spec) in inputs if (path[-1], spec.shape) in known),
+        weights=frozenset(
+            at for at, (path, spec) in inputs if spec.is_weight or (path[-1], spec.shape) in known
+        ),
     )
 
 

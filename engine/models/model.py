@@ -10,7 +10,7 @@ import numpy as np
 from engine.errors import InputError, os_errors_as, suggestion
 from engine.files.durable import replacing
 from engine.graph.dtypes import Array
-from engine.graph.inputs import numeric_array
+from engine.graph.inputs import Input, numeric_array
 from engine.graph.recording import ModelUse, current_recording, is_tracing
 from engine.graph.scopes import scope
 from engine.graph.source_lines import standing_at
@@ -37,6 +37,13 @@ class Model:
     @property
     def weight_shapes(self) -> dict[str, tuple[int, ...]]:
         return dict(self._network.weight_shapes)
+
+    def weight_inputs(self, owner: str, range: Any = None) -> dict[str, Input]:
+        """The weights as `trace` takes them. They are shared in the model's own format."""
+        return {
+            name: Input(owner, shape, range=range, single=self._network.is_single, is_weight=True)
+            for name, shape in self._network.weight_shapes.items()
+        }
 
     @property
     def inputs(self) -> dict[str, Signature]:

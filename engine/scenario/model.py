@@ -71,9 +71,8 @@ class ModelProgram:
         return name
 
     def _weight_specs(self) -> dict[str, Input]:
-        owner, range, shapes = self.entry.owner, self.entry.range, self.model.weight_shapes
         with self.scenario.document.blaming(("model", "range")):
-            return {name: Input(owner, shape, float, range) for name, shape in shapes.items()}
+            return self.model.weight_inputs(self.entry.owner, self.entry.range)
 
 
 def with_model(

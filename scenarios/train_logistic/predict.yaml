@@ -5,7 +5,7 @@ program: logistic.py:predict
 
 inputs:
   fitted: {owner: shared, file: "checkpoints/{party}", array: fitted}
-  clinic: {owner: clinic, file: clinic_new.csv, range: [0, 10000]}
-  lab: {owner: lab, file: lab_new.csv, range: [0, 10000]}
+  clinic: {owner: clinic, file: clinic_new.csv, dtype: float32, range: [0, 10000]}
+  lab: {owner: lab, file: lab_new.csv, dtype: float32, range: [0, 10000]}
 
 outputs: {risk: clinic}

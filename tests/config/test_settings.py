@@ -7,9 +7,15 @@ from engine.net.shaping import Shaping
 
 
 def test_the_defaults_are_the_safe_ones():
-    assert Settings.resolve({}, 3) == Settings("3pc", 128, 32, True, None, 30, 300)
+    assert Settings.resolve({}, 3) == Settings("3pc", None, None, True, None, 30, 300)
     assert Settings.resolve({}, 2).protocol == "2pc"
     assert Settings.resolve({"ring": 64}, 3).fraction_bits == 18
+
+
+@pytest.mark.parametrize(("fraction_bits", "ring"), [(8, 128), (48, 128), (49, 256), (112, 256)])
+def test_fraction_bits_alone_mean_ring_128_where_it_holds_them(fraction_bits, ring):
+    settings = Settings.resolve({"fraction_bits": fraction_bits}, 3)
+    assert (settings.ring, settings.fraction_bits) == (ring, fraction_bits)
 
 
 def test_time_limits_are_each_partys_own():
@@ -34,7 +40,8 @@ def test_clear_fits_up_to_three_parties(parties):
         ({"protocol": "2pc-dealer"}, 3, "needs 2 parties, not 3"),
         ({}, 1, "two or three parties"),
         ({}, 4, "two or three parties"),
-        ({"ring": 32}, 3, "64 or 128"),
+        ({"ring": 32}, 3, "64, 128 or 256"),
+        ({"fraction_bits": 113}, 3, "8 to 112"),
         ({"ring": 64, "fraction_bits": 25}, 3, "8 to 24"),
         ({"fraction_bits": 20.5}, 3, "whole number"),
         ({"checks": "no"}, 3, "true or false"),

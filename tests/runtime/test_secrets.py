@@ -101,7 +101,7 @@ async def test_a_verdict_stays_with_its_secret_in_a_nest_and_through_later_runs(
     names = NAMES[:2] if protocol.startswith("2pc") else NAMES
     keep = plan_of(lambda x, y: {"good": x * (y / 1e17), "bad": [x * y]}, SHARED)
     later = engine.trace(lambda s: s[1:] + 1, {"s": Input(SHARED, 3)}, SHARED)
-    given = {"alice": {"x": X * [1e9, 1, 1]}, "bob": {"y": np.full(3, 1e17)}}
+    given = {"alice": {"x": X * [1e20, 1, 1]}, "bob": {"y": np.full(3, 1e17)}}
 
     def stored(name, tree):
         nest = Nest.of(tree)
@@ -146,11 +146,12 @@ async def test_the_wrong_secret_is_refused(parties):
         *errors, own = await reveal(parties, [*first[:2], wrong])
         assert isinstance(own, engine.InputError) and text in str(own)
         assert_blamed(errors, "carol", "withdrew")
+    later = engine.trace(lambda s: s, {"s": Input(SHARED, 3)}, "bob")
     async with engine.testing.loopback(NAMES, ring=64) as others:
         fitting = await run_all(others, KEEP)
-        errors = await reveal(others, [*fitting[:2], first[2]])
+        errors = await feed(others, later, [*fitting[:2], first[2]])
         assert all(isinstance(error, engine.MismatchError) for error in errors)
-        assert ["ring 128" in str(error) for error in errors] == [False, False, True]
+        assert ["ring 256" in str(error) for error in errors] == [False, False, True]
 
 
 async def test_a_secret_from_other_parties_does_not_name_them(parties):
