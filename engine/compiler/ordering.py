@@ -25,6 +25,7 @@ from engine.graph.ir import DType, Node, Shape
 from engine.ring.array import RingArray
 
 _LIMB_BITS = 127
+"""Or as many as the payloads' wider ring holds."""
 
 
 @Lowers("sort", bare=True)
@@ -124,10 +125,11 @@ def sort_wires(
     if len(keys) == wires[0].width == 1 and joint_holder(*(w.holder for w in wires)) == NOBODY:
         return _partition(builder, wires[0], payloads)
     sizes = [max((range.high - range.low).bit_length(), 1) for _, range in keys]
+    room = max([_LIMB_BITS, *(wire.width - 1 for wire in payloads)])
     limbs: list[list[int]] = [[]]
     limb_bits = [max((length - 1).bit_length(), 1)]
     for at in reversed(range(len(keys))):
-        if limb_bits[-1] + sizes[at] > _LIMB_BITS:
+        if limb_bits[-1] + sizes[at] > room:
             limbs.append([])
             limb_bits.append(0)
         limbs[-1].append(at)

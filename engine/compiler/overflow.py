@@ -5,7 +5,7 @@ it modulo a random prime of 52 bits, and compare that with the integer that the 
 `protocols.wrapping`. The difference becomes evidence; see `doubts`.
 
 In range, the two are equal. A wrong result differs from the true one by a multiple of the ring's
-size, with at most three prime factors that large, so it passes with a chance below 2^-43. A result
+size, with at most five prime factors that large, so it passes with a chance below 2^-43. A result
 up to three times the range may be right and pass, or may not: that depends on the shares.
 """
 

@@ -17,7 +17,7 @@ from tests.protocols.table import every_online_phase
 from tests.ring.samples import to_ints
 
 pytestmark = every_online_phase
-every_width = pytest.mark.parametrize("width", [2, 3, 5, 8, 13, 37, 64, 65, 101, 128])
+every_width = pytest.mark.parametrize("width", [2, 3, 5, 8, 13, 37, 64, 65, 101, 128, 163, 256])
 truncations = pytest.mark.parametrize("primitive", ["truncate", "truncate_product"])
 ring = RingArray.from_ints
 NO_HOLDERS = (None, None)
@@ -72,7 +72,7 @@ def test_public(entry, width):
         assert_equal(parties.reconstruct(parties.public(ring(x, width))), x, width)
 
 
-@pytest.mark.parametrize("width", [1, 13, 64, 101, 128])
+@pytest.mark.parametrize("width", [1, 13, 64, 101, 128, 163, 256])
 def test_input(entry, width):
     for (parties, count), owner in product(runs(entry), range(entry.parties)):
         x = numbers(count, width)
@@ -81,7 +81,7 @@ def test_input(entry, width):
         assert_equal(parties.reconstruct(shares), x, width)
 
 
-@pytest.mark.parametrize("width", [1, 13, 64, 101, 128])
+@pytest.mark.parametrize("width", [1, 13, 64, 101, 128, 163, 256])
 def test_open_reaches_the_receivers_alone(entry, width):
     everyone = range(entry.parties)
     groups = [group for size in everyone for group in combinations(everyone, size + 1)]
@@ -107,7 +107,7 @@ def test_raw_products_add_up(entry, width):
         assert_equal(parties.reconstruct(total), a * b + c * d, width)
 
 
-@pytest.mark.parametrize("width", [5, 37, 64, 101, 128])
+@pytest.mark.parametrize("width", [5, 37, 64, 101, 128, 163, 256])
 @pytest.mark.parametrize("dims", [(1, 1, 1), (3, 5, 2)], ids=str)
 def test_matrix_product(entry, width, dims):
     m, n, p = dims
@@ -136,7 +136,21 @@ def test_convolution(entry, width):
 @truncations
 @pytest.mark.parametrize(
     ("width", "shift"),
-    [(37, 9), (64, 1), (64, 18), (64, 62), (101, 65), (128, 8), (128, 32), (128, 64), (128, 126)],
+    [
+        (37, 9),
+        (64, 1),
+        (64, 18),
+        (64, 62),
+        (101, 65),
+        (128, 8),
+        (128, 32),
+        (128, 64),
+        (128, 126),
+        (163, 130),
+        (256, 80),
+        (256, 160),
+        (256, 254),
+    ],
 )
 def test_truncation_gives_a_neighbour_over_its_whole_range(entry, primitive, width, shift):
     unit, quarter = 1 << shift, 1 << width - 2
@@ -162,14 +176,14 @@ def test_truncation_of_every_value_of_a_small_ring(entry, primitive, shift):
 
 
 @truncations
-@pytest.mark.parametrize(("width", "shift"), [(7, 2), (64, 2), (64, 18), (128, 32)])
+@pytest.mark.parametrize(("width", "shift"), [(7, 2), (64, 2), (64, 18), (128, 32), (256, 80)])
 def test_truncation_is_unbiased(entry, primitive, width, shift):
     """A hiding protocol is unbiased for each value. `clear` is so over an even spread of values."""
     repeats, unit = 1500, 1 << shift
-    values = np.arange(-4, 4) * (unit // 4)
+    values = np.arange(-4, 4).astype(object) * (unit // 4)
     for parties, _ in runs(entry, [repeats]):
         x = values.repeat(repeats)
-        errors = truncate(parties, primitive, x, width, shift).astype(float) - x / unit
+        errors = truncate(parties, primitive, x, width, shift).astype(float) - (x / unit).astype(float)
         means = errors.reshape(len(values), repeats).mean(axis=1)
         deviation = 0.5 / repeats**0.5
         assert abs(means.mean()) < 6 * deviation / len(values) ** 0.5
@@ -177,7 +191,7 @@ def test_truncation_is_unbiased(entry, primitive, width, shift):
             assert abs(means).max() < 6 * deviation
 
 
-@pytest.mark.parametrize(("width", "shift"), [(64, 2), (64, 18), (128, 32)])
+@pytest.mark.parametrize(("width", "shift"), [(64, 2), (64, 18), (128, 32), (256, 80)])
 @pytest.mark.parametrize("quarters", [1, 2, 3])
 def test_truncation_is_unbiased_after_a_shift_left(entry, width, shift, quarters):
     """A secret integer plus a public fraction: the low bits of its shares are not random."""
@@ -202,7 +216,7 @@ def test_lift(entry, width):
         assert_equal(parties.reconstruct(lifted), bit, width)
 
 
-@pytest.mark.parametrize("width", [1, 5, 37, 64, 101, 128])
+@pytest.mark.parametrize("width", [1, 5, 37, 64, 101, 128, 163, 256])
 def test_select(entry, width):
     for parties, count in runs(entry):
         bit, x = bits(count), numbers(count, width)
@@ -298,7 +312,7 @@ def test_sign_is_zero_bits_and_measure(entry, width):
         check_circuits(parties, numbers(count, width), width)
 
 
-@pytest.mark.parametrize("width", [37, 64, 128])
+@pytest.mark.parametrize("width", [37, 64, 128, 256])
 def test_circuits_beside_every_power_of_two(entry, width):
     """These make the longest carries, and differ from 0 in a single bit."""
     powers = [sign << shift for sign in (1, -1) for shift in range(width - 1)]
@@ -312,7 +326,7 @@ def test_circuits_on_every_value_of_a_small_ring(entry, width):
     check_circuits(Parties(entry, Randomness(width)), x, width)
 
 
-@pytest.mark.parametrize("width", [1, 13, 64, 101, 128])
+@pytest.mark.parametrize("width", [1, 13, 64, 101, 128, 163, 256])
 def test_shuffle_keeps_each_tables_rows(entry, width):
     for (parties, count), length in product(runs(entry, (0, 1, 5)), (0, 1, 2, 9)):
         x = ring(numbers(count * length * 3, width), width).reshape((count, length, 3))
@@ -323,7 +337,9 @@ def test_shuffle_keeps_each_tables_rows(entry, width):
             assert sorted(before) == sorted(after)
 
 
-@pytest.mark.parametrize(("width", "limbs"), [(9, (8,)), (64, (6, 1, 63)), (128, (6, 127))])
+@pytest.mark.parametrize(
+    ("width", "limbs"), [(9, (8,)), (64, (6, 1, 63)), (128, (6, 127)), (256, (190, 255))]
+)
 @pytest.mark.parametrize(("count", "length"), [(1, 1), (1, 2), (11, 3), (1, 37), (3, 20)])
 def test_sort_orders_rows_within_its_bound(entry, width, limbs, count, length):
     """The lowest limb makes the keys distinct. The others tie often, and reach both ends."""

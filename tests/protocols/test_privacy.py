@@ -355,12 +355,12 @@ def test_the_tiny_ring_draws_every_kind_of_mask(entry, case):
         masks = dry_run(entry, case, width)[1]
         return {mask._replace(name=re.sub(r"\d+", "", mask.name)) for mask in masks}
 
-    assert kinds(case.tiny_width) == kinds(64) == kinds(128)
+    assert kinds(case.tiny_width) == kinds(64) == kinds(128) == kinds(256)
 
 
 @every_case
 def test_sizes_and_order_do_not_depend_on_secrets(entry, case):
-    for width, turn in product([case.tiny_width, 64, 128], range(entry.turns)):
+    for width, turn in product([case.tiny_width, 64, 128, 256], range(entry.turns)):
         turns = [turn + seed * entry.turns for seed in range(4)]  # all with the same roles
         runs = [dry_run(entry, case, width, seed, t)[0].parties for seed, t in enumerate(turns)]
         first, *others = ([view.events for view in run.views] for run in runs)
@@ -387,12 +387,13 @@ def test_no_affine_relation_tells_secrets_apart_at_full_width(entry, case):
         if turn == 0:
             scores += experiment.relations([0], 64, pinned=False)
             scores += experiment.relations([0], 128, pinned=True)
+            scores += experiment.relations([0], 256, pinned=True)
         assert max(scores) < THRESHOLD, (observer, turn)
 
 
 @every_modular_case
 def test_no_relation_or_bias_modulo_a_large_prime_tells_secrets_apart(entry, case):
-    for observer, width in product(observers(entry, case), [64, 128]):
+    for observer, width in product(observers(entry, case), [64, 128, 256]):
         experiment = Experiment(entry, case, observer, executions=2)
         assert max(experiment.modular_scores(width)) < THRESHOLD, (observer, width)
 

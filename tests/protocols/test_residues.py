@@ -68,7 +68,7 @@ def whole_ring(width):
     return np.concatenate([numbers(200, width), np.array(quarters * 20, object)])
 
 
-@pytest.mark.parametrize("width", [3, 8, 13, 52, 64, 65, 101, 128])
+@pytest.mark.parametrize("width", [3, 8, 13, 52, 64, 65, 101, 128, 163, 256])
 def test_a_value_in_range_is_read_as_itself(entry, width):
     quarter = 1 << width - 2
     for parties, count in runs(entry):
@@ -77,7 +77,7 @@ def test_a_value_in_range_is_read_as_itself(entry, width):
         assert total(parties, read(parties, x, width)).tolist() == expected.tolist()
 
 
-@pytest.mark.parametrize("width", [3, 5, 37, 64, 101, 128])
+@pytest.mark.parametrize("width", [3, 5, 37, 64, 101, 128, 163, 256])
 def test_any_value_is_read_within_three_quarters_of_the_ring(entry, width):
     x = whole_ring(width)
     for parties, _ in runs(entry, [len(x)], PRIMES[1:]):
@@ -87,7 +87,9 @@ def test_any_value_is_read_within_three_quarters_of_the_ring(entry, width):
 
 
 @truncations
-@pytest.mark.parametrize(("width", "shift"), [(5, 2), (64, 1), (64, 18), (101, 65), (128, 126)])
+@pytest.mark.parametrize(
+    ("width", "shift"), [(5, 2), (64, 1), (64, 18), (101, 65), (128, 126), (256, 80), (256, 254)]
+)
 def test_a_truncation_in_range_reads_its_operand(entry, primitive, width, shift):
     unit, quarter = 1 << shift, 1 << width - 2
     for parties, count in runs(entry):
@@ -98,7 +100,9 @@ def test_a_truncation_in_range_reads_its_operand(entry, primitive, width, shift)
 
 
 @truncations
-@pytest.mark.parametrize(("width", "shift"), [(5, 2), (5, 3), (64, 2), (64, 18), (128, 32)])
+@pytest.mark.parametrize(
+    ("width", "shift"), [(5, 2), (5, 3), (64, 2), (64, 18), (128, 32), (256, 80)]
+)
 def test_any_truncation_reads_the_integer_that_it_divides(entry, primitive, width, shift):
     """The check rests on this: where that integer is the true product, the result is right."""
     x, unit = whole_ring(width), 1 << shift

@@ -132,7 +132,7 @@ def test_a_sort_by_one_bit_opens_uniform_places_at_an_exact_cost(entry, monkeypa
 
 
 @every_hiding_phase
-@pytest.mark.parametrize("ring", [64, 128])
+@pytest.mark.parametrize("ring", [64, 128, 256])
 async def test_keys_that_break_their_range_open_no_more(entry, ring, opened):
     """Differences of such keys wrap, which would make their order a cycle."""
     rows = [[0, 3, 6, 9], [0, 8, 16, 1 << 40], [-5, 2**61, -(2**61), 11]]

@@ -1,4 +1,5 @@
 from fractions import Fraction
+from itertools import product
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ every_width = pytest.mark.parametrize("width", WIDTHS)
 
 
 @every_width
-@pytest.mark.parametrize("fraction_bits", [0, 18, 48])
+@pytest.mark.parametrize("fraction_bits", [0, 18, 48, 80])
 def test_encode_rounds_exactly_at_every_magnitude(width, fraction_bits):
     exponents = np.repeat(np.arange(-3, width - 1), 6)
     scaled = np.ldexp(np.random.default_rng(4).uniform(-1, 1, exponents.size), exponents)
@@ -51,6 +52,14 @@ def test_decode_and_to_int64_read_the_sign(width):
         assert (integers.shape, integers.dtype) == (shape, np.int64)
         assert reals.ravel().tolist() == [v / 2**18 for v in values.flat]
         assert integers.ravel().tolist() == [(v + 2**63) % 2**64 - 2**63 for v in values.flat]
+
+
+@pytest.mark.parametrize("width", [128, 150, 256])
+def test_decoding_ties_go_to_even_unless_any_lower_bit_is_set(width):
+    values = [0, -(1 << width - 1)]
+    for shift, odd, more, sign in product(range(width - 55), (1, 3), (-1, 0, 1), (1, -1)):
+        values += [sign * ((2**53 + odd << shift) + more), sign * ((1 << shift) + more)]
+    assert decode(RingArray.from_ints(values, width), 80).tolist() == [v / 2**80 for v in values]
 
 
 def test_small_negatives_survive_at_width_128():

@@ -1,4 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
+from itertools import product
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from engine.ring.encoding import decode
 from engine.ring.fused import cross_terms, signed_sum
 from engine.ring.planes import BitPlanes, slice_bits
 from tests.ring.paths import PATHS, use_path
-from tests.ring.samples import unaligned
+from tests.ring.samples import check, sample, signed, unaligned
 
 
 def through_every_kernel(x):
@@ -37,6 +38,33 @@ def test_unaligned_read_only_operands_give_the_portable_bits(width, path):
     assert through_every_kernel(RingArray(shifted, width)) == expected
 
 
+@pytest.mark.parametrize("bits", [128, 256])
+def test_shifts_by_any_two_distances_keep_to_their_own_word(bits, path):
+    x, values = sample(np.random.default_rng(0), bits, (5,))
+    distances = [
+        d % bits for limb in range(0, bits, 64) for d in (limb - 1, limb, limb + 1, limb + 30)
+    ]
+    for left, right in product(distances, distances):
+        raised = (values << left) % 2**bits
+        for is_signed, read in enumerate([raised, signed(raised, bits)]):
+            shifted = kernels.shift_wide(x.data, left, right, bool(is_signed))
+            check(RingArray(shifted, bits), read >> right, bits)
+
+
+@pytest.mark.parametrize("width", [128, 256])
+def test_carries_cross_every_limb(width, path):
+    limbs = product([0, 1, 2**64 - 1], repeat=width // 64)
+    words = [sum(limb << 64 * at for at, limb in enumerate(word)) for word in limbs]
+    a, b = np.array(list(product(words, words)), object).T
+    x, y = (RingArray.from_ints(v, width) for v in (a, b))
+    check(x + y, a + b, width)
+    check(x - y, a - b, width)
+    check(x * y, a * b, width)
+    check(x * -1, -a, width)
+    check(signed_sum([x, y, x], [y, y]), 2 * a - b, width)
+    check(cross_terms(x, y, y, x), a * (a + b) + b * b, width)
+
+
 def test_threads_do_not_disturb_each_other():
     arrays = [RingLayout(128, (90, 90)).expand(bytes([i]) * 16) for i in range(16)]
     with ThreadPoolExecutor(4) as pool:
@@ -62,7 +90,10 @@ def test_nothing_of_the_wrong_type_or_size_reaches_c():
         (lambda: cross_terms(x, x, x, x[:3]), "expected"),
         (lambda: kernels.sum_axis(np.zeros(4, np.uint8), 0), "64-, 128- or 256-bit"),
         (lambda: kernels.matmul(wide.reshape(2, 2), words.reshape(2, 2)), "expected"),
-        (lambda: kernels.pack_rows(wide, 16, 64), "last word"),
+        (lambda: kernels.add_wide(wide, np.zeros(4, kernels.WIDEST)), "expected"),
+        (lambda: kernels.shift_wide(np.zeros(4, kernels.WIDEST), 0, 256), "cannot shift"),
+        (lambda: kernels.pack_rows(wide, 16, 129), "no 129 bits"),
+        (lambda: kernels.pack_rows(wide, 16, 0), "no 0 bits"),
         (lambda: kernels.pack_rows(words, 7, 50), "expected"),
         (lambda: slice_bits(x.reshape((2, 2))), "expected"),
         (lambda: BitPlanes(np.zeros((4, 1), np.uint8), 9).to_ring(), "not planes"),

@@ -59,9 +59,9 @@ def test_no_two_secret_streams_start_at_one_counter():
 
 
 def test_layouts_draw_from_the_stream(path):
-    stream = encrypted_counters(NIST_KEY, 0, 96)
+    stream = encrypted_counters(NIST_KEY, 0, 192)
     for width in WIDTHS:
-        size = 1 if width <= 8 else 8 if width <= 64 else 16
+        size = 1 if width <= 8 else 8 if width <= 64 else 16 if width <= 128 else 32
         words = [int.from_bytes(stream[i * size : (i + 1) * size], "little") for i in range(6)]
         check(RingLayout(width, (2, 3)).expand(NIST_KEY), [words[:3], words[3:]], width)
         check(RingLayout(width, ()).expand(NIST_KEY), words[0], width)

@@ -83,7 +83,7 @@ def test_slicing_rows(row_bytes, bits, count):
     assert np.array_equal(blocks.slice_rows(rows, bits).to_bits().data, expected)
 
 
-@pytest.mark.parametrize("width", [1, 9, 64, 65, 128])
+@pytest.mark.parametrize("width", [1, 9, 64, 65, 128, 129, 200, 256])
 @pytest.mark.parametrize("elements, length", [(531, 1), (5, 211)])
 def test_gilboa_shares_the_product(path, width, elements, length):
     rng = np.random.default_rng(width)

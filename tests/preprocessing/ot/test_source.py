@@ -45,7 +45,7 @@ async def test_every_path_makes_every_kind(connection, path):
     await made_and_checked(connection, bill)
 
 
-@pytest.mark.parametrize("width", [1, 7, 33, 64, 65, 128])
+@pytest.mark.parametrize("width", [1, 7, 33, 64, 65, 128, 150, 256])
 async def test_matrices(connection, width):
     shapes = (1, 1, 1), (2, 3, 5), (5, 3, 2), (1, 9, 1), (4, 1, 4), (2, 0, 3), (0, 2, 3), (3, 2, 0)
     await made_and_checked(connection, matrices(width, *shapes))
@@ -57,7 +57,7 @@ async def test_matrices_cut_along_each_axis(connection, monkeypatch):
     await made_and_checked(connection, bill)
 
 
-@pytest.mark.parametrize(("width", "tile"), [(5, 1000), (64, 7), (128, 40)])
+@pytest.mark.parametrize(("width", "tile"), [(5, 1000), (64, 7), (128, 40), (256, 40)])
 async def test_convolutions_cut_into_tiles(connection, monkeypatch, width, tile):
     monkeypatch.setattr(triples, "BATCH", width * tile)
     convolutions = [
@@ -84,7 +84,7 @@ def tables(width, *shapes, count=3):
     return {Kind(PERMUTATION, width, (side,), dims): count for dims in shapes for side in (0, 1)}
 
 
-@pytest.mark.parametrize("width", [1, 7, 33, 64, 65, 128])
+@pytest.mark.parametrize("width", [1, 7, 33, 64, 65, 128, 150, 256])
 async def test_permutations(connection, width):
     shapes = (0, 2), (3, 0), (1, 2), (2, 1), (3, 3), (8, 2), (101, 5)
     await made_and_checked(connection, tables(width, *shapes))

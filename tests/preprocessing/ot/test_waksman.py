@@ -27,6 +27,7 @@ def test_random_orders_of_every_length():
     for length in [*range(200), 4095, 4096, 4097]:
         orders = np.argsort(rng.random((3, length)))
         assert np.array_equal(routed(orders, 128), orders)
+        assert np.array_equal(routed(orders, 256), orders)
 
 
 def test_the_number_of_switches_is_waksmans():
