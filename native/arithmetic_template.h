@@ -42,3 +42,17 @@ INLINE void SIZED(sum_axis)(WORD *restrict out, const WORD *x, size_t outer, siz
 }
 ON_EVERY_PATH(SIZED(sum_axis), (void *out, const void *x, size_t outer, size_t n, size_t inner),
               (out, x, outer, n, inner))
+
+void SIZED(hr_running_sums)(void *sums, const void *terms, size_t outer, size_t n, size_t inner) {
+    WORD *restrict out = sums;
+    const WORD *x = terms;
+    for (; outer > 0 && n > 0; outer--, out += n * inner, x += n * inner) {
+        WORD total = WORD_OF(0);
+        if (inner == 1) {
+            for (size_t k = 0; k < n; k++) out[k] = total = PLUS(total, x[k]);
+        } else {
+            memcpy(out, x, inner * sizeof(WORD));
+            for (size_t i = inner; i < n * inner; i++) out[i] = PLUS(out[i - inner], x[i]);
+        }
+    }
+}

@@ -109,6 +109,7 @@ TARGET static void SIZED(hash_blocks)(uint8_t *pads, size_t pad_bytes, const uin
             else if (pad_bytes == 1) HASH(1, BATCH);
             else if (pad_bytes == 8) HASH(8, BATCH);
             else if (pad_bytes == 16) HASH(16, BATCH);
+            else if (pad_bytes == 32) HASH(32, BATCH);
             else HASH(pad_bytes, BATCH);
 #undef HASH
         }

@@ -39,6 +39,10 @@ void hr_signed_sum256(int path, void *out, void **terms, size_t added, size_t co
 void hr_sum_axis64(int path, void *out, const void *x, size_t outer, size_t n, size_t inner);
 void hr_sum_axis128(int path, void *out, const void *x, size_t outer, size_t n, size_t inner);
 void hr_sum_axis256(int path, void *out, const void *x, size_t outer, size_t n, size_t inner);
+/* The same with every partial sum, so (outer, n, inner). */
+void hr_running_sums64(void *out, const void *x, size_t outer, size_t n, size_t inner);
+void hr_running_sums128(void *out, const void *x, size_t outer, size_t n, size_t inner);
+void hr_running_sums256(void *out, const void *x, size_t outer, size_t n, size_t inner);
 
 /* shifts.c. (x << left) >> right, both below the word's bits. */
 void hr_shift128(int path, void *out, const void *x, unsigned left, unsigned right, int is_signed,

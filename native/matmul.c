@@ -20,10 +20,12 @@ typedef struct {
 } Product;
 
 enum {
-    BLOCK_COLUMNS = 512, /* of B in panels at one time; a multiple of every tile's columns */
-    DOT_CHUNK = 2048,    /* words of a long dot product that stay cached for the next one */
-    LONG_ROW = 8,        /* words from which a row is worth a vector loop */
+    DOT_CHUNK = 2048, /* words of a long dot product that stay cached for the next one */
+    LONG_ROW = 8,     /* words from which a row is worth a vector loop */
 };
+
+/* Of B in panels at one time, which should stay cached. A multiple of every tile's columns. */
+INLINE size_t block_columns(const Tile *tile) { return tile->limbs <= 3 ? 512 : 128; }
 
 INLINE Matrix transposed(Matrix x) { return (Matrix){x.words, x.across, x.down}; }
 
@@ -56,7 +58,7 @@ int hr_matmul(int path, size_t word_bytes, void *out, const void *a, int a_by_co
         return 1;
     }
     const Tile *tile = hr_tile(path, word_bytes);
-    size_t lines = tile->rows + smaller(p, BLOCK_COLUMNS) + tile->columns;
+    size_t lines = tile->rows + smaller(p, block_columns(tile)) + tile->columns;
     void *panels;
     if (posix_memalign(&panels, 64, lines * smaller(n, MAX_DEPTH) * tile->limbs * 8)) return 0;
     FOR_SIZE(hr_blocked, word_bytes)(path, out, product, tile, panels);

@@ -42,53 +42,55 @@ INLINE void SIZED(direct)(WORD *restrict out, Product product) {
 }
 ON_EVERY_PATH(SIZED(direct), (void *out, Product product), (out, product))
 
-/* IFMA ignores the bits above a limb, so none needs a mask. */
-INLINE void SIZED(put_limbs)(uint64_t *slot, const WORD *word, size_t lanes, size_t limbs) {
+INLINE void SIZED(put_limbs)(uint64_t *slot, const WORD *word, size_t lanes, int bits) {
     const word64 *whole = (const word64 *)word;
-    enum { COUNT = BITS / 64 };
-    if (COUNT == 1 || limbs == COUNT) {
-        UNROLLED for (int i = 0; i < COUNT; i++) slot[i * lanes] = whole[i];
-        return;
-    }
-    UNROLLED for (int i = 0; i <= COUNT; i++) {
-        int at = i * LIMB_BITS / 64, shift = i * LIMB_BITS % 64;
-        uint64_t above = shift && at + 1 < COUNT ? whole[at + 1] << (64 - shift) : 0;
-        slot[i * lanes] = whole[at] >> shift | above;
+    UNROLLED for (int low = 0; low < BITS; low += bits, slot += lanes) {
+        int at = low / 64, shift = low % 64;
+        uint64_t above = shift + bits > 64 && low + 64 - shift < BITS ? whole[at + 1] << (64 - shift) : 0;
+        *slot = (whole[at] >> shift | above) & UINT64_MAX >> (64 - bits);
     }
 }
 
 /* Copies `used` columns of x into a panel with room for `lanes`, and zeroes the spare ones. */
-INLINE void SIZED(fill_panel)(uint64_t *restrict panel, Matrix x, size_t depth, size_t used,
-                              size_t lanes, size_t limbs) {
+INLINE void SIZED(fill_limbs)(uint64_t *restrict panel, Matrix x, size_t depth, size_t used,
+                              size_t lanes, int bits) {
     const WORD *words = x.words;
-    size_t step = limbs * lanes;
+    size_t step = (BITS + bits - 1) / bits * lanes;
     if (used < lanes) memset(panel, 0, depth * step * sizeof *panel);
     if (x.across == 1 && used >= LONG_ROW) { /* read in the order of storage */
         for (size_t k = 0; k < depth; k++)
             for (size_t j = 0; j < used; j++)
-                SIZED(put_limbs)(panel + k * step + j, words + k * x.down + j, lanes, limbs);
+                SIZED(put_limbs)(panel + k * step + j, words + k * x.down + j, lanes, bits);
     } else {
         for (size_t j = 0; j < used; j++)
             for (size_t k = 0; k < depth; k++)
                 SIZED(put_limbs)(panel + k * step + j, words + k * x.down + j * x.across, lanes,
-                                 limbs);
+                                 bits);
     }
+}
+
+/* Each size of limb gets a loop of its own, with constant shifts. */
+INLINE void SIZED(fill_panel)(uint64_t *panel, Matrix x, size_t depth, size_t used, size_t lanes,
+                              size_t bits) {
+    if (BITS == 64 || bits == 64) SIZED(fill_limbs)(panel, x, depth, used, lanes, 64);
+    else if (BITS == 128 || bits == IFMA_BITS) SIZED(fill_limbs)(panel, x, depth, used, lanes, IFMA_BITS);
+    else SIZED(fill_limbs)(panel, x, depth, used, lanes, AVX2_BITS);
 }
 
 /* Adds (m, depth) @ (depth, columns), a block small enough for the panels, to rows of p words. */
 INLINE void SIZED(add_block)(WORD *restrict out, Matrix a, Matrix b, size_t m, size_t depth,
                              size_t columns, size_t p, const Tile *tile, uint64_t *panels) {
-    size_t tall = tile->rows, wide = tile->columns, limbs = tile->limbs, line = depth * limbs;
+    size_t tall = tile->rows, wide = tile->columns, line = depth * tile->limbs;
     uint64_t *a_panel = panels, *b_panels = panels + tall * line;
     _Alignas(64) WORD sums[MAX_TILE_BYTES / sizeof(WORD)];
 
     for (size_t j = 0; j < columns; j += wide)
         SIZED(fill_panel)(b_panels + j * line, SIZED(skip)(b, j * b.across), depth,
-                          smaller(wide, columns - j), wide, limbs);
+                          smaller(wide, columns - j), wide, tile->limb_bits);
     for (size_t i = 0; i < m; i += tall) {
         size_t rows = smaller(tall, m - i);
         Matrix strip = transposed(SIZED(skip)(a, i * a.down));
-        SIZED(fill_panel)(a_panel, strip, depth, rows, tall, limbs);
+        SIZED(fill_panel)(a_panel, strip, depth, rows, tall, tile->limb_bits);
         for (size_t j = 0; j < columns; j += wide) {
             size_t used = smaller(wide, columns - j);
             tile->multiply(sums, a_panel, b_panels + j * line, depth);
@@ -100,14 +102,14 @@ INLINE void SIZED(add_block)(WORD *restrict out, Matrix a, Matrix b, size_t m, s
 }
 
 INLINE void SIZED(blocked)(WORD *out, Product product, const Tile *tile, uint64_t *panels) {
-    size_t m = product.m, n = product.n, p = product.p;
+    size_t m = product.m, n = product.n, p = product.p, block = block_columns(tile);
     Matrix a = product.a, b = product.b;
     for (size_t item = 0; item < product.batch; item++, out += m * p)
-        for (size_t j = 0; j < p; j += BLOCK_COLUMNS)
+        for (size_t j = 0; j < p; j += block)
             for (size_t k = 0; k < n; k += MAX_DEPTH)
                 SIZED(add_block)(out + j, SIZED(skip)(a, item * m * n + k * a.across),
                                  SIZED(skip)(b, item * n * p + k * b.down + j * b.across), m,
-                                 smaller(MAX_DEPTH, n - k), smaller(BLOCK_COLUMNS, p - j), p, tile,
+                                 smaller(MAX_DEPTH, n - k), smaller(block, p - j), p, tile,
                                  panels);
 }
 ON_EVERY_PATH(SIZED(blocked), (void *out, Product product, const Tile *tile, uint64_t *panels),

@@ -8,7 +8,7 @@ static void portable64(void *out, const uint64_t *a, const uint64_t *b, size_t d
             for (int j = 0; j < 4; j++) sums[i][j] += a[i] * b[j];
     memcpy(out, sums, sizeof sums);
 }
-static const Tile PORTABLE64 = {2, 4, 1, portable64};
+static const Tile PORTABLE64 = {2, 4, 1, 64, portable64};
 
 static void portable128(void *out, const uint64_t *a, const uint64_t *b, size_t depth) {
     u128 sums[2] = {0};
@@ -17,7 +17,7 @@ static void portable128(void *out, const uint64_t *a, const uint64_t *b, size_t 
             sums[j] += ((u128)a[1] << 64 | a[0]) * ((u128)b[2 + j] << 64 | b[j]);
     memcpy(out, sums, sizeof sums);
 }
-static const Tile PORTABLE128 = {1, 2, 2, portable128};
+static const Tile PORTABLE128 = {1, 2, 2, 64, portable128};
 
 static void portable256(void *out, const uint64_t *a, const uint64_t *b, size_t depth) {
     word256 sum = word_of256(0);
@@ -25,7 +25,7 @@ static void portable256(void *out, const uint64_t *a, const uint64_t *b, size_t 
         sum = plus256(sum, times256(*(const word256 *)a, *(const word256 *)b));
     *(word256 *)out = sum;
 }
-static const Tile PORTABLE256 = {1, 1, 4, portable256};
+static const Tile PORTABLE256 = {1, 1, 4, 64, portable256};
 
 #ifdef __x86_64__
 /* AVX2 multiplies 32-bit halves only. Modulo 2^64, a*b = a0*b0 + 2^32 (a0*b1 + a1*b0), and the
@@ -48,7 +48,43 @@ TARGET_AVX2 static void avx2_64(void *out, const uint64_t *a, const uint64_t *b,
         _mm256_storeu_si256((__m256i *)out + i, sum);
     }
 }
-static const Tile AVX2_64 = {4, 4, 1, avx2_64};
+static const Tile AVX2_64 = {4, 4, 1, 64, avx2_64};
+
+/* Nine limbs of 29 bits make 45 products below 2^256. A sum has room for 63 of them, and gains up
+ * to seven a step, so it passes its carry on every eight steps. The top two sums may wrap. */
+TARGET_AVX2 INLINE void avx2_row(word256 *out, const uint64_t *a, const uint64_t *b, size_t depth) {
+    __m256i sums[9] = {{0}};
+    for (size_t done = 0; done < depth; done += 8) {
+        _Pragma("GCC unroll 1") for (size_t k = smaller(8, depth - done); k > 0; k--) {
+            UNROLLED for (int s = 0; s < 9; s++) {
+                __m256i left = _mm256_set1_epi64x(a[4 * s]);
+                UNROLLED for (int t = 0; t < 9 - s; t++) {
+                    sums[s + t] += _mm256_mul_epu32(left, _mm256_loadu_si256((const __m256i *)b + t));
+                    __asm__("" : "+x"(sums[s + t])); /* or gcc reorders the sums, and spills them */
+                }
+            }
+            a += 36, b += 36;
+        }
+        UNROLLED for (int s = 0; s < 8; s++) {
+            sums[s + 1] += _mm256_srli_epi64(sums[s], AVX2_BITS);
+            sums[s] &= _mm256_set1_epi64x((1 << AVX2_BITS) - 1);
+        }
+    }
+    __m256i whole[4] = {{0}};
+    UNROLLED for (int s = 0; s < 9; s++) {
+        int at = s * AVX2_BITS / 64, shift = s * AVX2_BITS % 64;
+        whole[at] |= _mm256_slli_epi64(sums[s], shift);
+        if (at < 3) whole[at + 1] |= _mm256_srli_epi64(sums[s], 64 - shift);
+    }
+    UNROLLED for (int j = 0; j < 4; j++)
+        out[j] = (word256){{whole[0][j], whole[1][j], whole[2][j], whole[3][j]}};
+}
+
+/* The rows take turns, so that B's panel comes from the nearest cache for all but the first. */
+TARGET_AVX2 static void avx2_256(void *out, const uint64_t *a, const uint64_t *b, size_t depth) {
+    for (int i = 0; i < 4; i++) avx2_row((word256 *)out + 4 * i, a + i, b, depth);
+}
+static const Tile AVX2_256 = {4, 4, 9, AVX2_BITS, avx2_256};
 
 __attribute__((target("avx512f,avx512dq")))
 static void avx512_64(void *out, const uint64_t *a, const uint64_t *b, size_t depth) {
@@ -65,12 +101,12 @@ static void avx512_64(void *out, const uint64_t *a, const uint64_t *b, size_t de
         UNROLLED for (int j = 0; j < 2; j++)
             _mm512_storeu_si512((__m512i *)out + 2 * i + j, sums[i][j]);
 }
-static const Tile AVX512_64 = {8, 16, 1, avx512_64};
+static const Tile AVX512_64 = {8, 16, 1, 64, avx512_64};
 
 /* IFMA adds the low or the high 52 bits of a product of 52-bit limbs to a 64-bit sum. Nine such
  * halves lie below 2^128, and 25 below 2^256. The 12 spare bits of each sum hold the carries until
  * the end. */
-_Static_assert(9 * MAX_DEPTH < 1 << (64 - LIMB_BITS), "the sums would overflow");
+_Static_assert(9 * MAX_DEPTH < 1 << (64 - IFMA_BITS), "the sums would overflow");
 TARGET_AVX512 INLINE void ifma(word64 *out, const uint64_t *a, const uint64_t *b, size_t depth,
                                int rows, int limbs) {
     __m512i sums[8][5];
@@ -93,10 +129,10 @@ TARGET_AVX512 INLINE void ifma(word64 *out, const uint64_t *a, const uint64_t *b
         uint64_t whole[4][8];
         __m512i *sum = sums[i];
         UNROLLED for (int s = 0; s + 1 < limbs; s++) {
-            sum[s + 1] += _mm512_srli_epi64(sum[s], LIMB_BITS);
-            __m512i own = sum[s] & _mm512_set1_epi64((1LL << LIMB_BITS) - 1);
+            sum[s + 1] += _mm512_srli_epi64(sum[s], IFMA_BITS);
+            __m512i own = sum[s] & _mm512_set1_epi64((1LL << IFMA_BITS) - 1);
             _mm512_storeu_si512(whole[s], _mm512_srli_epi64(own, 12 * s) |
-                                              _mm512_slli_epi64(sum[s + 1], LIMB_BITS - 12 * s));
+                                              _mm512_slli_epi64(sum[s + 1], IFMA_BITS - 12 * s));
         }
         for (int j = 0; j < 8; j++)
             UNROLLED for (int s = 0; s + 1 < limbs; s++) *out++ = whole[s][j];
@@ -107,13 +143,13 @@ TARGET_AVX512 static void avx512_128(void *out, const uint64_t *a, const uint64_
                                      size_t depth) {
     ifma(out, a, b, depth, 8, 3);
 }
-static const Tile AVX512_128 = {8, 8, 3, avx512_128};
+static const Tile AVX512_128 = {8, 8, 3, IFMA_BITS, avx512_128};
 
 TARGET_AVX512 static void avx512_256(void *out, const uint64_t *a, const uint64_t *b,
                                      size_t depth) {
     ifma(out, a, b, depth, 4, 5);
 }
-static const Tile AVX512_256 = {4, 8, 5, avx512_256};
+static const Tile AVX512_256 = {4, 8, 5, IFMA_BITS, avx512_256};
 
 /* Skylake and Cascade Lake servers lack the VAES and IFMA of the AVX-512 path, but not the 64-bit
  * multiply. */
@@ -126,6 +162,7 @@ const Tile *hr_tile(int path, size_t word_bytes) {
 #ifdef __x86_64__
     if (path >= HR_AVX512) return FOR_SIZE(&AVX512_, word_bytes);
     if (path >= HR_AVX2 && word_bytes == 8) return is_early_avx512() ? &AVX512_64 : &AVX2_64;
+    if (path >= HR_AVX2 && word_bytes == 32) return &AVX2_256;
 #endif
     (void)path;
     return FOR_SIZE(&PORTABLE, word_bytes);

@@ -25,27 +25,30 @@ typedef struct __attribute__((packed, may_alias)) {
     uint64_t limb[4];
 } word256;
 
-/* Compilers make a chain of carries from the intrinsics only. */
-INLINE uint64_t add_limb(uint64_t a, uint64_t b, unsigned char *carry) {
 #ifdef __x86_64__
-    unsigned long long sum;
-    *carry = _addcarry_u64(*carry, a, b, &sum);
+/* gcc passes every limb through memory if these chains are written with its intrinsics. */
+#define CHAIN(name, first, rest)                                                           \
+    INLINE word256 name(word256 a, word256 b) {                                            \
+        uint64_t x0 = a.limb[0], x1 = a.limb[1], x2 = a.limb[2], x3 = a.limb[3];           \
+        __asm__(first " %4, %0; " rest " %5, %1; " rest " %6, %2; " rest " %7, %3"         \
+                : "+&r"(x0), "+&r"(x1), "+&r"(x2), "+&r"(x3)                               \
+                : "rme"(b.limb[0]), "rme"(b.limb[1]), "rme"(b.limb[2]), "rme"(b.limb[3])   \
+                : "cc");                                                                   \
+        return (word256){{x0, x1, x2, x3}};                                                \
+    }
+CHAIN(plus256, "addq", "adcq")
+CHAIN(minus256, "subq", "sbbq")
 #else
-    u128 sum = (u128)a + b + *carry;
-    *carry = sum >> 64;
+#define CHAIN(name, operator)                                      \
+    INLINE word256 name(word256 a, word256 b) {                    \
+        i128 sum = 0;                                              \
+        UNROLLED for (int i = 0; i < 4; i++, sum >>= 64)           \
+            a.limb[i] = sum += (i128)a.limb[i] operator b.limb[i]; \
+        return a;                                                  \
+    }
+CHAIN(plus256, +)
+CHAIN(minus256, -)
 #endif
-    return sum;
-}
-
-INLINE word256 with_carry(word256 a, word256 b, uint64_t flip) {
-    unsigned char carry = flip & 1;
-    UNROLLED for (int i = 0; i < 4; i++) b.limb[i] ^= flip;
-    UNROLLED for (int i = 0; i < 4; i++) a.limb[i] = add_limb(a.limb[i], b.limb[i], &carry);
-    return a;
-}
-
-INLINE word256 plus256(word256 a, word256 b) { return with_carry(a, b, 0); }
-INLINE word256 minus256(word256 a, word256 b) { return with_carry(a, b, UINT64_MAX); }
 
 /* Ten products of limbs lie below 2^256, and four of them only by their low halves. */
 INLINE word256 times256(word256 x, word256 y) {

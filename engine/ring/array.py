@@ -176,14 +176,9 @@ class RingArray:
         return RingArray(kernels.sum_axis(self.data, axis), self.width)
 
     def cumsum(self, axis: int) -> RingArray:
-        if self.width <= 64:
-            return RingArray(self.data.cumsum(axis, self.data.dtype), self.width)
-        # Sums of 32-bit limbs cannot wrap in a word, so no carry is lost.
-        total = self.layout.zeros()
-        for shift in range(0, self.width, 32):
-            limb = (self >> shift).resize(32).resize(64)
-            total += limb.cumsum(axis).resize(self.width) << shift
-        return total
+        if self.width <= 8:
+            return RingArray(self.data.cumsum(axis, BYTE), self.width)
+        return RingArray(kernels.running_sums(self.data, axis), self.width)
 
     def reshape(self, shape: Shape | int) -> RingArray:
         return RingArray(self.data.reshape(shape), self.width)

@@ -144,6 +144,15 @@ def sum_axis(x: Array, axis: int) -> Array:
     return result
 
 
+def running_sums(x: Array, axis: int) -> Array:
+    kernel = sized("hr_running_sums", x.dtype)
+    axis = np.lib.array_utils.normalize_axis_index(axis, x.ndim)
+    sizes = prod(x.shape[:axis]), x.shape[axis], prod(x.shape[axis + 1 :])
+    result, out = new_output(x.dtype, x.shape)
+    kernel(out, checked_input(x, x.dtype, x.shape), *sizes)
+    return result
+
+
 def _matrix_input(x: Array, dtype: np.dtype[Any]) -> tuple[Any, bool]:
     """The kernel reads a transposed view in place, which spares X.T @ X a copy."""
     by_columns = not x.flags.c_contiguous and x.mT.flags.c_contiguous
