@@ -1,5 +1,6 @@
 /* Fused steps and sums on words of BITS bits. Part of arithmetic.c. */
 
+#if BITS < 256 /* products.c has the widest */
 INLINE void SIZED(cross_terms)(WORD *restrict out, const WORD *x0, const WORD *x1, const WORD *y0,
                                const WORD *y1, size_t n) {
     for (size_t i = 0; i < n; i++)
@@ -8,6 +9,7 @@ INLINE void SIZED(cross_terms)(WORD *restrict out, const WORD *x0, const WORD *x
 ON_EVERY_PATH(SIZED(cross_terms),
               (void *out, const void *x0, const void *x1, const void *y0, const void *y1, size_t n),
               (out, x0, x1, y0, y1, n))
+#endif
 
 INLINE void SIZED(signed_sum)(WORD *restrict out, void **terms, size_t added, size_t count,
                               size_t n) {

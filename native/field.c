@@ -43,7 +43,8 @@ void hr_field_reduce(void *out, const void *x, size_t word_bytes, uint64_t minus
     const word64 *words = x;
     modulus m = modulus_of(p);
     uint64_t weights[5] = {1}; /* of each limb, and of the ring's size */
-    for (size_t i = 0; i < word_bytes / 8; i++) weights[i + 1] = reduce128((u128)weights[i] << 64, m);
+    for (size_t i = 0; i < word_bytes / 8; i++)
+        weights[i + 1] = reduce128((u128)weights[i] << 64, m);
     uint64_t more = positive(minus + weights[word_bytes / 8] - p, p) - minus; /* if negative */
     if (word_bytes == 8)
         for (size_t i = 0; i < n; i++)

@@ -12,16 +12,18 @@
 enum { HR_PORTABLE, HR_AVX2, HR_VAES, HR_AVX512 };
 int hr_best_path(void);
 
-/* arithmetic.c. A step is 1 to walk an operand, or 0 to repeat its only word. */
-void hr_add128(void *out, const void *a, size_t a_step, const void *b, size_t b_step, size_t n);
-void hr_subtract128(void *out, const void *a, size_t a_step, const void *b, size_t b_step,
+/* arithmetic.c and products.c. A step is 1 to walk an operand, or 0 to repeat its only word. */
+void hr_add128(int path, void *out, const void *a, size_t a_step, const void *b, size_t b_step,
+               size_t n);
+void hr_subtract128(int path, void *out, const void *a, size_t a_step, const void *b, size_t b_step,
                     size_t n);
-void hr_multiply128(void *out, const void *a, size_t a_step, const void *b, size_t b_step,
+void hr_multiply128(int path, void *out, const void *a, size_t a_step, const void *b, size_t b_step,
                     size_t n);
-void hr_add256(void *out, const void *a, size_t a_step, const void *b, size_t b_step, size_t n);
-void hr_subtract256(void *out, const void *a, size_t a_step, const void *b, size_t b_step,
+void hr_add256(int path, void *out, const void *a, size_t a_step, const void *b, size_t b_step,
+               size_t n);
+void hr_subtract256(int path, void *out, const void *a, size_t a_step, const void *b, size_t b_step,
                     size_t n);
-void hr_multiply256(void *out, const void *a, size_t a_step, const void *b, size_t b_step,
+void hr_multiply256(int path, void *out, const void *a, size_t a_step, const void *b, size_t b_step,
                     size_t n);
 
 /* x0 * (y0 + y1) + x1 * y0 */

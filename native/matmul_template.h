@@ -46,7 +46,8 @@ INLINE void SIZED(put_limbs)(uint64_t *slot, const WORD *word, size_t lanes, int
     const word64 *whole = (const word64 *)word;
     UNROLLED for (int low = 0; low < BITS; low += bits, slot += lanes) {
         int at = low / 64, shift = low % 64;
-        uint64_t above = shift + bits > 64 && low + 64 - shift < BITS ? whole[at + 1] << (64 - shift) : 0;
+        int straddles = shift + bits > 64 && at + 1 < BITS / 64;
+        uint64_t above = straddles ? whole[at + 1] << (64 - shift) : 0;
         *slot = (whole[at] >> shift | above) & UINT64_MAX >> (64 - bits);
     }
 }
@@ -73,7 +74,8 @@ INLINE void SIZED(fill_limbs)(uint64_t *restrict panel, Matrix x, size_t depth, 
 INLINE void SIZED(fill_panel)(uint64_t *panel, Matrix x, size_t depth, size_t used, size_t lanes,
                               size_t bits) {
     if (BITS == 64 || bits == 64) SIZED(fill_limbs)(panel, x, depth, used, lanes, 64);
-    else if (BITS == 128 || bits == IFMA_BITS) SIZED(fill_limbs)(panel, x, depth, used, lanes, IFMA_BITS);
+    else if (BITS == 128 || bits == IFMA_BITS)
+        SIZED(fill_limbs)(panel, x, depth, used, lanes, IFMA_BITS);
     else SIZED(fill_limbs)(panel, x, depth, used, lanes, AVX2_BITS);
 }
 

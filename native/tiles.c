@@ -59,14 +59,15 @@ TARGET_AVX2 INLINE void avx2_row(word256 *out, const uint64_t *a, const uint64_t
             UNROLLED for (int s = 0; s < 9; s++) {
                 __m256i left = _mm256_set1_epi64x(a[4 * s]);
                 UNROLLED for (int t = 0; t < 9 - s; t++) {
-                    sums[s + t] += _mm256_mul_epu32(left, _mm256_loadu_si256((const __m256i *)b + t));
+                    __m256i right = _mm256_loadu_si256((const __m256i *)b + t);
+                    sums[s + t] = _mm256_add_epi64(sums[s + t], _mm256_mul_epu32(left, right));
                     __asm__("" : "+x"(sums[s + t])); /* or gcc reorders the sums, and spills them */
                 }
             }
             a += 36, b += 36;
         }
         UNROLLED for (int s = 0; s < 8; s++) {
-            sums[s + 1] += _mm256_srli_epi64(sums[s], AVX2_BITS);
+            sums[s + 1] = _mm256_add_epi64(sums[s + 1], _mm256_srli_epi64(sums[s], AVX2_BITS));
             sums[s] &= _mm256_set1_epi64x((1 << AVX2_BITS) - 1);
         }
     }
@@ -103,9 +104,6 @@ static void avx512_64(void *out, const uint64_t *a, const uint64_t *b, size_t de
 }
 static const Tile AVX512_64 = {8, 16, 1, 64, avx512_64};
 
-/* IFMA adds the low or the high 52 bits of a product of 52-bit limbs to a 64-bit sum. Nine such
- * halves lie below 2^128, and 25 below 2^256. The 12 spare bits of each sum hold the carries until
- * the end. */
 _Static_assert(9 * MAX_DEPTH < 1 << (64 - IFMA_BITS), "the sums would overflow");
 TARGET_AVX512 INLINE void ifma(word64 *out, const uint64_t *a, const uint64_t *b, size_t depth,
                                int rows, int limbs) {
@@ -113,27 +111,15 @@ TARGET_AVX512 INLINE void ifma(word64 *out, const uint64_t *a, const uint64_t *b
     UNROLLED for (int i = 0; i < rows; i++)
         UNROLLED for (int s = 0; s < limbs; s++) sums[i][s] = _mm512_setzero_si512();
     for (; depth > 0; depth--, a += rows * limbs, b += 8 * limbs) {
-        UNROLLED for (int i = 0; i < rows; i++) {
-            UNROLLED for (int s = 0; s < limbs; s++) {
-                __m512i left = _mm512_set1_epi64(a[rows * s + i]);
-                UNROLLED for (int t = 0; t < limbs - s; t++) {
-                    __m512i right = _mm512_loadu_si512(b + 8 * t);
-                    __m512i *sum = &sums[i][s + t];
-                    sum[0] = _mm512_madd52lo_epu64(sum[0], left, right);
-                    if (s + t + 1 < limbs) sum[1] = _mm512_madd52hi_epu64(sum[1], left, right);
-                }
-            }
-        }
+        __m512i right[5];
+        UNROLLED for (int t = 0; t < limbs; t++) right[t] = _mm512_loadu_si512(b + 8 * t);
+        UNROLLED for (int i = 0; i < rows; i++)
+            UNROLLED for (int s = 0; s < limbs; s++)
+                add_limb_products(sums[i], _mm512_set1_epi64(a[rows * s + i]), s, right, limbs);
     }
     UNROLLED for (int i = 0; i < rows; i++) {
-        uint64_t whole[4][8];
-        __m512i *sum = sums[i];
-        UNROLLED for (int s = 0; s + 1 < limbs; s++) {
-            sum[s + 1] += _mm512_srli_epi64(sum[s], IFMA_BITS);
-            __m512i own = sum[s] & _mm512_set1_epi64((1LL << IFMA_BITS) - 1);
-            _mm512_storeu_si512(whole[s], _mm512_srli_epi64(own, 12 * s) |
-                                              _mm512_slli_epi64(sum[s + 1], IFMA_BITS - 12 * s));
-        }
+        __m512i whole[4];
+        join_limbs(whole, sums[i], limbs);
         for (int j = 0; j < 8; j++)
             UNROLLED for (int s = 0; s + 1 < limbs; s++) *out++ = whole[s][j];
     }

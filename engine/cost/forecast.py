@@ -33,7 +33,7 @@ _ROUND = 120e-6  # for a slice's turn in a round
 _SENT_BYTE = 2.7e-9  # to mask, pack and encrypt it, and again to take it in
 _BIT_BYTE = 5.5e-9  # the same in a circuit on bits, which computes more for each byte
 _WORD = 1e-9  # for one pass over 64 bits
-_PRODUCT = 0.2e-9  # for a 64-bit multiply-add in a matrix product or a convolution
+_PRODUCT = {64: 0.2e-9, 128: 0.8e-9, 256: 2.2e-9}  # for a multiply-add of matrices, by ring
 _TIMER = 1e-3  # by which a delayed message is late
 _HANDSHAKE = 0.012  # for the first contact with the dealer
 _EXPANDED_BYTE = 1.3e-9  # of material, from the dealer's seed
@@ -118,12 +118,12 @@ class _Play:
             self._book(self.online, step)
 
     def _compute(self, step: Step, fraction: float) -> None:
-        words = self._target.format.ring // 64
+        ring = self._target.format.ring
         if isinstance(step, Call):
             is_dense = step.primitive.linear and not step.elementwise
         else:
             is_dense = isinstance(step.key, Bilinear)
-        price = _PRODUCT * words**2 if is_dense else _WORD * words
+        price = _PRODUCT[ring] if is_dense else _WORD * (ring // 64)
         seconds = _STEP + fraction * step.work * self._parts * price
         self._clocks[:] = [clock + seconds for clock in self._clocks]
         self._book(self.online, step)

@@ -112,7 +112,7 @@ def _wide_operator(name: str) -> Callable[[Array, Array], Array]:
         left, left_step = _broadcast_input(a, dtype, shape)
         right, right_step = _broadcast_input(b, dtype, shape)
         result, out = new_output(dtype, shape)
-        sized(name, dtype)(out, left, left_step, right, right_step, result.size)
+        sized(name, dtype)(_path, out, left, left_step, right, right_step, result.size)
         return result
 
     return apply

@@ -60,7 +60,8 @@ def test_carries_cross_every_limb(width, path):
     check(x + y, a + b, width)
     check(x - y, a - b, width)
     check(x * y, a * b, width)
-    check(x * -1, -a, width)
+    check(x * -3, -3 * a, width)
+    check(x[-2] * y, a[-2] * b, width)
     check(signed_sum([x, y, x], [y, y]), 2 * a - b, width)
     check(cross_terms(x, y, y, x), a * (a + b) + b * b, width)
 
