@@ -183,7 +183,9 @@ def test_truncation_is_unbiased(entry, primitive, width, shift):
     values = np.arange(-4, 4).astype(object) * (unit // 4)
     for parties, _ in runs(entry, [repeats]):
         x = values.repeat(repeats)
-        errors = truncate(parties, primitive, x, width, shift).astype(float) - (x / unit).astype(float)
+        errors = truncate(parties, primitive, x, width, shift).astype(float) - (x / unit).astype(
+            float
+        )
         means = errors.reshape(len(values), repeats).mean(axis=1)
         deviation = 0.5 / repeats**0.5
         assert abs(means.mean()) < 6 * deviation / len(values) ** 0.5

@@ -24,8 +24,6 @@ EVERY = {
     Kind(OT, 1, (0,)): 13,
     Kind(OT, 18, (1,)): 7,
     Kind(TRIPLE, 128, (1,)): 3,
-    Kind(TRIPLE, 256, (0, 1)): 3,
-    Kind(OT, 176, (0,)): 5,
     Kind(TRIPLE, 64, (0, 1), (2, 3, 4)): 1,
     Kind(CHOICE, 2): 24,
 }
