@@ -69,6 +69,8 @@ class _Play:
         self._flights: dict[Any, list[Flight]] = {}
         self._bill, self._offline_sent = schedule.bill, offline
         self._chunk = {kind: next(chunks(kind, count)) for kind, count in self._bill.items()}
+        is_dealt = TRAITS[target.protocol].has_dealer
+        self._work = {} if is_dealt else generator.work(self._bill, offline)
         self._used: Counter[Kind] = Counter()
         self._fetched: Counter[Kind] = Counter()
 
@@ -144,7 +146,7 @@ class _Play:
                 rounds = 2 + _OT_SETUP_ROUNDS * is_first
                 sent = self._bytes(kind, more)
                 seconds = rounds * self.latency + sent * self._byte
-                seconds += generator.work(kind, more, sent)
+                seconds += self._work[kind] * more / self._bill[kind]
                 self._clocks[:] = [max(self._clocks) + seconds] * len(self._clocks)
         self._book(self.offline, step)
 

@@ -1,85 +1,25 @@
 """Material that two parties make between themselves, as it is fetched.
 
-Large matrix and convolution triples come from RLWE encryption, and all else from oblivious
-transfer. A job sets up only the COTs and the keys that its bill needs.
+`recipes` says which kinds come from RLWE encryption, and which from oblivious transfer. A job sets
+up only the COTs and the keys that its bill needs.
 """
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from math import ceil
-from typing import NamedTuple
 
 from engine.errors import PreprocessingError
-from engine.preprocessing import kept_triples
 from engine.preprocessing.base_ots import BaseOts
 from engine.preprocessing.offline_channel import OfflineChannel
-from engine.preprocessing.ot import base, correlations, iknp, pool, switching, triples
+from engine.preprocessing.ot import base, iknp, pool
 from engine.preprocessing.ot.pool import Pool, Pools
-from engine.preprocessing.rlwe import triples as rlwe
+from engine.preprocessing.recipes import OT_BYTE_WORK, Recipe, distance, recipes_for
+from engine.preprocessing.rlwe.keys import KeyName, Keys
 from engine.preprocessing.rlwe.parameters import MAX_DISTANCE
-from engine.preprocessing.rlwe.planning import BYTE_PRICE
-from engine.protocols.material import (
-    AND,
-    CHOICE,
-    KEPT,
-    OT,
-    PERMUTATION,
-    Bill,
-    Kind,
-    MaskKeys,
-    Material,
-    join,
-)
+from engine.protocols.material import KEPT, Bill, Kind, MaskKeys, Material, join
 from engine.protocols.primitive import Rounds, together
-from engine.ring.digits import DIGIT_BITS
 
 _CHUNK_BYTES = 2 << 20
-_OT_BYTE_WORK = 8
-"""About the nanoseconds of computing behind a byte that OT sends."""
-_COT_WORK = 20
-
-
-class _Recipe(NamedTuple):
-    make: Callable[..., Rounds[Material]]
-    """(me, means, kind, count), and for a kept triple its mask's key. The means are the RLWE keys
-    if the recipe names any, and otherwise the pools."""
-    senders: Sequence[int]
-    cots: int
-    """For one item, from each sender."""
-    batch: int
-    """The most items for one call of `make`."""
-    traffic: Callable[[Kind, int], int] = lambda kind, count: 0
-    """Both parties' bytes in one call, without the COTs and the keys."""
-    keys: Sequence[rlwe.KeyName] = ()
-
-
-def _recipe(kind: Kind) -> _Recipe:
-    """The one place that says how each kind is made."""
-    if kind.name == KEPT:
-        whole = _recipe(kind.triple)
-        whole = whole._replace(batch=max(whole.batch // kind.granule, 1) * kind.granule)
-        if whole.keys:
-            return whole._replace(
-                make=kept_triples.by_encryption, traffic=lambda k, n: rlwe.traffic(k.triple, n)
-            )
-        return whole._replace(make=kept_triples.by_transfer, traffic=kept_triples.transfer_traffic)
-    batch = pool.BATCH // -(-kind.width // 32) // 32 * 32  # fewer at once if their pads are long
-    if kind.name == OT:
-        return _Recipe(correlations.transfers, kind.sides, 1, batch)
-    if kind.name == AND:
-        return _Recipe(correlations.and_triples, (0, 1), 1, batch)
-    if kind.name == CHOICE:
-        return _Recipe(correlations.choices, (0,), DIGIT_BITS, batch // 4)
-    if kind.name == PERMUTATION:
-        sizes = switching.cots(kind), switching.batch(kind)
-        return _Recipe(switching.permutations, (1 - kind.sides[0],), *sizes, switching.traffic)
-    senders, cots = triples.senders(kind), triples.cots(kind)
-    if kind.dims:
-        by_ot = (BYTE_PRICE + _OT_BYTE_WORK) * triples.traffic(kind, 1)
-        if rlwe.is_cheaper(kind, by_ot + _COT_WORK * cots * len(senders)):
-            keys = rlwe.key_names(kind)
-            return _Recipe(rlwe.triples, (), 0, rlwe.batch(kind), rlwe.traffic, keys)
-    return _Recipe(triples.triples, senders, cots, triples.batch(kind), triples.traffic)
 
 
 class OtSource:
@@ -88,15 +28,16 @@ class OtSource:
     def __init__(
         self, offline: OfflineChannel, bill: Bill, bases: BaseOts, masks: MaskKeys | None = None
     ) -> None:
-        _check_distance(bill)
+        self._recipes = recipes_for(bill)
+        _check_distance(distance(bill, self._recipes))
         self._masks = masks or {}
         self._offline = offline
         self._bases = bases
         self._left = dict(bill)
-        self._demand = _demand(bill)
+        self._demand = _demand(bill, self._recipes)
         self._pools: Pools = {}
-        self._keys = rlwe.Keys()
-        self._missing_keys = _key_payers(bill)
+        self._keys = Keys()
+        self._missing_keys = _key_payers(bill, self._recipes)
         self.rounds = 0
         self._setup_bytes = 0
         self._own_bytes: Counter[Kind] = Counter()
@@ -114,7 +55,7 @@ class OtSource:
     async def fetch(self, kind: Kind) -> Material:
         if not self._left.get(kind):
             raise RuntimeError(f"a job fetches more of {kind} than its bill holds")
-        offline, recipe = self._offline, _recipe(kind)
+        offline, recipe = self._offline, self._recipes[kind]
         rounds = offline.rounds
         if recipe.senders and self._demand and not self._pools:
             self._pools = await self._set_up()
@@ -124,7 +65,7 @@ class OtSource:
         await self._exchange_keys(recipe.keys)
         before, means = self._unpooled_bytes(), self._keys if recipe.keys else self._pools
         mask = [self._masks[kind.mask.number]] if kind.name == KEPT else []
-        chunk = await offline.drive(_chunk(offline.me, means, kind, count, *mask))
+        chunk = await offline.drive(_chunk(recipe, offline.me, means, kind, count, *mask))
         self._own_bytes[kind] += self._unpooled_bytes() - before
         self.rounds += offline.rounds - rounds
         return chunk
@@ -142,13 +83,13 @@ class OtSource:
         await offline.drive(together(*[cots.start() for cots in pools.values()]))
         return pools
 
-    async def _exchange_keys(self, names: Sequence[rlwe.KeyName]) -> None:
+    async def _exchange_keys(self, names: Sequence[KeyName]) -> None:
         me = self._offline.me
         payers = {key: self._missing_keys.pop(key) for key in names if key in self._missing_keys}
         if payers:
             await self._offline.drive(self._keys.exchange(me, payers))
-        for (holder, width), kind in payers.items():
-            self._own_bytes[kind] += rlwe.key_bytes(width) * (holder == me)
+        for (holder, parameters), kind in payers.items():
+            self._own_bytes[kind] += parameters.key_bytes * (holder == me)
 
     def _unpooled_bytes(self) -> int:
         return self._offline.bytes_sent - sum(cots.sent for cots in self._pools.values())
@@ -156,64 +97,63 @@ class OtSource:
 
 def estimate(bill: Bill) -> dict[Kind, int]:
     """Both parties' payload by kind, in a connection's first job. Later ones skip the curve."""
-    demand = _demand(bill)
+    recipes = recipes_for(bill)
+    demand = _demand(bill, recipes)
     setup = base.TRAFFIC + iknp.traffic(base.COUNT)
     total = _spread(setup * len(demand), sum(demand.values(), Counter()))
     for cots in demand.values():
         total += _spread(pool.traffic(cots.total()), cots)
-    for (_, width), kind in _key_payers(bill).items():
-        total[kind] += rlwe.key_bytes(width)
-    for kind, count in bill.items():
-        recipe = _recipe(kind)
-        batches, rest = divmod(count, recipe.batch)
-        total[kind] += batches * recipe.traffic(kind, recipe.batch) + recipe.traffic(kind, rest)
+    for (_, parameters), kind in _key_payers(bill, recipes).items():
+        total[kind] += parameters.key_bytes
+    for kind, recipe in recipes.items():
+        total[kind] += recipe.over(bill[kind], recipe.traffic)
     return {kind: total[kind] for kind in bill}
 
 
-def work(kind: Kind, count: int, traffic: float) -> float:
-    """About the seconds of computing that it takes to make items that send so many bytes."""
-    if _recipe(kind).keys:  # The parties work on two cross terms at once.
-        return 1e-9 * count * rlwe.work(kind.triple) / len(kind.sides)
-    return 1e-9 * traffic * _OT_BYTE_WORK
+def work(bill: Bill, traffic: Mapping[Kind, int]) -> dict[Kind, float]:
+    """About the seconds of computing that it takes to make each kind, which sends so many bytes."""
+    return {
+        # With a key each, the parties work at the same time.
+        kind: 1e-9 * recipe.over(bill[kind], recipe.work) / len(recipe.keys)
+        if recipe.keys
+        else 1e-9 * traffic[kind] * OT_BYTE_WORK
+        for kind, recipe in recipes_for(bill).items()
+    }
 
 
 def _chunk(
-    me: int, means: Pools | rlwe.Keys, kind: Kind, count: int, *mask: bytes
+    recipe: Recipe, me: int, means: Pools | Keys, kind: Kind, count: int, *mask: bytes
 ) -> Rounds[Material]:
-    recipe, pieces = _recipe(kind), []
+    pieces = []
     for done in range(0, count, recipe.batch):
         size = min(recipe.batch, count - done)
         pieces.append((yield from recipe.make(me, means, kind, size, *mask)))
     return join(pieces)
 
 
-def _check_distance(bill: Bill) -> None:
+def _check_distance(needed: float) -> None:
     """Flooding hides only so many results. Both parties see that from the bill, and send none."""
-    kinds = [kind for kind in bill if _recipe(kind).keys]
-    distance = max(
-        sum(bill[kind] * rlwe.distance(kind.triple, p) for kind in kinds) for p in (0, 1)
-    )
-    if distance > MAX_DISTANCE:
+    if needed > MAX_DISTANCE:
         raise PreprocessingError(
             "This job needs more matrix and convolution triples than RLWE encryption can make "
             "within a statistical distance of 2^-40. Split it into at least "
-            f"{ceil(distance / MAX_DISTANCE)} jobs, whose distances add up."
+            f"{ceil(needed / MAX_DISTANCE)} jobs, whose distances add up."
         )
 
 
-def _demand(bill: Bill) -> dict[int, Counter[Kind]]:
+def _demand(bill: Bill, recipes: Mapping[Kind, Recipe]) -> dict[int, Counter[Kind]]:
     """The COTs that each kind needs, for each party that has any to send."""
     demand: dict[int, Counter[Kind]] = {0: Counter(), 1: Counter()}
     for kind, count in bill.items():
-        recipe = _recipe(kind)
+        recipe = recipes[kind]
         for sender in recipe.senders:
             demand[sender][kind] = recipe.cots * count
     return {sender: +cots for sender, cots in demand.items() if cots.total()}
 
 
-def _key_payers(bill: Bill) -> dict[rlwe.KeyName, Kind]:
+def _key_payers(bill: Bill, recipes: Mapping[Kind, Recipe]) -> dict[KeyName, Kind]:
     """The keys that a bill needs, each with the one kind to which its bytes are booked."""
-    return {name: kind for kind in sorted(bill) if bill[kind] for name in _recipe(kind).keys}
+    return {name: kind for kind in sorted(bill) if bill[kind] for name in recipes[kind].keys}
 
 
 def _spread(amount: int, weights: Mapping[Kind, int]) -> Counter[Kind]:

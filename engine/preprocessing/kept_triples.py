@@ -1,16 +1,26 @@
 """Kept triples between two parties: triples of which one operand is a given, lasting mask."""
 
+from collections.abc import Callable
+
 from engine.preprocessing.ot import triples as ot
 from engine.preprocessing.ot.pool import Pools
-from engine.preprocessing.rlwe import triples as rlwe
+from engine.preprocessing.rlwe.keys import Keys
 from engine.protocols.material import Kind, Material
 from engine.protocols.primitive import Exchange, Rounds
 
 
-def by_encryption(me: int, keys: rlwe.Keys, kind: Kind, count: int, key: bytes) -> Rounds[Material]:
+def by_encryption(
+    triples: Callable[..., Rounds[Material]],
+    me: int,
+    keys: Keys,
+    kind: Kind,
+    count: int,
+    key: bytes,
+) -> Rounds[Material]:
+    """`triples` is either of RLWE's ways, which both take an operand as given."""
     at = kind.mask_at(me)
     given = None if at is None else (kind.mask.side, kind.masks(key, count))
-    arrays = yield from rlwe.triples(me, keys, kind.triple, count, given)
+    arrays = yield from triples(me, keys, kind.triple, count, given)
     return tuple(x for position, x in enumerate(arrays) if position != at)
 
 

@@ -39,7 +39,7 @@ fails.
 
 from dataclasses import dataclass
 from functools import cached_property
-from math import sqrt
+from math import prod, sqrt
 
 from engine.ring.residues import ResidueRing
 
@@ -61,9 +61,25 @@ class Parameters:
     def ring(self) -> ResidueRing:
         return ResidueRing(self.degree, self.primes)
 
+    @cached_property
+    def phase_ring(self) -> ResidueRing:
+        """The first primes of q, enough for a reply's c1 times a secret as whole numbers."""
+        bound = self.degree << 8 * self.c1_bytes + 1
+        count = next(n for n in range(len(self.primes) + 1) if prod(self.primes[:n]) > bound)
+        return ResidueRing(self.degree, self.primes[:count])
+
     @property
     def ciphertext_bytes(self) -> int:
         return SEED_BYTES + self.degree * sum(p.bit_length() for p in self.primes) // 8
+
+    @property
+    def key_bytes(self) -> int:
+        return self.ciphertext_bytes  # A public key is an encryption of zero.
+
+    @property
+    def fresh_noise(self) -> int:
+        """The most that a reply's encryption of zero and the rounding of its mask add."""
+        return ERROR_COINS * (2 * self.degree + 1) + 1
 
     @property
     def expanded_bytes(self) -> int:
@@ -85,8 +101,7 @@ class Parameters:
     def distance(self, terms: int) -> float:
         """Bounds the statistical distance that one returned coefficient of so many terms adds."""
         product = 2.0 ** (self.width - 1) * sqrt((ERROR_COINS / 2 + 1 / 12) * terms)
-        fresh = ERROR_COINS * (2 * self.degree + 1) + 1
-        return (product + fresh) / 2.0**self.flooding_bits
+        return (product + self.fresh_noise) / 2.0**self.flooding_bits
 
 
 # The largest primes of their lengths that are 1 modulo 2N, as the NTT needs.

@@ -12,7 +12,8 @@ a key, so threads may share one.
 """
 
 import os
-from typing import NewType
+from collections.abc import Sequence
+from typing import NamedTuple, NewType
 
 import numpy as np
 
@@ -31,6 +32,17 @@ Plaintexts = NewType("Plaintexts", Array)  # (J, L)
 Sums = NewType("Sums", Array)  # (I, half, L)
 
 
+class Encoded(NamedTuple):
+    """A plaintext m modulo t, as a remainder r of each m * q modulo t, in so many signed bits.
+
+    A ciphertext holds (m * q - r) / t. Modulo q that is -r / t, so no long number is ever formed.
+    """
+
+    remainders: Array
+    bits: int
+    modulus: int
+
+
 class SecretKey:
     """The side that encrypts its operand and decrypts the replies."""
 
@@ -45,16 +57,21 @@ class SecretKey:
         return self.encrypt(RingLayout(self.parameters.width, (1, self.parameters.degree)).zeros())
 
     def encrypt(self, polynomials: RingArray) -> Array:
-        """For each of (count, degree) polynomials, the seed of c1, and then c0 in NTT form."""
-        parameters, ring = self.parameters, self.parameters.ring
-        _check_polynomials(parameters, polynomials, axes=2)
-        message = np.empty((polynomials.shape[0], parameters.ciphertext_bytes), BYTE)
+        """Polynomials of shape (count, degree), modulo 2^width."""
+        _check_polynomials(self.parameters, polynomials, axes=2)
+        rows = range(polynomials.shape[0])
+        return self.encrypt_encoded([_encode(self.parameters.ring, polynomials[i]) for i in rows])
+
+    def encrypt_encoded(self, plaintexts: Sequence[Encoded]) -> Array:
+        """For each, the seed of c1, and then c0 in NTT form."""
+        ring = self.parameters.ring
+        message = np.empty((len(plaintexts), self.parameters.ciphertext_bytes), BYTE)
         c0, c1 = ring.empty(), ring.empty()
-        for i, row in enumerate(message):
+        for row, plaintext in zip(message, plaintexts, strict=True):
             seed = os.urandom(SEED_BYTES)
             ring.expand(c1, seed)  # A uniform polynomial is uniform in NTT form too.
             ring.assign(c0, _errors(ring.degree), _SMALL_BITS)
-            _add_encoded(ring, c0, polynomials[i])
+            _add_encoded(ring, c0, plaintext)
             ring.transform(c0)
             ring.multiply_add(c0[None, None], c1[None, None], self._minus_secret)
             row[:SEED_BYTES] = np.frombuffer(seed, BYTE)
@@ -81,6 +98,21 @@ class SecretKey:
             ring.add(kept, short_c0, c0_bits, ring.modulus >> c0_bits)
             share[...] = ring.rescale(kept, parameters.width // 8)
         return RingLayout(parameters.width, (count, len(positions))).unpack(shares.ravel())
+
+    def phase(self, reply: Array) -> RingArray:
+        """c0 + c1 * s for a reply that keeps every coefficient, with c1's range in place of q."""
+        parameters, ring = self.parameters, self.parameters.phase_ring
+        (row,) = _split(reply, 1, parameters.reply_bytes(ring.degree))
+        short_c1, short_c0 = _reply_halves(parameters, row)
+        c0_bits, c1_bits = 8 * parameters.c0_bytes, 8 * parameters.c1_bytes
+        c1, product = ring.empty(), ring.zeros()
+        ring.assign(c1, short_c1, c1_bits)
+        ring.transform(c1)
+        secret = self._secret[:, :, : len(ring.primes)]
+        ring.multiply_add(product[None, None], c1[None, None], secret)
+        ring.transform_back(product)
+        c0 = RingLayout(c0_bits, (ring.degree,)).unpack(short_c0.ravel())
+        return ring.low_bits(product, c1_bits) + c0.raised(c1_bits)
 
 
 class Evaluator:
@@ -143,14 +175,20 @@ class Evaluator:
         share = layout.expand(prg.private_seed())
         reply = np.empty((rows * columns, parameters.reply_bytes(len(positions))), BYTE)
         for number, (row, column) in enumerate(np.ndindex(rows, columns)):
-            c0, c1 = self._conceal(sums[row, :, column], positions, share[number])
-            short_c1, short_c0 = _reply_halves(parameters, reply[number])
-            short_c0[...] = ring.rescale(c0, parameters.c0_bytes)
-            short_c1[...] = ring.rescale(c1, parameters.c1_bytes)
+            reply[number] = self.reply(
+                sums[row, :, column], positions, _encode(ring, -share[number])
+            )
         return reply.ravel(), share
 
-    def _conceal(self, result: Array, positions: Array, share: RingArray) -> tuple[Array, Array]:
-        """The coefficients of a ciphertext of result - share that says nothing of our operand."""
+    def reply(self, result: Array, positions: Array, mask: Encoded) -> Array:
+        """The bytes of one result plus a mask. The caller answers for the size of its noise."""
+        parameters, ring = self.parameters, self.parameters.ring
+        c0, c1 = self._conceal(result, positions, mask)
+        short_c0 = ring.rescale(c0, parameters.c0_bytes)
+        return np.concatenate([ring.rescale(c1, parameters.c1_bytes), short_c0], axis=None)
+
+    def _conceal(self, result: Array, positions: Array, mask: Encoded) -> tuple[Array, Array]:
+        """The coefficients of a ciphertext of result + mask that says nothing of our operand."""
         ring, flooding_bits = self.parameters.ring, self.parameters.flooding_bits
         pair = ring.empty(2)
         pair[...] = result
@@ -166,7 +204,7 @@ class Evaluator:
         ring.add(c1, _errors(ring.degree), _SMALL_BITS)
         # The noise is our operand times errors that the peer knows. Far more noise drowns it.
         ring.add(c0, _flooding(len(positions), flooding_bits), flooding_bits)
-        _add_encoded(ring, c0, -share)
+        _add_encoded(ring, c0, mask)
         return c0, c1
 
 
@@ -198,12 +236,13 @@ def _transformed(ring: ResidueRing, small: Array) -> Array:
     return x[None, None]
 
 
-def _add_encoded(ring: ResidueRing, x: Array, m: RingArray) -> None:
-    """Add round(m * q / t), which is (m * q - r) / t for the signed remainder r of m * q modulo t.
+def _encode(ring: ResidueRing, m: RingArray) -> Encoded:
+    """The remainder is signed, so m * q / t is rounded to the nearest."""
+    return Encoded((m * ring.modulus).data, m.width, 1 << m.width)
 
-    Modulo q that is just -r / t, so no long number is ever formed.
-    """
-    ring.add(x, (m * ring.modulus).data, m.width, -pow(2, -m.width, ring.modulus))
+
+def _add_encoded(ring: ResidueRing, x: Array, m: Encoded) -> None:
+    ring.add(x, m.remainders, m.bits, -pow(m.modulus, -1, ring.modulus))
 
 
 def _reply_halves(parameters: Parameters, reply: Array) -> tuple[Array, Array]:

@@ -8,11 +8,11 @@ chooses how, and `scheme` sees to it that a reply says nothing but that share.
 With two cross terms, each party encrypts for one and evaluates the other, in the same rounds.
 """
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator
 from itertools import product
 
 from engine.preprocessing.ot.messages import receive, runs, send
+from engine.preprocessing.rlwe.keys import KeyName, Keys
 from engine.preprocessing.rlwe.parameters import parameters_for
 from engine.preprocessing.rlwe.planning import BYTE_PRICE, ProductPlan, plan_for
 from engine.preprocessing.rlwe.scheme import Evaluator, SecretKey
@@ -23,37 +23,10 @@ from engine.protocols.primitive import Rounds, together
 from engine.ring import prg
 from engine.ring.array import RingArray, RingLayout
 
-KeyName = tuple[int, int]
-"""The party that holds the secret, and the width of the parameters."""
-
-
-@dataclass
-class Keys:
-    """One party's keys for one job, by the width of their parameters."""
-
-    ours: dict[int, SecretKey] = field(default_factory=dict)
-    theirs: dict[int, Evaluator] = field(default_factory=dict)
-
-    def exchange(self, me: int, names: Iterable[KeyName]) -> Rounds[None]:
-        yield from together(*[self._introduce(me, *name) for name in sorted(names)])
-
-    def _introduce(self, me: int, holder: int, width: int) -> Rounds[None]:
-        parameters = parameters_for(width)
-        if holder == me:
-            self.ours[width] = SecretKey(parameters)
-            yield from send(1 - me, self.ours[width].public_key())
-        else:
-            message = yield from receive(holder, key_bytes(width))
-            self.theirs[width] = Evaluator(parameters, message)
-
 
 def key_names(kind: Kind) -> list[KeyName]:
     plan = _plan(kind)
-    return [(_encrypter(plan, side), plan.parameters.width) for side in kind.sides]
-
-
-def key_bytes(width: int) -> int:
-    return parameters_for(width).ciphertext_bytes  # A public key is an encryption of zero.
+    return [(_encrypter(plan, side), plan.parameters) for side in kind.sides]
 
 
 def traffic(kind: Kind, count: int) -> int:
@@ -76,7 +49,7 @@ def is_cheaper(kind: Kind, price: int) -> bool:
     """Whether one item and its keys cost less than this, in the planner's prices."""
     if any(0 in shape for shape in Bilinear(kind.dims).shapes):
         return False
-    keys = BYTE_PRICE * len(kind.sides) * key_bytes(kind.width)
+    keys = BYTE_PRICE * len(kind.sides) * parameters_for(kind.width).key_bytes
     return keys < price and keys + _products(kind) * _plan(kind).price < price
 
 
@@ -112,8 +85,8 @@ def triples(
             assert b is not None
             operand = b[item, filters] if convolution.axes else b[item].rearrange(lambda x: x.T)
         if _encrypter(plan, side) == me:
-            return _encrypt(1 - me, keys.ours[width], plan, operand, c[item, :, filters])
-        return _evaluate(1 - me, keys.theirs[width], plan, operand, c[item, :, filters])
+            return _encrypt(1 - me, keys.ours[plan.parameters], plan, operand, c[item, :, filters])
+        return _evaluate(1 - me, keys.theirs[plan.parameters], plan, operand, c[item, :, filters])
 
     for products in runs(range(count * convolution.groups), _abreast(plan)):
         places = (divmod(number, convolution.groups) for number in products)

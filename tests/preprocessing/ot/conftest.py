@@ -1,6 +1,6 @@
 import pytest
 
-from engine.preprocessing.rlwe import triples
+from engine.preprocessing.rlwe import slot_triples, triples
 from tests.net.cluster import Cluster
 from tests.preprocessing.ot.parties import base_keys, connect
 from tests.ring.paths import PATHS, use_path
@@ -10,6 +10,7 @@ from tests.ring.paths import PATHS, use_path
 def only_ot(monkeypatch):
     """Here even large products come from OT."""
     monkeypatch.setattr(triples, "is_cheaper", lambda kind, price: False)
+    monkeypatch.setattr(slot_triples, "can_make", lambda kind: False)
 
 
 @pytest.fixture(params=PATHS)

@@ -12,11 +12,19 @@ from engine.preprocessing.rlwe import scheme
 from engine.preprocessing.rlwe.parameters import ERROR_COINS, MAX_DISTANCE, parameters_for
 from engine.preprocessing.rlwe.scheme import Evaluator, SecretKey, Sums
 from engine.ring.array import RingLayout
+from tests.preprocessing.rlwe.measures import (
+    GUIDELINES,
+    VARIANCE,
+    assert_errors,
+    assert_ternary,
+    assert_uniform,
+    centred,
+    coefficients,
+    integers,
+    phase,
+    transformed,
+)
 from tests.ring.samples import to_ints
-
-VARIANCE = 10.5
-# The most bits of q at 128-bit security, for ternary secrets (Bossuat et al., 2024).
-GUIDELINES = {8192: 214, 16384: 430, 32768: 868}
 
 
 @pytest.fixture(scope="module", params=[64, 128, pytest.param(256, marks=pytest.mark.long)])
@@ -26,35 +34,6 @@ def sides(request):
     return parameters, key, Evaluator(parameters, key.public_key())
 
 
-def centred(x, modulus):
-    return (x + modulus // 2) % modulus - modulus // 2
-
-
-def integers(ring, residues):
-    q = ring.modulus
-    weights = np.array([q // p * pow(q // p, -1, p) for p in ring.primes], object)
-    return centred(weights @ residues.astype(object), q)
-
-
-def coefficients(ring, transformed):
-    x = transformed.copy()
-    ring.transform_back(x)
-    return integers(ring, x)
-
-
-def transformed(ring, numbers):
-    x = np.array([numbers % p for p in ring.primes]).astype(np.uint64)
-    ring.transform(x)
-    return x
-
-
-def phase(key, c0, c1):
-    """c0 + c1 * s, from NTT form."""
-    ring, total = key.parameters.ring, c0.copy()
-    ring.multiply_add(total[None, None], c1[None, None], key._secret)
-    return coefficients(ring, total)
-
-
 def noise(parameters, phases, plain):
     q, t = parameters.ring.modulus, 1 << parameters.width
     return (centred(phases * t - to_ints(plain) * q, q * t) / t).astype(float)
@@ -62,24 +41,6 @@ def noise(parameters, phases, plain):
 
 def uniform(parameters, *shape, seed=0):
     return RingLayout(parameters.width, (*shape, parameters.degree)).expand(bytes([seed]) * 16)
-
-
-def assert_errors(errors):
-    assert abs(errors).max() <= 21.5
-    assert abs(errors.mean()) < 0.3
-    assert errors.var() == pytest.approx(VARIANCE, rel=0.13)
-
-
-def assert_ternary(values):
-    for value in -1, 0, 1:
-        assert (values == value).mean() == pytest.approx(1 / 3, abs=0.04)
-    assert abs(values).max() == 1
-
-
-def assert_uniform(values, bound):
-    assert abs(values).max() <= bound
-    counts, _ = np.histogram((values / bound).astype(float), 4, (-1, 1))
-    assert counts / len(values) == pytest.approx([0.25] * 4, abs=0.04)
 
 
 @pytest.mark.parametrize(
@@ -169,7 +130,7 @@ def test_every_bit_of_the_flooding_is_random(sides):
     parameters, _, _ = sides
     ring, bits, degree = parameters.ring, parameters.flooding_bits, parameters.degree
     evaluator = Evaluator(parameters, np.zeros(parameters.ciphertext_bytes, np.uint8))
-    no_mask = RingLayout(parameters.width, (degree,)).zeros()
+    no_mask = scheme.Encoded(np.zeros(degree, np.int8), 8, 2)
     first, second = (
         integers(ring, evaluator._conceal(ring.zeros(2), np.arange(degree), no_mask)[0])
         for _ in range(2)

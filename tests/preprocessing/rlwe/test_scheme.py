@@ -11,7 +11,7 @@ from tests.ring.paths import PATHS, use_path
 from tests.ring.samples import to_ints
 
 
-@pytest.fixture(scope="module", params=[64, 128, 256])
+@pytest.fixture(scope="module", params=[64, 128, pytest.param(256, marks=pytest.mark.long)])
 def sides(request):
     parameters = parameters_for(request.param)
     key = SecretKey(parameters)

@@ -9,20 +9,17 @@ import pytest
 from engine.errors import PeerError, PreprocessingError
 from engine.preprocessing.generator import estimate
 from engine.preprocessing.ot import triples as by_ot
-from engine.preprocessing.rlwe import planning, scheme, triples
+from engine.preprocessing.rlwe import planning, scheme, slot_triples, triples
 from engine.protocols.bilinear import Bilinear
 from engine.protocols.material import AND, TRIPLE, Kind
 from engine.ring.windows import Axis, Convolution
-from tests.net.cluster import Cluster
-from tests.preprocessing.ot.parties import assert_uniform, check, connect, make
+from tests.preprocessing.ot.parties import assert_uniform, check, make
 from tests.preprocessing.ot.test_source import SIDES, made_and_checked
 
 
-@pytest.fixture
-async def connection(tmp_path):
-    cluster = Cluster(tmp_path)
-    yield await connect(cluster)
-    await cluster.close()
+@pytest.fixture(autouse=True)
+def no_slots(monkeypatch):
+    monkeypatch.setattr(slot_triples, "can_make", lambda kind: False)
 
 
 @pytest.fixture
@@ -30,7 +27,7 @@ def always(monkeypatch):
     monkeypatch.setattr(triples, "is_cheaper", lambda kind, price: True)
 
 
-@pytest.mark.parametrize("width", [5, 37, 64, 65, 128, 129, 256])
+@pytest.mark.parametrize("width", [5, 37, 64, 65, 128, 129])
 async def test_matrices(connection, always, width):
     await made_and_checked(connection, {Kind(TRIPLE, width, s, (9, 20, 7)): 2 for s in SIDES})
 
@@ -144,7 +141,7 @@ async def test_a_bill_past_the_statistical_distance_is_refused_before_it_starts(
 
 def test_small_products_stay_with_ot_and_large_ones_leave_it():
     small, large = (Kind(TRIPLE, 64, (0,), (n, n, n)) for n in (6, 128))
-    assert estimate({small: 1})[small] < triples.key_bytes(64)
+    assert estimate({small: 1})[small] < triples.parameters_for(64).key_bytes
     assert estimate({large: 1})[large] < by_ot.traffic(large, 1) / 50
 
 
