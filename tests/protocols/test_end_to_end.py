@@ -11,7 +11,8 @@ from engine.testing import loopback
 from tests.protocols.running import plan_for, run
 from tests.protocols.table import TABLE, every_hiding_protocol, every_protocol
 
-FRACTION_BITS = {64: 18, 128: 32}
+# In ring 256, it is numpy's own rounding that limits the comparison.
+FRACTION_BITS = {64: 18, 128: 32, 256: 48}
 
 
 def reals(shape, seed):
@@ -89,7 +90,7 @@ def test_the_table_lists_every_protocol():
 
 
 @every_protocol
-@pytest.mark.parametrize("ring", [64, 128])
+@pytest.mark.parametrize("ring", [64, 128, pytest.param(256, marks=pytest.mark.long)])
 @pytest.mark.parametrize("checks", [True, False])
 async def test_results_match_numpy_and_costs_match_the_plan(entry, ring, checks):
     settings = {"protocol": entry.name, "ring": ring, "checks": checks}

@@ -45,6 +45,13 @@ async def test_every_kind_comes_back_matching_and_once(pair):
     assert [on_disk(path) for path in pair.paths] == [b"", b""]
 
 
+async def test_material_of_ring_256_comes_back_matching_and_once(pair):
+    bill = {Kind(TRIPLE, 256, (0, 1)): 3, Kind(TRIPLE, 256, (1,), (2, 3, 4)): 1}
+    bill[Kind(TRIPLE, 176, (0,))] = 5
+    await pair.fill(bill, 2)
+    assert await pair.open().drain(bill) == 2
+
+
 async def test_material_is_kept_by_kind_and_any_bill_may_cut_it(pair):
     bill = {kind: count * 3000 for kind, count in EVERY.items()}
     await pair.fill(bill, 1)
