@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from engine.compiler.algebra import Algebra
 from engine.compiler.builder import Wire
 from engine.compiler.context import Lowering
 from engine.compiler.fixed_point import is_less
@@ -63,12 +64,12 @@ def _chosen_marks(flags: Flags, node: Node, condition: Marked, x: Marked, y: Mar
     return flags.either(condition.mark, flags.builder.where(bit, if_set or zero, otherwise or zero))
 
 
-@Lowers("where", _chosen_marks, OnHuge(Use.CARRIED))
+@Lowers("where", _chosen_marks, OnHuge(Use.CARRIED), Algebra.SELECTION)
 def where(ctx: Lowering, node: Node, condition: Number, x: Number, y: Number) -> Number:
     return x.holding(ctx.builder.where(condition.wire, x.wire, y.wire), x.range | y.range)
 
 
-@Lowers("maximum", huge=OnHuge(Use.CHOSEN, prefers=1))
+@Lowers("maximum", huge=OnHuge(Use.CHOSEN, prefers=1), algebra=Algebra.CHOICE)
 def maximum(ctx: Lowering, node: Node, x: Number, y: Number) -> Number:
     range = Interval(max(x.range.low, y.range.low), max(x.range.high, y.range.high))
     if y.wire is -x.wire:  # abs(x)
@@ -76,7 +77,7 @@ def maximum(ctx: Lowering, node: Node, x: Number, y: Number) -> Number:
     return x.holding(ctx.builder.where(is_less(ctx, y, x), x.wire, y.wire), range)
 
 
-@Lowers("minimum", huge=OnHuge(Use.CHOSEN, prefers=-1))
+@Lowers("minimum", huge=OnHuge(Use.CHOSEN, prefers=-1), algebra=Algebra.CHOICE)
 def minimum(ctx: Lowering, node: Node, x: Number, y: Number) -> Number:
     range = Interval(min(x.range.low, y.range.low), min(x.range.high, y.range.high))
     return x.holding(ctx.builder.where(is_less(ctx, y, x), y.wire, x.wire), range)

@@ -17,6 +17,7 @@ from operator import mul
 
 import numpy as np
 
+from engine.compiler.algebra import Algebra
 from engine.compiler.builder import Wire
 from engine.compiler.context import Lowering
 from engine.compiler.fixed_point import GUARD_BITS, as_finite, as_number, shift_right, too_large
@@ -37,7 +38,9 @@ def _by_constant(left: Operand, right: Operand) -> bool:
     return isinstance(right, Constant)
 
 
-@Lowers("divide", linear=_by_constant, aligns=False, huge=OnHuge(power=-1))
+@Lowers(
+    "divide", algebra=Algebra.QUOTIENT, linear=_by_constant, aligns=False, huge=OnHuge(power=-1)
+)
 def divide(ctx: Lowering, node: Node, left: Operand, right: Operand) -> Number:
     if isinstance(right, Constant) and right.value.all():
         if np.isinf(right.value).any():

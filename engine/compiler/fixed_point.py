@@ -8,7 +8,7 @@ import numpy as np
 from engine.compiler.builder import Wire
 from engine.compiler.context import Lowering
 from engine.compiler.interval import BIT, Interval
-from engine.compiler.number import Huge, Marks, Number, Operand
+from engine.compiler.number import EXACT, Huge, Marks, Number, Operand
 from engine.errors import TraceError
 from engine.graph.dtypes import Array
 from engine.graph.ir import DType, Line
@@ -38,7 +38,7 @@ def as_number(ctx: Lowering, x: Operand) -> Number:
         whole = np.rint(np.ldexp(value, scale))
         report_vanishing(ctx, x.line, value, whole, scale)
         ring = encode(whole, 0, format.ring)
-    return Number(builder.constant(ring), x.dtype, scale, span(whole), marks, origin)
+    return Number(builder.constant(ring), x.dtype, scale, span(whole), marks, origin, noise=EXACT)
 
 
 def as_finite(ctx: Lowering, x: Operand) -> Number:

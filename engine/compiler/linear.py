@@ -6,6 +6,7 @@ from operator import or_
 
 import numpy as np
 
+from engine.compiler.algebra import Algebra
 from engine.compiler.builder import Wire
 from engine.compiler.context import Lowering
 from engine.compiler.infinities import OnHuge, Use
@@ -17,6 +18,7 @@ from engine.graph.ir import DType, Node
 from engine.graph.operations import rearrangement
 
 _carries = partial(Lowers, linear=True, huge=OnHuge(Use.CARRIED))
+_moves = partial(_carries, marks=moved, algebra=Algebra.MOVE)
 
 
 @Lowers("constant", bare=True)
@@ -24,12 +26,12 @@ def constant(ctx: Lowering, node: Node) -> list[Operand]:
     return [Constant(node.attrs["value"], node.results[0].dtype, node.line)]
 
 
-@Lowers("detach", bare=True)
+@Lowers("detach", algebra=Algebra.SAME, bare=True)
 def detach(ctx: Lowering, node: Node, x: Operand) -> list[Operand]:
     return [x]
 
 
-@Lowers("exact", bare=True)
+@Lowers("exact", algebra=Algebra.ORDER, bare=True)
 def exact(ctx: Lowering, node: Node, x: Operand) -> list[Operand]:
     return [replace(x, noise=Noise(waived=True)) if isinstance(x, Number) else x]
 
@@ -43,32 +45,37 @@ def cast(ctx: Lowering, node: Node, x: Number) -> Number:
     return replace(x, dtype=dtype, source=None)
 
 
-@_carries("conceal", lambda flags, node, x: flags.builder.share(x.mark))
+@_carries("conceal", lambda flags, node, x: flags.builder.share(x.mark), algebra=Algebra.SAME)
 def conceal(ctx: Lowering, node: Node, x: Number) -> Number:
     return replace(x, wire=ctx.builder.share(x.wire), bit=None, source=None)
 
 
-@_carries("add", sums=True, huge=OnHuge(Use.CARRIED, adds=True))
+@_carries("add", algebra=Algebra.SUM, sums=True, huge=OnHuge(Use.CARRIED, adds=True))
 def add(ctx: Lowering, node: Node, x: Number, y: Number) -> Number:
     return ctx.contain(x.holding(x.wire + y.wire, x.range + y.range))
 
 
-@_carries("subtract", sums=True, huge=OnHuge(Use.CARRIED, adds=True, negates=True))
+@_carries(
+    "subtract",
+    algebra=Algebra.DIFFERENCE,
+    sums=True,
+    huge=OnHuge(Use.CARRIED, adds=True, negates=True),
+)
 def subtract(ctx: Lowering, node: Node, x: Number, y: Number) -> Number:
     return ctx.contain(x.holding(x.wire - y.wire, x.range - y.range))
 
 
-@_carries("negative", sums=True, huge=OnHuge(Use.CARRIED, negates=True))
+@_carries("negative", algebra=Algebra.SAME, sums=True, huge=OnHuge(Use.CARRIED, negates=True))
 def negative(ctx: Lowering, node: Node, x: Number) -> Number:
     return x.holding(-x.wire, -x.range)
 
 
-@_carries("reshape", moved, sums=True)
-@_carries("transpose", moved, sums=True)
-@_carries("broadcast", moved)
-@_carries("windows", moved)
-@_carries("slice", moved, options={"picks": True})
-@_carries("take", moved, options={"picks": True})
+@_moves("reshape", sums=True)
+@_moves("transpose", sums=True)
+@_moves("broadcast")
+@_moves("windows")
+@_moves("slice", options={"picks": True})
+@_moves("take", options={"picks": True})
 def move(ctx: Lowering, node: Node, x: Number, picks: bool = False) -> Number:
     apply = mover(node)
     wire = apply(x.wire)
@@ -86,7 +93,7 @@ def _joined_marks(flags: Flags, node: Node, *parts: Marked) -> Wire:
     return flags.builder.concatenate(marks, node.attrs["axis"])
 
 
-@_carries("concatenate", _joined_marks)
+@_carries("concatenate", _joined_marks, algebra=Algebra.JOIN)
 def concatenate(ctx: Lowering, node: Node, *parts: Number) -> Number:
     wire = ctx.builder.concatenate([x.wire for x in parts], node.attrs["axis"])
     return parts[0].holding(wire, reduce(or_, (x.range for x in parts)))

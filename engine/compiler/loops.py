@@ -13,6 +13,7 @@ from functools import partial
 from itertools import count
 from typing import NamedTuple
 
+from engine.compiler.algebra import Algebra
 from engine.compiler.builder import Wire, joint_holder
 from engine.compiler.context import Lowering
 from engine.compiler.doubts import doubt_of
@@ -53,7 +54,7 @@ class _Guess(NamedTuple):
         return self._replace(holders=holders, range=self.range | other.range, huge=huge)
 
 
-@Lowers("scan", bare=True)
+@Lowers("scan", algebra=Algebra.DENSE, bare=True)
 def scan(ctx: Lowering, node: Node, *operands: Operand) -> list[Number]:
     builder, length = ctx.builder, node.attrs["length"]
     carries, end = node.attrs["carries"], node.attrs["carries"] + node.attrs["sliced"]

@@ -12,43 +12,46 @@ product, a convolution or a loop ends that way.
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from fractions import Fraction
-from functools import partial, reduce
+from functools import reduce
 
+from engine.compiler.algebra import Algebra
 from engine.compiler.context import Lowering
 from engine.compiler.fixed_point import GUARD_BITS, as_number, settle, shift_right
 from engine.compiler.interval import Interval
 from engine.compiler.number import Number, Operand
 from engine.graph.ir import DType, Graph, Node
-from engine.graph.operations import Family, family
 
-_PRODUCTS = {"multiply", "divide"}
-_LINEAR = {"add", "subtract", "negative", "sum", "where", "concatenate", "conceal", "detach"}
-_ENDS = {"matmul", "convolve", "scan"}
+_FACTORS = {Algebra.PRODUCT: 2, Algebra.QUOTIENT: 1}
+"""How many of the operands, from the first, have their error magnified."""
+_LINEAR = (
+    *(Algebra.SAME, Algebra.MOVE, Algebra.JOIN, Algebra.SELECTION),
+    *(Algebra.SUM, Algebra.DIFFERENCE, Algebra.TOTAL),
+)
 _ROOM = 8
 """A low word has this many bits fewer than a fraction, so that its product with a sum fits."""
 
 
-def wanted(graph: Graph, opened: Iterable[int]) -> set[int]:
+def wanted(graph: Graph, opened: Iterable[int], algebra: Callable[[Node], Algebra]) -> set[int]:
     """The values that should have a low word, if they are rounded."""
-    types, found = graph.types(), set[int]()
-    shown = set(opened)
-    for node, numbers in reversed(graph.numbered()):
-        if node.op in _ENDS or not any(
-            n in shown and types[n].dtype is DType.REAL for n in numbers
-        ):
+    shown, found = set(opened), set[int]()
+    for node, numbers in reversed(graph.numbered()) if shown else ():
+        reals = [
+            n for n, kind in zip(numbers, node.results, strict=True) if kind.dtype is DType.REAL
+        ]
+        if (how := algebra(node)) is Algebra.DENSE or shown.isdisjoint(reals):
             continue
         shown.update(node.operands)
-        if node.op in _PRODUCTS:
-            found.update(node.operands[: 1 if node.op == "divide" else 2])
-        elif _is_linear(node) and numbers[0] in found:
+        if how in _FACTORS:
+            found.update(node.operands[: _FACTORS[how]])
+        elif how in _LINEAR and numbers[0] in found:
             found.update(node.operands)
     return found
 
 
 def refine(
     ctx: Lowering,
-    node: Node,
     rule: Callable[..., Number],
+    how: Algebra,
     operands: Sequence[Operand],
     x: Number,
     is_wanted: bool,
@@ -57,21 +60,18 @@ def refine(
     lows = [each.low if isinstance(each, Number) else None for each in operands]
     if x.dtype is not DType.REAL or x.huge or not (is_wanted or any(lows)):
         return x
-    if node.op not in _PRODUCTS:
-        if not (is_wanted and any(lows) and _is_linear(node)):
-            return x
-        return replace(x, low=_follow(ctx, node, rule, operands, lows))
+    if how not in _FACTORS:
+        follows = is_wanted and any(lows) and how in _LINEAR
+        return replace(x, low=rule(*(_low(ctx, each) for each in operands))) if follows else x
 
-    high, extras = settle(ctx, x), []
-    for at, low in enumerate(lows[: 1 if node.op == "divide" else 2]):
+    high, extras, rest = settle(ctx, x), [], []
+    for at, low in enumerate(lows[: _FACTORS[how]]):
         if low:
             other = operands[1 - at]
-            low = _fitting(ctx, low, other) if node.op == "multiply" else low
-            extras.append(rule(ctx, node, *((other, low) if at else (low, other))))
-    rest = []
-    if is_wanted and node.op == "divide" and isinstance(operands[1], Number):
-        divide = partial(rule, ctx, node)
-        extras.append(_remainder_over(ctx, divide, as_number(ctx, operands[0]), operands[1], high))
+            low = _fitting(ctx, low, other) if how is Algebra.PRODUCT else low
+            extras.append(rule(other, low) if at else rule(low, other))
+    if is_wanted and how is Algebra.QUOTIENT and isinstance(operands[1], Number):
+        extras.append(_remainder_over(ctx, rule, as_number(ctx, operands[0]), operands[1], high))
     elif is_wanted and (z := x.unrounded or x).scale > high.scale:
         rest.append(_rest(ctx, z, high))
     for extra in extras:
@@ -81,29 +81,18 @@ def refine(
     return replace(high, low=reduce(_add, rest) if is_wanted and rest else None)
 
 
-def _is_linear(node: Node) -> bool:
-    return node.op in _LINEAR or family(node) is Family.MOVE
-
-
 def _fine(ctx: Lowering) -> int:
     return 2 * ctx.format.fraction_bits - _ROOM
 
 
-def _follow(
-    ctx: Lowering,
-    node: Node,
-    rule: Callable[..., Number],
-    operands: Sequence[Operand],
-    lows: Sequence[Number | None],
-) -> Number | None:
-    if node.op == "detach":
-        return lows[0]
-    parts = []
-    for x, low in zip(operands, lows, strict=True):
-        zero = ctx.builder.integer(0, ctx.format.ring).broadcast(x.shape)
-        nothing = Number(zero, DType.REAL, _fine(ctx), Interval(0, 0))
-        parts.append(low or (nothing if x.dtype is DType.REAL else as_number(ctx, x)))
-    return rule(ctx, node, *parts)
+def _low(ctx: Lowering, x: Operand) -> Number:
+    """In place of an operand of a linear rule. A condition stays as it is."""
+    if x.dtype is not DType.REAL:
+        return as_number(ctx, x)
+    if isinstance(x, Number) and x.low:
+        return x.low
+    zero = ctx.builder.integer(0, ctx.format.ring).broadcast(x.shape)
+    return Number(zero, DType.REAL, _fine(ctx), Interval(0, 0))
 
 
 def _at(ctx: Lowering, x: Number, scale: int) -> Number:

@@ -4,11 +4,13 @@ rule, and pass the marks on. To add an operation, write its rule under `@Lowers`
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 
 from engine.compiler import infinities, low_words
+from engine.compiler.algebra import Algebra
 from engine.compiler.context import Lowering
 from engine.compiler.doubts import doubt_of
 from engine.compiler.fixed_point import align, as_number, settle
@@ -31,6 +33,7 @@ class Lowers:
     op: str
     marks: MarkRule = elementwise
     huge: infinities.OnHuge = field(default_factory=infinities.OnHuge)
+    algebra: Algebra = Algebra.OTHER
     linear: bool | Callable[..., bool] = False
     """Whether the profile books it with products, sums and moves; or a test of the operands."""
     sums: bool = False
@@ -55,7 +58,7 @@ RULES: dict[str, tuple[Lowers, Callable[..., Any]]] = {}
 def lower(
     ctx: Lowering, graph: Graph, arguments: Sequence[Operand], opened: Sequence[int] = ()
 ) -> list[Operand]:
-    precise = low_words.wanted(graph, opened if ctx.conceals_rounding else ())
+    precise = low_words.wanted(graph, opened if ctx.conceals_rounding else (), _algebra)
     summed: dict[int, list[bool]] = defaultdict(list)  # for each use of a value
     for node in graph.nodes:
         for operand in node.operands:
@@ -78,12 +81,14 @@ def lower(
             for at, value in enumerate(results):
                 if isinstance(value, Number):
                     own = value.doubt if family(node) is Family.LOOP else doubt
-                    noise = noise_of(ctx, node, operands, at, value)
+                    noise = noise_of(ctx, node, how.algebra, operands, value)
                     if value.low and value is not operands[0]:
                         value = replace(value, low=None)
-                    if precise:
+                    if precise and not how.bare:
                         is_wanted = len(values) in precise
-                        value = low_words.refine(ctx, node, rule, operands, value, is_wanted)
+                        value = low_words.refine(
+                            ctx, partial(rule, ctx, node), how.algebra, operands, value, is_wanted
+                        )
                     if summed[len(values)] != [True]:
                         value = settle(ctx, value)
                     value = replace(
@@ -93,6 +98,10 @@ def lower(
                         ctx.probe(node, at, value)
                 values.append(value)
     return [values[result] for result in graph.results]
+
+
+def _algebra(node: Node) -> Algebra:
+    return RULES[node.op][0].algebra
 
 
 def _lower_node(ctx: Lowering, node: Node, operands: list[Operand]) -> Sequence[Operand]:

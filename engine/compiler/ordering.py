@@ -12,6 +12,7 @@ from math import inf, prod
 
 import numpy as np
 
+from engine.compiler.algebra import Algebra
 from engine.compiler.builder import EVERYONE, NOBODY, Builder, Wire, joint_holder
 from engine.compiler.context import Lowering
 from engine.compiler.fixed_point import as_number, is_less, point, with_headroom
@@ -28,7 +29,7 @@ _LIMB_BITS = 127
 """Or as many as the payloads' wider ring holds."""
 
 
-@Lowers("sort", bare=True)
+@Lowers("sort", algebra=Algebra.ORDER, bare=True)
 def sort(ctx: Lowering, node: Node, *operands: Operand) -> list[Number]:
     numbers, count = [as_number(ctx, x) for x in operands], node.attrs["keys"]
     keys, payloads = [with_headroom(ctx, x) for x in numbers[:count]], numbers[count:]
@@ -172,7 +173,7 @@ def _as_table(wires: Sequence[Wire], move: Callable[[Wire], Wire]) -> list[Wire]
     ]
 
 
-@Lowers("shuffle", bare=True)
+@Lowers("shuffle", algebra=Algebra.ORDER, bare=True)
 def shuffle(ctx: Lowering, node: Node, *operands: Operand) -> list[Number]:
     numbers = [as_number(ctx, x) for x in operands]
     builder, wires = ctx.builder, [wire for x in numbers for wire in _carried(x)]
@@ -184,7 +185,7 @@ def shuffle(ctx: Lowering, node: Node, *operands: Operand) -> list[Number]:
     return [_rebuilt(ctx, x, restored, None) for x in numbers]
 
 
-@Lowers("gather", bare=True)
+@Lowers("gather", algebra=Algebra.ORDER, bare=True)
 def gather(ctx: Lowering, node: Node, *operands: Operand) -> list[Number]:
     """table[b, index[b, j], :], for a table of shape (batch, n, d) and indices of (batch, m)."""
     (table, index), builder = (as_number(ctx, x) for x in operands), ctx.builder
@@ -259,4 +260,4 @@ def _rebuilt(ctx: Lowering, x: Number, wires: Iterator[Wire], fault: Wire | None
     marks = Marks(*(mark and next(wires) for mark in x.marks))
     marks = marks._replace(fault=ctx.faults.either(marks.fault, fault))
     huge = x.huge and x.huge._replace(certain=False)  # What is taken from the result may hold none.
-    return Number(wire, x.dtype, x.scale, x.range, marks, huge)
+    return Number(wire, x.dtype, x.scale, x.range, marks, huge, noise=replace(x.noise, terms=()))

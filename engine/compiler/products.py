@@ -15,6 +15,7 @@ from operator import add
 
 import numpy as np
 
+from engine.compiler.algebra import Algebra
 from engine.compiler.builder import Wire
 from engine.compiler.context import Lowering
 from engine.compiler.fixed_point import (
@@ -43,7 +44,7 @@ from engine.ring.encoding import encode
 from engine.ring.windows import gather, windows_shape
 
 
-@Lowers("multiply", linear=True, aligns=False, huge=OnHuge(power=1))
+@Lowers("multiply", algebra=Algebra.PRODUCT, linear=True, aligns=False, huge=OnHuge(power=1))
 def multiply(ctx: Lowering, node: Node, left: Operand, right: Operand) -> Number:
     """At the sum of the scales. `settle` truncates it, perhaps after some sums."""
     if huge := _times_huge(ctx, node, left, right):
@@ -70,7 +71,9 @@ def _lowers_bilinear(op: str, form_of: Callable[..., Bilinear]) -> Lowers:
             y.mark and _field_of_right(form, flags.full(y.mark, y.shape), flags.merge),
         )
 
-    return Lowers(op, marks, linear=True, aligns=False, options={"form_of": form_of})
+    return Lowers(
+        op, marks, algebra=Algebra.DENSE, linear=True, aligns=False, options={"form_of": form_of}
+    )
 
 
 @_lowers_bilinear("matmul", lambda x, y: Bilinear((*x[-2:], y[-1])))

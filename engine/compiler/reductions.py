@@ -6,6 +6,7 @@ from operator import or_
 
 import numpy as np
 
+from engine.compiler.algebra import Algebra
 from engine.compiler.builder import Wire
 from engine.compiler.context import Lowering
 from engine.compiler.fixed_point import is_less, settle, shift_right
@@ -31,7 +32,7 @@ def row_marks(flags: Flags, node: Node, x: Marked) -> Wire | None:
     return row and row.reshape(kept_shape(x.shape, node.attrs["axis"]))
 
 
-@Lowers("sum", reduced, linear=True, sums=True)
+@Lowers("sum", reduced, algebra=Algebra.TOTAL, linear=True, sums=True)
 def total(ctx: Lowering, node: Node, x: Number) -> Number:
     axis, capacity = node.attrs["axis"], ctx.format.capacity(x.scale)
     checkable = 1 << ctx.format.ring - 1  # A larger sum could wrap back into range.
@@ -80,8 +81,8 @@ def _group_sums(x: Number, axis: int, size: int) -> Number:
     return x.holding(grouped.sum(axis + 1), (x.range | Interval(0, 0)).times(size))
 
 
-@Lowers("max", reduced, OnHuge(Use.CHOSEN, prefers=1), options={"largest": True})
-@Lowers("min", reduced, OnHuge(Use.CHOSEN, prefers=-1), options={"largest": False})
+@Lowers("max", reduced, OnHuge(Use.CHOSEN, prefers=1), Algebra.CHOICE, options={"largest": True})
+@Lowers("min", reduced, OnHuge(Use.CHOSEN, prefers=-1), Algebra.CHOICE, options={"largest": False})
 def extreme(ctx: Lowering, node: Node, x: Number, largest: bool) -> Number:
     axis = node.attrs["axis"]
     if x.dtype is DType.BOOLEAN:

@@ -16,6 +16,7 @@ from math import ceil, hypot, log2
 
 import numpy as np
 
+from engine.compiler.algebra import Algebra
 from engine.compiler.builder import Wire
 from engine.compiler.context import Lowering
 from engine.compiler.fixed_point import is_huge, is_less, shift_right
@@ -25,41 +26,41 @@ from engine.compiler.marks import mover
 from engine.compiler.number import EXACT, Constant, Noise, Number, Operand, Term
 from engine.graph.dtypes import Array
 from engine.graph.ir import DType, Node
-from engine.graph.operations import Family, family
 from engine.ring.encoding import encode
 
 _SPARE_BITS = 3
 """Of a float's significant bits, these last ones are noise in a computed real."""
 
 _MOST_TERMS = 3
-_CHOOSING = {"concatenate", "maximum", "minimum", "max", "min", "where", "shuffle", "gather"}
+_CHOOSING = (Algebra.MOVE, Algebra.JOIN, Algebra.SELECTION, Algebra.CHOICE)
 
 
 # How noise passes through operations
 
 
-def noise_of(ctx: Lowering, node: Node, operands: Sequence[Operand], at: int, x: Number) -> Noise:
-    """That of the node's result x, which is at this position."""
+def noise_of(
+    ctx: Lowering, node: Node, how: Algebra, operands: Sequence[Operand], x: Number
+) -> Noise:
+    """That of the node's result x."""
     if not (ctx.ties and x.dtype is DType.REAL and x.scale):
         return EXACT
-    if node.op in ("sort", "scan", "exact"):
+    if how is Algebra.ORDER:
         return x.noise
-    if node.op in ("add", "subtract"):
-        return _of_sum(ctx, node, *operands)
-    if node.op in ("multiply", "divide"):
-        return _of_multiple(node, *operands)
-    if node.op in ("conceal", "detach", "negative"):
+    if how in (Algebra.SUM, Algebra.DIFFERENCE):
+        return _of_sum(ctx, how, *operands)
+    if how in (Algebra.PRODUCT, Algebra.QUOTIENT):
+        return _of_multiple(how, *operands)
+    if how is Algebra.SAME:
         return _own(operands[0])
-    if family(node) is not Family.MOVE and node.op not in _CHOOSING:
+    if how not in _CHOOSING:
         return Noise()
-    sources = [operands[at]] if node.op == "shuffle" else operands
-    noises = [_own(each) for each in sources if each.dtype is DType.REAL]
+    noises = [_own(each) for each in operands if each.dtype is DType.REAL]
     return Noise(
         exact=all(noise.exact for noise in noises),
         pair=all(noise.pair for noise in noises),
         waived=any(noise.waived for noise in noises),
         places=max(noise.places for noise in noises),
-        terms=tuple(_chosen_terms(ctx, node, operands))[:_MOST_TERMS],
+        terms=tuple(_chosen_terms(ctx, node, how, operands))[:_MOST_TERMS],
     )
 
 
@@ -67,7 +68,7 @@ def _own(x: Operand) -> Noise:
     return x.noise if isinstance(x, Number) else EXACT
 
 
-def _of_sum(ctx: Lowering, node: Node, x: Operand, y: Operand) -> Noise:
+def _of_sum(ctx: Lowering, how: Algebra, x: Operand, y: Operand) -> Noise:
     """Where summands cancel, their rounding is large beside the result. All but one bound it."""
     first, second = _own(x), _own(y)
     are_alike = ctx.significant_bits == 53 or type(x) is type(y)  # A constant is no float32.
@@ -79,7 +80,7 @@ def _of_sum(ctx: Lowering, node: Node, x: Operand, y: Operand) -> Noise:
     ]
     places, share = hypot(first.places, second.places), 1 / 4 if is_pair else 1
     if isinstance(x, Number) and isinstance(y, Number):
-        other = -y.range if node.op == "subtract" else y.range
+        other = -y.range if how is Algebra.DIFFERENCE else y.range
         if (x.range * other).low < 0:
             terms.append(Term(replace(y, noise=EXACT), share))
     else:
@@ -90,28 +91,30 @@ def _of_sum(ctx: Lowering, node: Node, x: Operand, y: Operand) -> Noise:
     return Noise(pair=is_pair, places=places, terms=tuple(terms[-_MOST_TERMS:]))
 
 
-def _of_multiple(node: Node, x: Operand, factor: Operand) -> Noise:
-    if node.op == "multiply" and isinstance(x, Constant):
+def _of_multiple(how: Algebra, x: Operand, factor: Operand) -> Noise:
+    if how is Algebra.PRODUCT and isinstance(x, Constant):
         x, factor = factor, x
     if not isinstance(factor, Constant) or not (sizes := abs(np.nan_to_num(factor.value))).any():
         return Noise()
     with np.errstate(over="ignore"):
-        size = float(sizes.min() if node.op == "multiply" else 1 / sizes.max())
+        size = float(sizes.min() if how is Algebra.PRODUCT else 1 / sizes.max())
     if not 0 < size < 2.0**256:
         return Noise()
     terms = tuple(term._replace(share=term.share * size) for term in _own(x).terms)
     return Noise(places=hypot(_own(x).places * size, Noise().places), terms=terms)
 
 
-def _chosen_terms(ctx: Lowering, node: Node, operands: Sequence[Operand]) -> Iterator[Term]:
+def _chosen_terms(
+    ctx: Lowering, node: Node, how: Algebra, operands: Sequence[Operand]
+) -> Iterator[Term]:
     x, y = operands[0], operands[-1]
-    if family(node) is Family.MOVE:
+    if how is Algebra.MOVE:
         yield from (t.on(mover(node)(t.size.wire.broadcast(x.shape))) for t in _own(x).terms)
-    elif node.op == "where" and isinstance(x, Number):
+    elif how is Algebra.SELECTION and isinstance(x, Number):
         for bit, branch in (x.wire, operands[1]), (~x.wire, y):
             for term in _own(branch).terms:
                 yield term.on(ctx.builder.select(bit, term.size.wire))
-    elif node.op == "maximum" and _own(x) is _own(y):  # abs(x)
+    elif how is Algebra.CHOICE and operands[1:] and _own(x) is _own(y):  # abs(x)
         yield from _own(x).terms
 
 

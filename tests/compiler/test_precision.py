@@ -80,7 +80,7 @@ def test_a_constant_that_would_vanish_is_reported_with_its_line():
     assert caught[0].filename == __file__
 
 
-@pytest.mark.parametrize("fn", [lambda x: x + 1e30, lambda x: x * np.inf, lambda x: x * 1e38])
+@pytest.mark.parametrize("fn", [lambda x: x + 1e60, lambda x: x * np.inf, lambda x: x * 1e60])
 def test_a_huge_constant_is_refused_with_its_line(fn):
     with pytest.raises(engine.TraceError, match=r"test_precision.py:\d+.*too large"):
         engine.simulate(fn, 1.0)

@@ -104,7 +104,7 @@ class Arithmetic:
         self.place = Fraction(real, 2**bits)
         self.limit = 2 ** (ring - 2 - 2 * bits if real else 62)
         self.factor_error = Fraction(1, 2 ** min(bits + 13, 51))
-        self.quotient_error = Fraction(1, 2 ** (26 if ring == 64 else 54))
+        self.quotient_error = Fraction(1, 2 ** {64: 26, 128: 54, 256: 56}[ring])
         self.in_doubt = False
         """A product may have overflowed, which no selection undoes."""
 

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 import engine
-from engine.graph.tracer import apply
+from engine.graph.tracer import apply, holds_secret
 from tests.compiler.checks import model
 
 N = 3
@@ -66,7 +66,7 @@ ARITHMETIC = [(np.add, "add"), (np.subtract, "subtract"), (np.multiply, "multipl
 
 def plainly(fn):
     """Without the margin for ties, which the model does not know; test_ties.py has that."""
-    return lambda *xs, **how: fn(*(apply("exact", x) for x in xs), **how)
+    return lambda *xs, **how: fn(*(apply("exact", x) if holds_secret(x) else x for x in xs), **how)
 
 
 ORDER = [
@@ -286,6 +286,8 @@ class Program(Random):
     def __init__(self, seed, ring, bits):
         super().__init__(f"{seed} {ring} {bits}")
         self.bits, self.whole_bits = bits, ring - 2 - 2 * bits
+        self.rounding = Fraction((ring, bits) == (256, 80), 2**53)
+        """Of an opened real, as a share of it."""
         self.has_huge_constant = False
         self.specs, self.values, self.steps = {}, {}, []
         self._arithmetic = {real: model.Arithmetic(ring, bits, real) for real in (False, True)}

@@ -80,12 +80,12 @@ async def test_a_division_can_be_guarded(parties):
 
 
 def test_an_integer_zero_can_be_divided_by_the_least_real():
-    assert engine.simulate(np.divide, 0, 2.0**-24, ring=64, fraction_bits=24).value == 0
+    assert not engine.simulate(np.divide, 0, [2.0**-24, 1], ring=64, fraction_bits=24).value.any()
 
 
 async def test_the_error_names_the_output_and_what_to_change(parties):
     error = await outcome(parties, lambda a, b: {"fine": a + b, "area": a * b}, OVERFLOWING)
-    for words in ("area", "ring 128", "np.where", 'protocol="clear"'):
+    for words in ("area", "ring 256", "np.where", 'protocol="clear"'):
         assert words in str(error)
     assert "16384" not in str(error)
 

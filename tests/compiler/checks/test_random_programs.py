@@ -5,17 +5,25 @@ For a longer search, set HUSHRING_SEEDS to a range such as 0:2000.
 
 import os
 from collections import Counter
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
 import pytest
 
 import engine
+from engine.runtime import encoding
 from tests.compiler.checks.programs import Program
 from tests.compiler.running import NAMES, run_all
 
 FORMATS = [(64, 8), (64, 18), (64, 24), (128, 8), (128, 32), (128, 48), (256, 80)]
 SEEDS = range(*map(int, os.environ.get("HUSHRING_SEEDS", "0:22").split(":")))
+
+
+@pytest.fixture(autouse=True)
+def tiny_inputs(monkeypatch):
+    """An owner would be refused them, but a computation can come to such values."""
+    monkeypatch.setattr(encoding, "require_digits", lambda *_: None)
 
 
 async def arguments_for(parties, program):
@@ -79,7 +87,7 @@ async def outcomes_of(parties, program, opened):
                 raise
             return Counter(["refused"])
         assert view.may_fail or not faulty, "faulty, though all is in range"
-        outcomes.update(["faulty"] if faulty else judge(opened["alice"], view))
+        outcomes.update(["faulty"] if faulty else judge(opened["alice"], view, program.rounding))
     return outcomes
 
 
@@ -120,7 +128,7 @@ async def test_what_clear_accepts_is_right_without_checks(ring, bits, opened):
                 if not await is_faulty(debugging, view, plain):
                     assert not await is_faulty(parties, view, shared)
                     try:
-                        judged.update(judge(opened["alice"], view))
+                        judged.update(judge(opened["alice"], view, program.rounding))
                     except AssertionError as error:
                         pytest.fail(f"seed {seed}: {error!r:.300} in {program}")
     assert judged["number"] > judged.total() / 2

@@ -27,7 +27,7 @@ def plan_of(limits, fn=two_steps):
 
 
 def test_a_plan_says_which_lines_are_checked_and_at_what_cost():
-    plan = plan_of((0, 1e6))
+    plan = plan_of((0, 1e9))
     text = str(plan)
     assert re.search(rf"proved safe +test_reports.py:{line(2)}, {line(4)}\n", text)
     assert re.search(rf"checked in secret +test_reports.py:{line(5)}\n", text)
