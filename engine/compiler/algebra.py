@@ -16,6 +16,7 @@ class Algebra(Enum):
     SUM = auto()
     DIFFERENCE = auto()
     TOTAL = auto()  # along an axis
+    MEAN = auto()
     PRODUCT = auto()
     QUOTIENT = auto()
     DENSE = auto()  # It comes of many products, as in a matrix product or a loop.

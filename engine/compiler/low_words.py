@@ -5,8 +5,8 @@ differ by exactly that many last places, which tells their receiver the quantity
 gets a *low word*: what it lacks, at a finer scale. The low word follows it through sums and moves,
 and is multiplied too, like the tail of a double-double.
 
-That takes about three times the bytes, so it is done only on the way to an opened output. A matrix
-product, a convolution or a loop ends that way.
+That takes about three times the bytes, so it is done only on the way to an opened output. That way
+begins at the last matrix product, convolution or loop.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -21,8 +21,8 @@ from engine.compiler.interval import Interval
 from engine.compiler.number import Number, Operand
 from engine.graph.ir import DType, Graph, Node
 
-_FACTORS = {Algebra.PRODUCT: 2, Algebra.QUOTIENT: 1}
-"""How many of the operands, from the first, have their error magnified."""
+_FACTORS = {Algebra.PRODUCT: 2, Algebra.QUOTIENT: 1, Algebra.MEAN: 1, Algebra.DENSE: 0}
+"""What rounds, and how many of its operands, from the first, have their low words multiplied."""
 _LINEAR = (
     *(Algebra.SAME, Algebra.MOVE, Algebra.JOIN, Algebra.SELECTION),
     *(Algebra.SUM, Algebra.DIFFERENCE, Algebra.TOTAL),
@@ -41,10 +41,10 @@ def wanted(graph: Graph, opened: Iterable[int], algebra: Callable[[Node], Algebr
         if (how := algebra(node)) is Algebra.DENSE or shown.isdisjoint(reals):
             continue
         shown.update(node.operands)
-        if how in _FACTORS:
+        if how in (*_LINEAR, Algebra.MEAN):
+            found.update(node.operands if numbers[0] in found else ())
+        elif how in _FACTORS:
             found.update(node.operands[: _FACTORS[how]])
-        elif how in _LINEAR and numbers[0] in found:
-            found.update(node.operands)
     return found
 
 
@@ -67,9 +67,8 @@ def refine(
     high, extras, rest = settle(ctx, x), [], []
     for at, low in enumerate(lows[: _FACTORS[how]]):
         if low:
-            other = operands[1 - at]
-            low = _fitting(ctx, low, other) if how is Algebra.PRODUCT else low
-            extras.append(rule(other, low) if at else rule(low, other))
+            low = _fitting(ctx, low, operands[1 - at]) if how is Algebra.PRODUCT else low
+            extras.append(rule(*operands[:at], low, *operands[at + 1 :]))
     if is_wanted and how is Algebra.QUOTIENT and isinstance(operands[1], Number):
         extras.append(_remainder_over(ctx, rule, as_number(ctx, operands[0]), operands[1], high))
     elif is_wanted and (z := x.unrounded or x).scale > high.scale:

@@ -9,7 +9,7 @@ import numpy as np
 from engine.compiler.algebra import Algebra
 from engine.compiler.builder import Wire
 from engine.compiler.context import Lowering
-from engine.compiler.fixed_point import is_less, settle, shift_right
+from engine.compiler.fixed_point import is_less, shift_right
 from engine.compiler.folds import fold, merged, prefixes
 from engine.compiler.infinities import OnHuge, Use
 from engine.compiler.interval import Interval
@@ -44,7 +44,7 @@ def total(ctx: Lowering, node: Node, x: Number) -> Number:
     return ctx.contain(x.holding(x.wire.sum(axis), x.range.times(x.shape[axis])), capacity)
 
 
-@Lowers("mean", reduced, linear=True)
+@Lowers("mean", reduced, algebra=Algebra.MEAN, linear=True)
 def mean(ctx: Lowering, node: Node, x: Number) -> Number:
     """Where the sum would not fit the ring, take the means of groups first."""
     axis, format = node.attrs["axis"], ctx.format
@@ -54,7 +54,7 @@ def mean(ctx: Lowering, node: Node, x: Number) -> Number:
         sums = _group_sums(x, axis, 1 << group_bits)
         x = x.holding(shift_right(ctx, sums, group_bits), x.range | Interval(0, 0))
         factor *= 1 << group_bits
-    summed = settle(ctx, total(ctx, node, x))
+    summed = total(ctx, node, x)
     return times_constant(ctx, summed, inverse_of(np.array(float(count)), node.line, factor))
 
 

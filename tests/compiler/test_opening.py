@@ -61,6 +61,8 @@ CHAINS = {
     "chosen": lambda price, rate, quantity: np.where(price > 0, price * rate, 0) * quantity,
     "quotient": lambda price, rate, quantity: price / quantity * quantity * quantity,
     "dividend": lambda price, rate, quantity: price * rate / rate * quantity,
+    "mean": lambda price, rate, quantity: np.tile(price * rate, (7, 1)).mean(0) * quantity,
+    "matmul": lambda price, rate, quantity: price[:, None] @ rate[:1] * quantity,
     "prod": lambda *xs, **named: np.prod(np.stack([*named.values()]), 0),
 }
 
@@ -76,7 +78,7 @@ async def test_a_chain_of_products_does_not_magnify_its_rounding(
     given = {"price": np.full(200, price, dtype), "rate": np.full(200, rate, dtype)}
     given["quantity"] = np.full(200, 7341, int if whole else dtype)
     got = await opened(protocol, CHAINS[chain], **given)
-    last_bit = max(abs(received[0]) >> kept - 1, 1)
+    last_bit = 1 << max(abs(received[0]).bit_length() - kept, 0)
     assert max(received) - min(received) <= max(last_bit, 6)
     exact = CHAINS[chain](**{name: x.astype(float) for name, x in given.items()})
     np.testing.assert_allclose(got, exact, rtol=2.0 ** (3 - kept), atol=6 * 2.0**-bits)
