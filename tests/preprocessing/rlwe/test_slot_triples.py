@@ -5,6 +5,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
+import engine
 from engine.preprocessing import recipes
 from engine.preprocessing.generator import OtSource, estimate
 from engine.preprocessing.recipes import recipes_for
@@ -101,3 +102,18 @@ def test_a_large_bill_takes_few_bytes_and_a_small_one_stays_with_ot(width, most)
 def test_narrow_numbers_and_large_matrices_stay_out_of_the_slots():
     large = Kind(TRIPLE, 256, (0, 1), (64, 64, 64))
     assert by_slots({Kind(TRIPLE, 16, (0, 1)): 10**6, large: 100}) == []
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("ring", "most"), [(64, 320), (128, 600), (256, 1200)])
+def test_a_run_is_exact_and_sends_what_its_plan_predicts(ring, most):
+    def fn(x, y):
+        return (x + y) * (x - y)
+
+    x, y = np.random.default_rng(0).integers(-1000, 1000, (2, 2 * SLOTS))
+    settings = {"protocol": "2pc", "ring": ring, "checks": False}
+    run = engine.simulate(fn, x, y, **settings)
+    assert np.array_equal(run.value, fn(x, y))
+    inputs = {"x": engine.Input("alice", x.shape, int), "y": engine.Input("bob", y.shape, int)}
+    predicted = engine.trace(fn, inputs, "alice").cost(**settings).offline.bytes
+    assert run.profile.offline.bytes == predicted < most * x.size
