@@ -232,3 +232,14 @@ def test_the_example_gives_scikit_learns_model_to_one_party(processes, tmp_path)
     assert not any(silent) and not any(process.returncode for process in running)
     wanted = Ridge(0.1).fit(*load_diabetes(return_X_y=True)).coef_
     np.testing.assert_allclose(ast.literal_eval(printed.split(": ")[1]), wanted, atol=1e-3)
+
+
+@pytest.mark.parametrize(("dtype", "ring"), [(np.float32, 128), (np.float64, 256)])
+def test_a_secret_keeps_its_dtype_and_its_digits_through_ciphertexts(places, dtype, ring):
+    alice, bob, _, secure, encrypted = places
+    x = np.array([-1.25, 3e-7 if ring == 128 else 3e-13], dtype)
+    shared = devices.to(alice, x).to(secure) * 2.0
+    assert shared.outcomes["bob"].result().settings["ring"] == ring
+    back = shared.to(encrypted).to(bob).to(secure)
+    error = 2.0**-32 if ring == 128 else 2.0**-80
+    np.testing.assert_allclose(devices.reveal(back), 2 * x, rtol=0, atol=error)

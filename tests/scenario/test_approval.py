@@ -2,6 +2,7 @@
 
 import re
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from engine import PUBLIC, ConfigError, Input
 from engine.cli.report import of_check, of_run
 from engine.compiler.compile import program_of
 from engine.cost.profile import Phase, Profile
+from engine.graph.precision import EARLIER
 from engine.scenario.check import check_scenario
 from engine.scenario.party import prepare
 from engine.scenario.schema import Options, load_scenario
@@ -270,3 +272,22 @@ def test_who_learned_what_tells_a_dotted_key_from_a_nest(load):
     outcomes = {party: Outcome(received, cost) for party, received in outputs.items()}
     shown = " ".join(of_run(load(TRAINING), outcomes, None, False).split())
     assert "alice ['a.b'] bob a " in shown
+
+
+def test_check_says_which_format_was_chosen_and_the_digest_covers_it(tmp_path):
+    def check(file):
+        scenario = tmp_path / "old.yaml"
+        scenario.write_text(
+            f"parties: [alice, bob, carol]\nprogram: {file}\n"
+            "inputs: {x: {owner: alice, value: [1, 2]}}\n"
+        )
+        return check_scenario(load_scenario(Options(str(scenario), {}, {})), None)
+
+    plan = engine.trace(lambda x: x.sum(), {"x": Input("alice", 2)}, "bob")
+    plan.save(tmp_path / "new.plan")
+    engine.Plan(replace(program_of(plan), pinned=EARLIER)).save(tmp_path / "old.plan")
+    new, old = check("new.plan"), check("old.plan")
+    assert new.workflow.digest == old.workflow.digest
+    assert new.approval.digest != old.approval.digest
+    assert "ring 256 with 80 fraction bits, because input x is float64" in of_check(new, False)
+    assert "ring 128 with 32 fraction bits, because the plan's file" in of_check(old, False)

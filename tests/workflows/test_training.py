@@ -7,6 +7,7 @@ import pytest
 
 import engine
 from engine import SHARED, Input, InputError, PeerError, PreprocessingError
+from engine.runtime.party import session_of
 from engine.testing import loopback
 from engine.workflows import Training
 from tests.workflows.together import run
@@ -136,3 +137,24 @@ async def test_only_a_checkpoint_of_an_earlier_release_may_name_another_plan(
     assert (resumed["bob"]["estimate"], again["bob"]["estimate"]) == (after(2), after(3))
     assert caplog.text.count("from an earlier release") == len(THREE)
     assert "was made with plan" in str(refused["bob"])
+
+
+async def test_a_checkpoint_in_the_earlier_default_format_goes_on_in_it(tmp_path):
+    async with loopback(THREE, ring=128) as parties:
+        await run(training(tmp_path, repeat=2), parties, GIVEN)
+    async with loopback(THREE) as parties:
+        resumed = await run(training(tmp_path), parties, GIVEN)
+        fresh = await run(training(tmp_path / "new"), parties, GIVEN)
+    assert resumed["bob"]["estimate"] == after(4)
+    assert [each["bob"]["mean"].settings["ring"] for each in (resumed, fresh)] == [128, 256]
+
+
+async def test_the_start_of_a_float32_training_is_float32(tmp_path):
+    inputs = {"mean": Input(SHARED, (), np.float32), "x": Input("alice", 10, np.float32)}
+    plan = engine.trace(epoch, inputs, {"mean": SHARED, "estimate": "bob"})
+    async with loopback(THREE) as parties:
+        alone = training(tmp_path, plan)
+        (start, *_) = alone.foresee(session_of(parties["bob"]).target_for, {})
+        (made,) = start.outputs(session_of(parties["bob"]).target_for)
+        results = await run(alone, parties, GIVEN)
+    assert made.format.ring == 128 and results["bob"]["mean"].dtype == np.float32
