@@ -14,7 +14,7 @@ _DIGITS = {(WIDE, DOUBLE_BITS): 6, (NARROW, SINGLE_BITS): 4}
 def require_digits(array: Array, name: str, target: Target) -> None:
     """A small entry among large ones is ordinary rounding, so only the largest counts."""
     ring, fraction_bits = target.format.ring, target.format.fraction_bits
-    digits = _DIGITS.get(((ring, fraction_bits), target.significant_bits), 1)
+    digits = _DIGITS.get(((ring, fraction_bits), target.significant_bits), 0)
     least = 10.0**digits * 2.0**-fraction_bits
     has_columns = array.ndim == 2 and len(array) > 1
     axis = 0 if has_columns else None
@@ -26,7 +26,7 @@ def require_digits(array: Array, name: str, target: Target) -> None:
         subject = f"Column {np.argmax(small)} of input {name}"
     cure = "Set ring 256" if ring < 256 else "Set more fraction_bits, up to 112"
     cure = "Use other units" if fraction_bits == 112 else f"{cure}, or use other units"
-    kept = f"under {digits} digits" if digits > 1 else "no digit"
+    kept = f"under {digits} digits" if digits else "no digit"
     raise InputError(
         f"{subject} is too small: all its values lie below {least:.2g}, and would keep {kept} in "
         f"ring {ring} with {fraction_bits} fraction bits. {cure}."

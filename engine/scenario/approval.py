@@ -73,7 +73,7 @@ class Approval:
             **self.workflow.terms,
             "shards": scenario.shards and scenario.shards.count,
             "parties": sorted(scenario.parties),
-            "settings": scenario.settings.agreed(),
+            "settings": self.settings,
             "formats": [
                 astuple(format_of(scenario.settings, program_of(plan).precision))
                 for plan in (*self.workflow.uses, *self.workflow.once.values())

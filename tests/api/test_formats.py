@@ -159,7 +159,7 @@ def test_a_service_converts_its_weights_once():
         (np.float32([1e-6, 0]), {}, "Input x is too small.*under 4 digits.*Set ring 256"),
         (np.array([-5e-19, 0]), {}, "under 6 digits.*more fraction_bits"),
         (np.array([[1, 5e-19], [2, 0]]), {}, "Column 1 of input x is too small"),
-        (np.array([2e-5]), {"ring": 64}, "no digit in ring 64.*Set ring 256"),
+        (np.array([3e-6]), {"ring": 64}, "no digit in ring 64.*Set ring 256"),
         (np.float32([1e19]), {}, "too large.*Use ring 256"),
         (np.array([1e29]), {}, "too large.*Use fewer fraction bits"),
     ],

@@ -77,7 +77,7 @@ def test_ciphertexts_become_shares_and_shares_ciphertexts(settings):
 def test_a_ciphertext_beyond_the_range_is_a_fault_among_the_shares(places, factor):
     _, bob, _, secure, encrypted = places
     x = devices.to(encrypted, np.array([1, 2**28, -(2**14)]), owner="bob") * factor
-    x = x * devices.to(bob, np.array([1, 2**50, 1]))
+    x = x * devices.to(bob, np.array([1, 2**50, 2**40]))
     assert devices.reveal(x[:1].to(secure)) == [2**50]
     for part in (x[:2], x[::2]):  # The first ends in 0 modulo the ring.
         with pytest.raises(engine.RangeError):

@@ -113,7 +113,7 @@ def test_each_party_gets_the_digest_from_its_own_copy(load, tmp_path):
     head, *inputs, outputs = re.split(r"(?m)^(?=  \w|outputs)", SAVED)
     copies = {
         "alice": re.sub("value: (north|2024-01-01), ", "", TRAINING).replace("1, 2, 3", "4, 5, 6"),
-        "bob": "timeout: 5\nwait: 9\nring: 128\n" + SAVED.replace("value: 1.25", "file: scale.npy"),
+        "bob": "timeout: 5\nwait: 9\nring: 256\n" + SAVED.replace("value: 1.25", "file: scale.npy"),
         "carol": "".join([head, *reversed(inputs), outputs])
         .replace("[alice, bob, carol]", '{carol: {}, bob: {address: "b.example:1"}, alice: {}}')
         .replace("saved/", "elsewhere/"),
@@ -245,7 +245,7 @@ def test_check_shows_what_its_one_digest_covers(load, tmp_path):
     done = hushring("check", tmp_path / "s.yaml", "--save-plan", tmp_path / "p.plan")
     assert re.findall("[0-9a-f]{64}", done.stdout + done.stderr) == [digest_of(load(SAVED))]
     shown = " ".join(done.stdout.split())
-    for term in "repeat 2", "ring 128", "checks true", "public scale 1.25", '["north", "south"]':
+    for term in "repeat 2", "ring 256", "checks true", "public scale 1.25", '["north", "south"]':
         assert term in shown
     assert "0.333" in shown.partition("The plan of `start`")[2].partition("each epoch")[0]
 
@@ -269,7 +269,7 @@ def test_who_learned_what_tells_a_dotted_key_from_a_nest(load):
     pay = np.array(1.0)
     outputs = {"alice": {"a.b": pay}, "bob": {"a": {"b": pay}}}
     cost = Profile(Phase(seconds=0.0), Phase(seconds=0.0))
-    outcomes = {party: Outcome(received, cost) for party, received in outputs.items()}
+    outcomes = {party: Outcome(received, cost, (256, 80)) for party, received in outputs.items()}
     shown = " ".join(of_run(load(TRAINING), outcomes, None, False).split())
     assert "alice ['a.b'] bob a " in shown
 

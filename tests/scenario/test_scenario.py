@@ -42,7 +42,7 @@ def plan_of(scenario, save=None):
         ("[0, 1e7]", "[0, 10,000]", "s.yaml:4: `range` of salaries must be"),
         ("[0, 1e7]", "[9, 1]", "s.yaml:4: .*holds no real value"),
         ("1200.5", "1,200.5", "s.yaml:6: .*without commas"),
-        ("1200.5", "1, dtype: float", "s.yaml:6: .*real, integer or boolean"),
+        ("1200.5", "1, dtype: float", "s.yaml:6: .*float32, integer or boolean"),
         ("1200.5", "1, file: c.csv", "s.yaml:6: .*not both"),
         ("bob.csv", "absent.csv", "s.yaml:5: .*absent.csv does not exist.*`shape:`"),
         ("senior: alice", "senior: alise", "s.yaml:7: .*Did you mean 'alice'"),
