@@ -82,7 +82,9 @@ class Adam:
 
             def moved(weight: Any, total: Any, square: Any) -> Any:
                 # By Cauchy and Schwarz the maximum changes nothing, unless the square has vanished.
-                spread = np.maximum(np.sqrt(square), abs(total) * least) + root_total * self.eps
+                spread = np.maximum(np.sqrt(square), abs(total) * least)
+                # Added as a constant of its own, eps counts as at least one last place.
+                spread = spread + (root_total - 1) * self.eps + self.eps
                 return weight - total / np.where(spread > 0, spread, 1.0) * correction * self.lr
 
             state = {"sums": sums, "squares": squares, "totals": totals}

@@ -173,7 +173,7 @@ def _is_proved_in_ring_64(program: Program, target: Target) -> bool:
         narrow = compile_program(program, replace(target, format=_RING_64, checks=True))
     except Error:
         return False
-    return not any(narrow.checked.values()) and not narrow.warnings
+    return not any(narrow.checked.values())
 
 
 def table(title: str, rows: Sequence[tuple[str, ...]]) -> list[str]:

@@ -1,11 +1,21 @@
 """A program and its settings become a schedule: inputs, the graph, and then the outputs."""
 
 import threading
-import warnings
 from collections.abc import Callable
 
 # These, and the modules that they import, register the rules.
-from engine.compiler import activations, comparisons, hashing, linear, loops, norms, ordering  # noqa: F401
+from engine.compiler import (  # noqa: F401  # noqa: F401
+    activations,
+    comparisons,
+    composites,
+    faults,
+    hashing,
+    linear,
+    loops,
+    norms,
+    ordering,
+    scaling,
+)
 from engine.compiler.builder import INPUTS, OUTPUTS, Builder
 from engine.compiler.context import Lowering
 from engine.compiler.inputs import admit
@@ -18,6 +28,7 @@ from engine.compiler.target import Target
 from engine.compiler.timeline import arrange, seal
 from engine.compiler.weights import find_weights
 from engine.errors import InputError, suggestion
+from engine.graph.epsilons import find_epsilons
 from engine.graph.inputs import SHARED
 from engine.graph.ir import Graph, Line, Node
 from engine.graph.operations import Family, family
@@ -39,7 +50,7 @@ class Compilable:
     ) -> None:
         """It shares the schedules of `like`, which must have the same digest."""
         self._program = program
-        self._compiler = compiler or _compile_and_warn
+        self._compiler = compiler or compile_program
         self._schedules: dict[Target, Schedule] = like._schedules if like else {}
         self._compiling: threading.Lock = like._compiling if like else threading.Lock()
 
@@ -62,13 +73,6 @@ def schedule_of(plan: Compilable, target: Target) -> Schedule:
     return plan._schedules[target]
 
 
-def _compile_and_warn(program: Program, target: Target) -> Schedule:
-    schedule = compile_program(program, target)
-    for line, text in schedule.warnings.items():
-        warnings.warn_explicit(text, RuntimeWarning, line.file, line.number)
-    return schedule
-
-
 def compile_program(
     program: Program, target: Target, probe: Callable[[Node, int, Number], None] | None = None
 ) -> Schedule:
@@ -80,7 +84,7 @@ def compile_program(
             )
     builder = Builder(PROTOCOLS[target.protocol], len(target.parties))
     ctx = Lowering(builder, target.format, target.checks, target.significant_bits)
-    ctx.probe = probe
+    ctx.probe, ctx.epsilons = probe, find_epsilons(program.graph)
     with builder.charging(Payer(INPUTS)):
         admitted = [admit(ctx, target, at, slot) for at, slot in enumerate(program.inputs)]
     leaving = zip(program.graph.results, program.outputs, strict=True)
@@ -100,7 +104,7 @@ def compile_program(
         seal(main),
         _scopes(program.graph),
         ctx.checked,
-        ctx.warnings,
+        ctx.causes,
         culprits,
         weights,
     )

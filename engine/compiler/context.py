@@ -14,6 +14,7 @@ from engine.compiler.marks import Blame, Flags
 from engine.compiler.number import Number, Operand
 from engine.compiler.pooling import Pool
 from engine.compiler.residues import Modular
+from engine.graph.epsilons import Epsilons
 from engine.graph.ir import Line, Node
 
 
@@ -43,7 +44,11 @@ class Lowering:
 
         self.line = Line("<input>", 0)
         self.checked: dict[Line, bool] = {}
-        self.warnings: dict[Line, str] = {}
+        self.causes: dict[int, str] = {}
+        """See `Schedule.causes`."""
+        self.epsilons = Epsilons(set(), set())
+        self.may_vanish = False
+        """Whether the current node's result is one of `Epsilons.terms`."""
         self.probe: Callable[[Node, int, Number], None] | None = None
         """Is shown each result of each node."""
         self.operands: list[Operand] = []

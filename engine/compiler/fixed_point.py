@@ -1,6 +1,7 @@
 """Scales: encoding constants, aligning and comparing numbers, and truncating products."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from engine.compiler.builder import Wire
 from engine.compiler.context import Lowering
 from engine.compiler.interval import BIT, Interval
-from engine.compiler.number import EXACT, Huge, Marks, Number, Operand
+from engine.compiler.number import EXACT, Constant, Huge, Marks, Number, Operand
 from engine.errors import TraceError
 from engine.graph.dtypes import Array
 from engine.graph.ir import DType, Line
@@ -36,7 +37,7 @@ def as_number(ctx: Lowering, x: Operand) -> Number:
         ring = RingArray.from_ints(whole, format.ring)
     else:
         whole = np.rint(np.ldexp(value, scale))
-        report_vanishing(ctx, x.line, value, whole, scale)
+        refuse_vanishing(ctx, x.line, value, whole)
         ring = encode(whole, 0, format.ring)
     return Number(builder.constant(ring), x.dtype, scale, span(whole), marks, origin, noise=EXACT)
 
@@ -70,12 +71,22 @@ def too_large(ctx: Lowering, line: Line, size: float, dtype: DType = DType.REAL)
     )
 
 
-def report_vanishing(ctx: Lowering, line: Line, value: Array, encoded: Array, scale: int) -> None:
+def as_epsilon(x: Operand, fraction_bits: int) -> Operand:
+    if not isinstance(x, Constant) or x.dtype is not DType.REAL:
+        return x
+    last_place = 2.0**-fraction_bits
+    return replace(x, value=np.where(x.value > 0, np.maximum(x.value, last_place), x.value))
+
+
+def refuse_vanishing(ctx: Lowering, line: Line, value: Array, encoded: Array) -> None:
     # Among other entries, a tiny one is ordinary rounding.
     if value.any() and not encoded.any():
-        ctx.warnings[line] = (
-            f"the constant {abs(value).max():g} is too small for {scale} fraction bits and counts "
-            "as 0. Use more fraction bits, or other units."
+        format = ctx.format
+        cure = "more fraction bits" if format.ring == 256 else "ring 256"
+        raise TraceError(
+            f"{line}: the constant {abs(value).max():g} is too small, and would count as 0. In "
+            f"ring {format.ring} with {format.fraction_bits} fraction bits, the last place is "
+            f"{2.0**-format.fraction_bits:.2g}. Use {cure} or other units, or write 0."
         )
 
 

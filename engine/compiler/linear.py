@@ -26,6 +26,7 @@ def constant(ctx: Lowering, node: Node) -> list[Operand]:
     return [Constant(node.attrs["value"], node.results[0].dtype, node.line)]
 
 
+@Lowers("tolerance", algebra=Algebra.SAME, bare=True)
 @Lowers("detach", algebra=Algebra.SAME, bare=True)
 def detach(ctx: Lowering, node: Node, x: Operand) -> list[Operand]:
     return [x]

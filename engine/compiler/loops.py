@@ -54,7 +54,7 @@ class _Guess(NamedTuple):
         return self._replace(holders=holders, range=self.range | other.range, huge=huge)
 
 
-@Lowers("scan", algebra=Algebra.DENSE, bare=True)
+@Lowers("scan", algebra=Algebra.DENSE, bare=True, nests=True)
 def scan(ctx: Lowering, node: Node, *operands: Operand) -> list[Number]:
     builder, length = ctx.builder, node.attrs["length"]
     carries, end = node.attrs["carries"], node.attrs["carries"] + node.attrs["sliced"]

@@ -13,7 +13,7 @@ from engine.compiler import infinities, low_words
 from engine.compiler.algebra import Algebra
 from engine.compiler.context import Lowering
 from engine.compiler.doubts import doubt_of
-from engine.compiler.fixed_point import align, as_number, settle
+from engine.compiler.fixed_point import align, as_epsilon, as_number, settle
 from engine.compiler.interval import Interval
 from engine.compiler.marks import MarkRule, elementwise
 from engine.compiler.number import Constant, Marks, Number, Operand, boolean
@@ -45,6 +45,8 @@ class Lowers:
     passes_nan: bool = True
     bare: bool = False
     """The rule sees to operands and marks by itself, and gives a list of results."""
+    nests: bool = False
+    """The rule lowers a graph of its own, so each of its results comes with its own doubt."""
     options: Mapping[str, Any] = field(default_factory=dict)
 
     def __call__(self, rule: _Rule) -> _Rule:
@@ -73,6 +75,9 @@ def lower(
         numbers = [x for x in operands if isinstance(x, Number)]
         from_integers = all(x.from_integers or x.dtype is not DType.REAL for x in numbers)
         ctx.significant_bits = 53 if from_integers else ctx.input_bits
+        if id(node) in ctx.epsilons.takers:
+            operands = [as_epsilon(x, ctx.format.fraction_bits) for x in operands]
+        ctx.may_vanish = id(node) in ctx.epsilons.terms
         linear = how.linear(*operands) if callable(how.linear) else how.linear
         with ctx.builder.charging(Payer(node.scope, linear)):
             ctx.evidence = []
@@ -80,7 +85,7 @@ def lower(
             doubt = doubt_of(ctx.evidence, (x.doubt for x in numbers))
             for at, value in enumerate(results):
                 if isinstance(value, Number):
-                    own = value.doubt if family(node) is Family.LOOP else doubt
+                    own = value.doubt if how.nests else doubt
                     noise = noise_of(ctx, node, how.algebra, operands, value)
                     if value.low and value is not operands[0]:
                         value = replace(value, low=None)

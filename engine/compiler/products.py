@@ -24,7 +24,7 @@ from engine.compiler.fixed_point import (
     as_number,
     is_huge,
     is_less,
-    report_vanishing,
+    refuse_vanishing,
     shift_right,
     span,
     too_large,
@@ -142,7 +142,8 @@ def times_constant(ctx: Lowering, x: Number, factor: Constant) -> Number:
     extra = np.rint(rest)  # It belongs to the first limb, whose float has no room for it.
     limbs, error = _limbs(ctx, x, scaled, rest - extra, limb_bits)
     error += (span(extra).bound + 1) * x.range.bound if tail.any() else 0
-    report_vanishing(ctx, factor.line, value, np.stack(limbs), ctx.format.fraction_bits)
+    if not ctx.may_vanish:
+        refuse_vanishing(ctx, factor.line, value, np.stack(limbs))
     ends = (scaled.min(initial=np.inf), scaled.max(initial=-np.inf)) if scaled.size else (0, 0)
     derived = x.range.times(Fraction(ends[0])) | x.range.times(Fraction(ends[1]))
     derived += Interval.within(error)
@@ -169,7 +170,8 @@ def _encode_factor(ctx: Lowering, form: Bilinear, left: Operand, right: Operand)
     value = _finite(ctx, factor)
     scale = _scale(ctx, x, value, form.terms, least_bits=ctx.format.fraction_bits)
     whole = np.rint(_scaled(ctx, factor, value, scale - x.scale))
-    report_vanishing(ctx, factor.line, value, whole, scale - x.scale)
+    if not ctx.may_vanish:
+        refuse_vanishing(ctx, factor.line, value, whole)
     encoded = Number(_constant(ctx, whole), DType.REAL, scale - x.scale, span(whole))
     return [encoded, x] if on_left else [x, encoded]
 

@@ -212,7 +212,8 @@ class Schedule:
     scopes: tuple[str, ...]
     checked: Mapping[Line, bool] = field(default_factory=dict)
     """The lines that could overflow, and whether that has to be checked."""
-    warnings: Mapping[Line, str] = field(default_factory=dict)
+    causes: Mapping[int, str] = field(default_factory=dict)
+    """Of the faults that name one. Under `clear`, by their positions among the `culprits`."""
     culprits: tuple[Line, ...] = ()
     """Under `clear`, the lines that fault marks name; see `marks.Blame`."""
     weights: Weights | None = None

@@ -14,7 +14,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from engine.graph import hashing, reference
+from engine.graph import hashing, matrices, reference
+from engine.graph.causes import CAUSES
 from engine.graph.dtypes import NUMPY, Array, dtype_of, widest
 from engine.graph.ir import DType, Graph, Node, Shape, TensorType
 from engine.ring import windows
@@ -175,6 +176,57 @@ def _matmul_type(x: TensorType, y: TensorType, /) -> TensorType:
         f"shapes {x.shape} and {y.shape} do not multiply as matrices",
     )
     return TensorType((*x.shape[:-1], y.shape[-1]), _dtype([x, y], _NUMBERS))
+
+
+def _wide_inner_type(x: TensorType, y: TensorType, /) -> TensorType:
+    """x @ y.mT."""
+    _dtype([x, y], _REALS)
+    return _matmul_type(x, y._replace(shape=y.shape[:-2] + y.shape[:-3:-1]))
+
+
+def _square_type(a: TensorType, /) -> TensorType:
+    is_square = len(a.shape) >= 2 and a.shape[-1] == a.shape[-2] and 0 not in a.shape
+    require(is_square, f"shape {a.shape} is no square matrix, or batch of them")
+    return TensorType(a.shape, _dtype([a], _REALS))
+
+
+def _determinant_type(a: TensorType, /) -> TensorType:
+    return _square_type(a)._replace(shape=a.shape[:-2])
+
+
+def _solve_type(a: TensorType, b: TensorType, /) -> TensorType:
+    """The batch of matrices broadcasts to that of the right sides."""
+    fits = len(a.shape) == len(b.shape) and _square_type(a).shape[-1] == b.shape[-2]
+    batches = [x._replace(shape=x.shape[:-2]) for x in (a, b)]
+    fits = fits and 0 not in b.shape and _broadcast(*batches) == b.shape[:-2]
+    require(fits, f"a right side of shape {b.shape} does not fit a matrix of {a.shape}")
+    return TensorType(b.shape, _dtype([a, b], _REALS))
+
+
+def _least_squares_type(a: TensorType, b: TensorType, /) -> list[TensorType]:
+    """The solution and the rank."""
+    fits = len(a.shape) == len(b.shape) == 2 and a.shape[0] == b.shape[0]
+    fits = fits and 0 not in a.shape + b.shape
+    require(fits, f"a right side of shape {b.shape} does not fit a matrix of {a.shape}")
+    solution = TensorType((a.shape[1], b.shape[1]), _dtype([a, b], _REALS))
+    return [solution, TensorType((), DType.INTEGER)]
+
+
+def _mantissa_type(x: TensorType, /, *, bits: int) -> TensorType:
+    """x 2^(bits - exponent(x))."""
+    require(_is_count(bits) and bits < 128, "a mantissa has from 0 to 127 whole bits")
+    return TensorType(x.shape, _dtype([x], _REALS))
+
+
+def _ldexp_type(x: TensorType, n: TensorType, /) -> TensorType:
+    _dtype([n], (DType.INTEGER,))
+    return TensorType(_broadcast(x, n), _dtype([x], _REALS))
+
+
+def _fault_type(failed: TensorType, x: TensorType, /, *, cause: str) -> TensorType:
+    require(type(cause) is str and cause in CAUSES, f"cause must be one of {list(CAUSES)}")
+    _dtype([x], _REALS)
+    return _where_type(failed, x, x)
 
 
 def _convolve_type(x: TensorType, w: TensorType, /, **attrs: Any) -> TensorType:
@@ -381,6 +433,7 @@ OPERATIONS: Mapping[str, Operation] = {
     "conceal": Operation(lambda x, /: x, lambda x: x, Family.IDENTITY),
     "detach": Operation(lambda x, /: x, lambda x: x, Family.IDENTITY),
     "exact": Operation(lambda x, /: x, lambda x: x, Family.IDENTITY),  # See `compiler.ties`.
+    "tolerance": Operation(lambda x, /: x, lambda x: x, Family.IDENTITY),
     "add": _elementwise(np.add, _NUMBERS),
     "subtract": _elementwise(np.subtract, _NUMBERS),
     "multiply": _elementwise(np.multiply, _NUMBERS),
@@ -398,6 +451,23 @@ OPERATIONS: Mapping[str, Operation] = {
     "not": _elementwise(np.logical_not, _BOOLEANS),
     "where": Operation(_where_type, np.where, Family.ELEMENTWISE),
     "matmul": Operation(_matmul_type, np.matmul),
+    "wide_inner": Operation(_wide_inner_type, lambda x, y: x @ y.mT),
+    "solve": Operation(_solve_type, matrices.solve),
+    "inverse": Operation(_square_type, matrices.inverse),
+    "cholesky": Operation(_square_type, matrices.cholesky),
+    "determinant": Operation(_determinant_type, np.linalg.det),
+    "log_determinant": Operation(lambda a, /: [_determinant_type(a)] * 2, matrices.slogdet),
+    "least_squares": Operation(_least_squares_type, matrices.least_squares),
+    "product": _reduction(np.prod, _REALS),
+    "running_product": _along_axis(np.cumprod, _REALS),
+    "exponent": _elementwise(np.exp, _REALS, DType.INTEGER)._replace(evaluate=reference.exponent),
+    "mantissa": Operation(
+        _mantissa_type, lambda x, bits: np.ldexp(np.frexp(x)[0], bits), Family.ELEMENTWISE
+    ),
+    "ldexp": Operation(_ldexp_type, np.ldexp, Family.ELEMENTWISE),
+    "fault": Operation(
+        _fault_type, lambda failed, x, cause: np.where(failed, np.nan, x), Family.ELEMENTWISE
+    ),
     "convolve": Operation(_convolve_type, _convolve),
     "sum": _reduction(np.sum, _NUMBERS),
     "mean": _reduction(np.mean, _REALS),

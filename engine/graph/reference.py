@@ -21,6 +21,11 @@ def sigmoid(x: Array) -> Any:
     return np.where(x < 0, small, 1) / (1 + small)
 
 
+def exponent(x: Array) -> Array:
+    """The least e for which |x| < 2^e. That of 0 is 0 here, and in fixed point the lowest."""
+    return np.asarray(np.frexp(x)[1], np.int64)
+
+
 def softmax(x: Array, axis: int) -> Any:
     weights = np.exp(x - x.max(axis, keepdims=True, initial=-np.inf))
     return weights / weights.sum(axis, keepdims=True)

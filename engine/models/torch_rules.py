@@ -19,6 +19,7 @@ from engine.graph.hashing import shorten
 from engine.graph.ir import DType, Graph, Node, Shape, TensorType
 from engine.graph.operations import Ranges
 from engine.graph.tracer import apply
+from engine.models import torch_matrices
 
 TorchRule = Callable[..., Any]
 
@@ -248,6 +249,20 @@ RULES: Mapping[str, TorchRule] = {
     "conceal": lambda call, x: x,
     "exact": lambda call, x: x,
     "detach": lambda call, x: x.detach(),
+    "tolerance": lambda call, x: x,
+    "wide_inner": lambda call, x, y: x @ y.mT,
+    "solve": _plain(torch_matrices.solve),
+    "inverse": _plain(torch_matrices.inverse),
+    "cholesky": _plain(torch_matrices.cholesky),
+    "determinant": _plain(torch.linalg.det),
+    "log_determinant": lambda call, a: list(torch.linalg.slogdet(a)),
+    "least_squares": lambda call, a, b: torch_matrices.least_squares(a, b, *call.step.shapes[0]),
+    "product": lambda call, x, axis: torch.prod(x, axis),
+    "running_product": lambda call, x, axis: torch.cumprod(x, axis),
+    "exponent": lambda call, x: torch.frexp(x).exponent.long(),
+    "mantissa": lambda call, x, bits: torch_matrices.ldexp(x, bits - torch.frexp(x).exponent),
+    "ldexp": _plain(torch_matrices.ldexp),
+    "fault": lambda call, failed, x, cause: torch.where(failed, torch.nan, x),
     "subtract": _plain(torch.sub),
     "multiply": _plain(torch.mul),
     "negative": _plain(torch.neg),

@@ -14,7 +14,7 @@ from engine.config.protocols import TRAITS
 from engine.errors import InputError, MismatchError, RangeError
 from engine.graph.dtypes import Array
 from engine.graph.inputs import PUBLIC, SHARED
-from engine.graph.ir import DType, Graph, Line
+from engine.graph.ir import DType, Graph
 from engine.graph.precision import SINGLE_BITS
 from engine.graph.program import InputSlot, Program
 from engine.protocols.share import Share, Words
@@ -131,7 +131,7 @@ def give_outputs(
             leaves.append(decode_output(slot.type.dtype, port.scale, shares)[()])
         else:
             leaves.append(None)
-    return program.assemble(leaves), _fault(faulty, target, schedule.culprits) if faulty else None
+    return program.assemble(leaves), _fault(faulty, target, schedule) if faulty else None
 
 
 def decode_output(dtype: DType, scale: int, shares: Shares) -> Array:
@@ -210,14 +210,19 @@ def _take_secret(slot: InputSlot, secret: Any, target: Target, me: str) -> Share
     return part_of(secret).shares
 
 
-def _fault(verdicts: dict[str, int], target: Target, culprits: tuple[Line, ...]) -> RangeError:
+def _fault(verdicts: dict[str, int], target: Target, schedule: Schedule) -> RangeError:
     first, *others = verdicts
     subject = f"Output {first} is faulty"
-    if culprits:
-        origin = f"It began at {culprits[(1 << 64) - verdicts[first] - 1]}."
+    if schedule.culprits:
+        position = (1 << 64) - verdicts[first] - 1
+        origin = f"It began at {schedule.culprits[position]}."
+        if position in schedule.causes:
+            return RangeError(f"{subject}: {schedule.causes[position]}. {origin}")
     else:  # One verdict stands for all of this party's outputs.
         subject = "An output is faulty" if others else subject
         origin = 'To find the line, run the plan on sample data with protocol="clear".'
+        for cause in reversed(dict.fromkeys(schedule.causes.values())):
+            origin = f"It may also be that {cause}. {origin}"
     format = target.format
     return RangeError(
         f"{subject}: a value overflowed, was divided by zero or left its domain. Reals are in "

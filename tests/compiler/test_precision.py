@@ -74,12 +74,6 @@ def test_integers_are_exact_to_the_end_of_their_range(ring):
         np.testing.assert_array_equal(ours, theirs)
 
 
-def test_a_constant_that_would_vanish_is_reported_with_its_line():
-    with pytest.warns(RuntimeWarning, match="1e-09 is too small") as caught:
-        engine.simulate(lambda x: x + 1e-9, 1.0, ring=64)
-    assert caught[0].filename == __file__
-
-
 @pytest.mark.parametrize("fn", [lambda x: x + 1e60, lambda x: x * np.inf, lambda x: x * 1e60])
 def test_a_huge_constant_is_refused_with_its_line(fn):
     with pytest.raises(engine.TraceError, match=r"test_precision.py:\d+.*too large"):

@@ -18,13 +18,18 @@ from engine.graph.loops import scan
 from engine.graph.nests import flatten
 from engine.graph.operations import OPERATIONS
 from engine.graph.scopes import scope
-from engine.graph.tracer import conceal, emit
+from engine.graph.tracer import conceal, emit, holds_secret
+from engine.library.faults import faulty
+from engine.library.functions.scaling import mantissa
 from engine.library.sampling import permutation
 from tests.graph.oracle import assert_same, sample
 
 SAMPLE = Path(__file__).parent.parent / "samples" / "version-1.plan"
 FOR_TRAINING = {"shuffle", "random", "detach", "exact"}
 NORMS = {"norm", "normalise", "logsumexp"}
+SCALED = {"solve", "inverse", "cholesky", "determinant", "log_determinant", "least_squares"}
+SCALED |= {"product", "running_product", "wide_inner", "exponent", "ldexp", "mantissa", "fault"}
+SCALED |= {"tolerance"}
 HEADER = len(MAGIC) + 2 + 32
 
 
@@ -92,6 +97,23 @@ def test_chance_survives_a_round_trip(tmp_path):
     assert set(dropped.round(9)) == {0, 1}
 
 
+def scaled(x):
+    a, la = x[:, :2] + 9 * np.eye(2), np.linalg
+    systems = la.solve(a, x), la.inv(a), la.cholesky(a), la.lstsq(x.T, x[0] + 1)[0]
+    products = la.det(a), la.slogdet(a)[1], x.prod(0), x.cumprod(1)
+    moments = x.var(0), np.average(x, 1, x * x + 1), np.isclose(x, 1)
+    inner = faulty(x > 99, mantissa(x, 0), "singular") if holds_secret(x) else np.frexp(x)[0]
+    return [*systems, *products, *moments, inner]
+
+
+def test_what_is_scaled_inside_survives_a_round_trip(tmp_path):
+    plan, x = trace(scaled, {"x": Input("alice", (2, 3))}, "bob"), sample((2, 3))
+    assert operations_in(program_of(plan).graph) >= SCALED
+    plan.save(tmp_path / "a.plan")
+    for got, wanted in zip(Plan.load(tmp_path / "a.plan")(x), scaled(x), strict=True):
+        np.testing.assert_allclose(got, wanted, 1e-12, 1e-14)
+
+
 def test_norms_survive_a_round_trip(tmp_path):
     def function(x):
         return nn.layer_norm(x, 3, eps=0.25), np.linalg.norm(x, axis=0), nn.log_softmax(x)
@@ -106,9 +128,9 @@ def test_norms_survive_a_round_trip(tmp_path):
 
 def test_every_operation_survives_a_round_trip(tmp_path):
     plan = traced()
-    assert operations_in(program_of(plan).graph) == set(OPERATIONS) - FOR_TRAINING - NORMS - {
-        "hash"
-    }
+    assert operations_in(program_of(plan).graph) == set(
+        OPERATIONS
+    ) - FOR_TRAINING - SCALED - NORMS - {"hash"}
     plan.save(tmp_path / "a.plan")
     loaded = Plan.load(tmp_path / "a.plan")
     assert_computes_everything(loaded)

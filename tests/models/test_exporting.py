@@ -18,7 +18,7 @@ from engine.graph.operations import OPERATIONS
 from engine.graph.tracer import apply
 from engine.library.convolution import convolve, max_pool
 from tests.graph.oracle import plan_for, sample
-from tests.graph.test_file_format import NORMS, SAMPLE, Extremes, operations_in
+from tests.graph.test_file_format import NORMS, SAMPLE, SCALED, Extremes, operations_in, scaled
 from tests.library.training.test_gradients import CASES, prepared
 
 torch = pytest.importorskip("torch")
@@ -83,10 +83,16 @@ def test_every_operation_has_a_rule():
 
 
 @pytest.mark.long
+def test_what_is_scaled_inside():
+    plan = engine.trace(scaled, {"x": engine.Input("alice", (2, 3))}, "bob")
+    check(plan, np.array([[0.5, -1.25, 2], [-3, 1.5, 0.25]]))
+
+
+@pytest.mark.long
 def test_a_loaded_plan_with_nearly_every_operation():
     plan = engine.Plan.load(SAMPLE)
     rest = set(OPERATIONS) - operations_in(program_of(plan).graph)
-    assert rest == {"shuffle", "random", "detach", "exact", "hash", *NORMS}
+    assert rest == {"shuffle", "random", "detach", "exact", "hash", *NORMS, *SCALED}
     x = np.array([[0.5, -1.25, 2], [-3, 1.5, 0.25]])
     check(plan, x, [sample(3, int)], np.array([True, False, True]))
 

@@ -6,15 +6,15 @@ import numpy as np
 
 from engine.graph.dispatch import implements
 from engine.graph.ir import DType
-from engine.graph.tracer import lift, promote
+from engine.graph.tracer import emit, lift, promote
 from engine.library.functions.shapes import ravel
 
 
 @implements(np.isclose)
 def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:
-    """The tolerance is rounded to the last place, like any real."""
+    """The tolerance is rounded to the last place, but `atol` never down to 0."""
     a, b = promote(a, b, at_least=DType.REAL)
-    close = abs(a - b) <= atol + rtol * abs(b)
+    close = abs(a - b) <= emit("tolerance", lift(atol + rtol * abs(b)))
     return close | (np.isnan(a) & np.isnan(b)) if equal_nan else close
 
 

@@ -16,6 +16,7 @@ from engine.graph.dtypes import dtype_of, widest
 from engine.graph.ir import DType
 from engine.graph.tracer import Tracer, emit, fresh, lift, operand_dtype
 from engine.library.functions.shapes import along, broadcast_to, concatenate, moveaxis, reshape
+from engine.library.levels import in_pairs, through_levels
 
 
 def _axes(x: Tracer, axis: Any) -> list[int]:
@@ -114,14 +115,19 @@ def prod(
     initial: Any = None,
     where: Any = True,
 ) -> Tracer:
-    """Neighbours are multiplied in a tree. Each partial product must be in range, and rounds."""
+    """Reals are scaled inside. A product that is not 0 but under the last place is a fault."""
     a = masked(accumulated(a, dtype), where, 1)
     shape = reduced_shape(a, axis, keepdims)
     rows, at = merged(a, axis)
-    while (length := rows.shape[at]) > 1:
-        pairs = along(rows, at, slice(0, length - 1, 2)) * along(rows, at, slice(1, length, 2))
-        rows = concatenate([pairs, along(rows, at, [-1])], at) if length % 2 else pairs
-    total = fresh(reshape(rows, shape)) if length else lift(np.ones(shape, a.dtype))
+    if not a.size:
+        total = lift(np.ones(shape, a.dtype))
+    elif a.type.dtype == DType.REAL and rows.shape[at] > 1:
+        if initial is not None:  # As a factor, since it may bring the product into range.
+            first = broadcast_to(lift(initial, DType.REAL), along(rows, at, slice(1)).shape)
+            rows, initial = concatenate([first, rows], at), None
+        total = reshape(emit("product", rows, axis=at), shape)
+    else:
+        total = fresh(reshape(through_levels(in_pairs, moveaxis(rows, at, -1), np.multiply), shape))
     return total if initial is None else total * lift(initial, a.type.dtype)
 
 

@@ -9,20 +9,39 @@ and a division. Floating point scales a norm for the same reason (Blue, ACM TOMS
 import math
 from typing import Any
 
-from engine.graph.tracer import lift
+import numpy as np
+
+from engine.graph.ir import DType
+from engine.graph.tracer import emit, lift
 from engine.library.functions.reductions import count, extreme
 
 UNIT = 1024
 
+_TINY = 1e-100
+"""An epsilon: in fixed point it counts as one last place."""
 
-def last_place() -> Any:
-    """The last place of a number near `UNIT`, in whichever arithmetic the plan comes to run.
 
-    A third has no end in binary, so three rounded thirds miss 1 by exactly that. It is public, and
-    costs no message.
-    """
-    third = lift(UNIT + 1 / 3) - UNIT
-    return abs(third + third + third - 1)
+def exponent(x: Any) -> Any:
+    """The least whole e for which |x| is at most about 2^e."""
+    return emit("exponent", lift(x, DType.REAL))
+
+
+def mantissa(x: Any, bits: int) -> Any:
+    """x 2^(bits - exponent(x)), for far less than that would cost."""
+    return emit("mantissa", lift(x, DType.REAL), bits=bits)
+
+
+def ldexp(x: Any, n: Any) -> Any:
+    """x 2^n, for a secret n. It is exact but for the bits that fall under the last place."""
+    return emit("ldexp", lift(x, DType.REAL), lift(n))
+
+
+def wide_inner(x: Any, y: Any) -> Any:
+    """x @ y.mT. Like a sum it may use the ring's spare bits, and so may each of its terms."""
+    batch = np.broadcast_shapes(x.shape[:-2], y.shape[:-2])
+    wide: list[Any] = [lift(v, DType.REAL) for v in (x, y)]
+    wide = [v if v.shape[:-2] == batch else np.broadcast_to(v, batch + v.shape[-2:]) for v in wide]
+    return emit("wide_inner", *wide)
 
 
 def largest(x: Any, axis: Any) -> Any:
@@ -31,7 +50,7 @@ def largest(x: Any, axis: Any) -> Any:
 
 def positive(scale: Any) -> Any:
     """Rounded up, so that it can divide, and what it divides comes out no larger than planned."""
-    return scale + 2 * last_place()
+    return scale + _TINY + _TINY
 
 
 def length_scale(x: Any, axis: Any) -> Any:

@@ -19,6 +19,7 @@ from engine.library.functions.shapes import (
     reshape,
     stack,
 )
+from engine.library.levels import in_spans, through_levels
 
 
 def _running_sum(x: Tracer, axis: int) -> Tracer:
@@ -27,12 +28,10 @@ def _running_sum(x: Tracer, axis: int) -> Tracer:
 
 
 def _running_product(x: Tracer, axis: int) -> Tracer:
-    """After each step, an element is the product of twice as many that end with it."""
-    span = 1
-    while span < x.shape[axis]:
-        longer = along(x, axis, slice(-span)) * along(x, axis, slice(span, None))
-        x, span = concatenate([along(x, axis, slice(span)), longer], axis), 2 * span
-    return fresh(x)
+    if x.type.dtype == DType.REAL and x.size and x.shape[axis] > 1:
+        return emit("running_product", x, axis=axis)
+    products = through_levels(in_spans, moveaxis(x, axis, -1), np.multiply)
+    return fresh(moveaxis(products, -1, axis))
 
 
 def _register_running(

@@ -12,14 +12,21 @@ from engine.library.functions.reductions import (
     counted,
     masked,
     mean,
+    merged,
     per,
     reals,
     reduced_shape,
     sum_,
 )
-from engine.library.functions.scaling import length_scale
-from engine.library.functions.shapes import broadcast_to, concatenate, ravel, reshape
+from engine.library.functions.scaling import exponent, ldexp, length_scale, wide_inner
+from engine.library.functions.shapes import broadcast_to, concatenate, moveaxis, ravel, reshape
 from engine.library.normalising import norm
+
+_GROUP = 2**14
+"""So many squares that are in range on average fit the spare bits of ring 64."""
+
+_HEAVIEST = 28
+"""Weights are scaled down to a total of 2 to this, which the spare bits of ring 128 can bear."""
 
 
 def _deviations(a: Tracer, axis: Any, where: Any) -> Tracer:
@@ -27,11 +34,27 @@ def _deviations(a: Tracer, axis: Any, where: Any) -> Tracer:
 
 
 def variance(a: Tracer, axis: Any, ddof: float, keepdims: bool, where: Any) -> Any:
-    """The squared deviations must be in range. Without a degree of freedom it is NaN."""
-    squares = np.square(_deviations(a, axis, where))
-    if where is True and not ddof:
-        return mean(squares, axis, keepdims=keepdims)
-    return per(sum_(squares, axis, keepdims=keepdims), counted(a, axis, keepdims, where) - ddof)
+    """Only the result must be in range. Without a degree of freedom it is NaN."""
+    rows = _in_rows(_deviations(a, axis, where), axis)
+    freedom = counted(a, axis, False, where) - ddof
+    freedom = freedom[..., None, None] if holds_secret(freedom) else freedom
+    return reshape(_moments(rows, freedom), reduced_shape(a, axis, keepdims))
+
+
+def _in_rows(a: Tracer, axis: Any) -> Any:
+    """A batch of matrices of one row, which holds the elements along the axes."""
+    rows, at = merged(a, axis)
+    return moveaxis(rows, at, -1)[..., None, :]
+
+
+def _moments(rows: Any, freedom: Any) -> Any:
+    """rows @ rows.mT / freedom."""
+    *batch, length = rows.shape
+    if length <= _GROUP:
+        return per(wide_inner(rows, rows), freedom)
+    padded = concatenate([rows, broadcast_to(lift(0.0), (*batch, -length % _GROUP))], -1)
+    groups = moveaxis(reshape(padded, (*batch, -(-length // _GROUP), _GROUP)), -2, 0)
+    return sum_(per(wide_inner(groups, groups), freedom), 0)
 
 
 def standard_deviation(a: Tracer, axis: Any, ddof: float, keepdims: bool, where: Any) -> Any:
@@ -68,25 +91,42 @@ def spread(
 def average(
     a: Any, axis: Any = None, weights: Any = None, returned: bool = False, *, keepdims: bool = False
 ) -> Any:
-    """Weights that sum to 0 are a division by 0."""
+    """Scaled inside. Weights that sum to 0 are a division by 0."""
     a = reals(a)
     if weights is None:
         result, total = mean(a, axis, keepdims=keepdims), counted(a, axis, keepdims, True)
     else:
-        weights = _weights_for(a, reals(weights), axis)
-        total = sum_(weights, axis, keepdims=keepdims)
-        result = sum_(a * weights, axis, keepdims=keepdims) / total
+        given = _weights_for(a, reals(weights), axis)
+        total = sum_(given, axis, keepdims=keepdims)
+        if holds_secret(weights):
+            result = _by_secret_weights(a, given, axis)
+        else:
+            result = _by_public_weights(a, _weights_for(a, np.asarray(weights, float), axis), axis)
+        result = reshape(result, reduced_shape(a, axis, keepdims))
     return (result, fresh(broadcast_to(reals(total), result.shape))) if returned else result
 
 
-def _weights_for(a: Tracer, weights: Tracer, axis: Any) -> Any:
+def _by_secret_weights(a: Tracer, weights: Tracer, axis: Any) -> Any:
+    """They are scaled by a power of two: small ones gain digits, and large ones leave room."""
+    size = exponent(sum_(weights, axis, keepdims=True))
+    factors = _in_rows(ldexp(weights, np.clip(size, 0, _HEAVIEST) - size), axis)
+    return wide_inner(_in_rows(a, axis), factors) / sum_(factors, -1, keepdims=True)
+
+
+def _by_public_weights(a: Tracer, weights: Any, axis: Any) -> Any:
+    """A constant factor keeps its digits, so they need only be at most 1."""
+    factors = np.ldexp(weights, -np.frexp(abs(weights).max(axis, keepdims=True, initial=0))[1])
+    return sum_(a * factors, axis, keepdims=True) / factors.sum(axis, keepdims=True)
+
+
+def _weights_for(a: Tracer, weights: Any, axis: Any) -> Any:
     if weights.shape == a.shape:
         return weights
     axes = () if axis is None else np.lib.array_utils.normalize_axis_tuple(axis, a.ndim)
     if axis is None or weights.shape != tuple(a.shape[at] for at in axes):
         raise ValueError(f"weights of shape {weights.shape} fit neither {a.shape} nor its axis")
     spread = [length if at in axes else 1 for at, length in enumerate(a.shape)]
-    return reshape(weights.transpose(np.argsort(axes).tolist()), spread)
+    return weights.transpose(np.argsort(axes).tolist()).reshape(spread)
 
 
 def _variables(m: Any, y: Any, rowvar: bool) -> Tracer:
@@ -99,10 +139,10 @@ def _variables(m: Any, y: Any, rowvar: bool) -> Tracer:
 
 @implements(np.cov)
 def cov(m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: Any = None) -> Any:
-    """The sums of products of deviations must be in range."""
+    """Only the result must be in range."""
     centred = _deviations(_variables(m, y, rowvar), 1, True)
     freedom = centred.shape[1] - (int(not bias) if ddof is None else ddof)
-    return fresh(per(centred @ centred.T, freedom).squeeze())
+    return fresh(_moments(centred, freedom).squeeze())
 
 
 @implements(np.corrcoef)

@@ -16,7 +16,8 @@ import numpy as np
 
 from engine.graph.tracer import apply, lift
 from engine.library.functions.ordering import sorted_by
-from engine.library.gradients import scattering
+from engine.library.functions.scaling import exponent, ldexp
+from engine.library.gradients import matrices, scattering
 from engine.library.layers import gelu, sigmoid, softmax
 
 Rule = Callable[..., Any]
@@ -86,6 +87,7 @@ def _negated(g: Any, *_: Any) -> Any:
 
 RULES: dict[str, tuple[Rule, ...]] = {
     "conceal": (_same,),
+    "tolerance": (_same,),
     "exact": (_same,),
     "add": (_same, _same),
     "subtract": (_same, _negated),
@@ -101,6 +103,15 @@ RULES: dict[str, tuple[Rule, ...]] = {
         lambda g, out, condition, x, y: np.where(condition, 0.0, g),
     ),
     "matmul": (lambda g, out, x, y: g @ y.mT, lambda g, out, x, y: x.mT @ g),
+    "wide_inner": (lambda g, out, x, y: g @ y, lambda g, out, x, y: g.mT @ x),
+    "inverse": (matrices.of_inverse,),
+    "cholesky": (matrices.of_cholesky,),
+    "determinant": (matrices.of_determinant,),
+    "product": (matrices.of_product,),
+    "running_product": (matrices.of_running_product,),
+    "mantissa": (lambda g, out, x, bits: ldexp(g, bits - exponent(x)),),
+    "ldexp": (lambda g, out, x, n: ldexp(g, n),),
+    "fault": (_same, lambda g, out, failed, x, cause: g),
     "convolve": (scattering.of_images, scattering.of_filters),
     "sum": (lambda g, out, x, axis: _spread(g, x, axis),),
     "mean": (lambda g, out, x, axis: _spread(g / x.shape[axis], x, axis),),

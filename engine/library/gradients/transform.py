@@ -18,7 +18,7 @@ from engine.graph.recording import TracedValue, current_recording, is_tracing, r
 from engine.graph.scopes import exact_scope
 from engine.graph.source_lines import mistake, standing_at
 from engine.graph.tracer import Tracer, fresh, lift
-from engine.library.gradients import rules
+from engine.library.gradients import matrices, rules
 from engine.library.gradients.scattering import zeros
 from engine.library.gradients.tape import saved, taped
 from engine.library.numpy_rules import load_rules
@@ -33,6 +33,9 @@ _OF_SEVERAL: dict[str, rules.Rule] = {
     "concatenate": rules.of_concatenate,
     "sort": rules.of_sort,
     "shuffle": rules.of_shuffle,
+    "solve": matrices.of_solve,
+    "least_squares": matrices.of_least_squares,
+    "log_determinant": matrices.of_log_determinant,
 }
 
 

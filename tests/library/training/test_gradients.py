@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import numpy.linalg as la
 import pytest
 
 import engine
@@ -12,6 +13,8 @@ from engine.graph.nests import flatten
 from engine.graph.operations import OPERATIONS
 from engine.graph.tracer import apply, conceal, holds_secret
 from engine.library.convolution import convolve
+from engine.library.faults import faulty
+from engine.library.functions.scaling import exponent, ldexp, mantissa, wide_inner
 from engine.library.gradients import rules, transform
 from engine.library.normalising import norm, normalised
 from tests.compiler.running import FAST, calls_of
@@ -37,6 +40,11 @@ def nested(x, w):
 
     last, ys = engine.scan(outer, w[1], x)
     return last + ys
+
+
+def scaled(x):
+    doubled = ldexp(mantissa(apply("tolerance", x), 1), exponent(x))
+    return faulty(False, wide_inner(doubled, doubled), "singular")
 
 
 CASES = {
@@ -76,6 +84,16 @@ CASES = {
         MATRIX,
     ),
     "exact": (lambda x: x * apply("exact", x), MATRIX),
+    "scaling": (lambda x: scaled(x) if holds_secret(x) else 4 * x @ x.T, MATRIX),
+    "systems": (lambda x: la.solve(x[:, :3], x[None, :, 1:]) + la.inv(x[:, 1:]), MATRIX),
+    "determinants": (lambda x: la.det(x[:, :3]) + la.slogdet(x[:, 1:])[1], MATRIX),
+    "lower triangle": (lambda x: la.cholesky(x[:, :3] + 6 * np.eye(3)), MATRIX),
+    "tall and wide": (
+        lambda x, y: la.lstsq(x.T, y.T)[0] + la.lstsq(x, y)[0][:3, 1:],
+        MATRIX,
+        MATRIX,
+    ),
+    "many factors": (lambda x: np.cumprod(x, 1) + np.prod(x * [[1], [0], [1]], 0), MATRIX),
     "detach": (lambda x: x * apply("detach", np.floor(x)), MATRIX),
     "layer norm": (lambda x, w: nn.layer_norm(x, 4, w[0], w[1]), MATRIX, MATRIX),
     "scan": (recurrent, MATRIX, MATRIX),
@@ -150,6 +168,7 @@ def test_a_secret_gradient_is_the_plain_one(name):
 
 def test_every_operation_has_a_rule_and_a_case():
     not_real = {"less", "less_equal", "equal", "isnan", "argmax", "argmin", "to_integer"}
+    not_real |= {"exponent"}
     no_real_operand = {"constant", "random", "cast", "and", "or", "xor", "not", "bitwise", "hash"}
     ruled = {*rules.RULES, *rules.FLAT, *transform._OF_SEVERAL, "scan"}
     assert ruled == set(OPERATIONS) - not_real - no_real_operand

@@ -1,0 +1,71 @@
+"""How a composite is traced and lowered, and the arithmetic that all of them share."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from engine.compiler.context import Lowering
+from engine.compiler.lowering import Lowers, lower
+from engine.compiler.number import Operand
+from engine.graph.epsilons import find_epsilons
+from engine.graph.ir import DType, Node, TensorType
+from engine.graph.pruning import prune
+from engine.graph.recording import record
+from engine.graph.scopes import exact_scope
+from engine.graph.source_lines import standing_at
+from engine.graph.tracer import Tracer, lift
+from engine.library.numpy_rules import load_rules
+
+FLOAT_ROUNDING = 2.0**-53
+"""However fine the format, data has been rounded by this part of its size before it came."""
+
+
+class Arithmetic(NamedTuple):
+    ring: int
+    fraction_bits: int
+    whole_bits: int
+
+    @property
+    def last_place(self) -> float:
+        return 2.0**-self.fraction_bits
+
+    @property
+    def unit_bits(self) -> int:
+        return 2 * self.whole_bits // 5
+
+    @property
+    def unit(self) -> float:
+        """What to scale to. Its square is in range, with a fifth of the bits left for growth."""
+        return 2.0**self.unit_bits
+
+
+def composite(op: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Decorates a function of the `Arithmetic`, the operands and the attributes."""
+
+    def register(function: Callable[..., Any]) -> Callable[..., Any]:
+        @Lowers(op, bare=True, nests=True)
+        def rule(ctx: Lowering, node: Node, *operands: Operand) -> list[Operand]:
+            load_rules()
+            format = ctx.format
+            arithmetic = Arithmetic(format.ring, format.fraction_bits, format.whole_bits)
+            with record() as recording, standing_at(node.line), exact_scope(node.scope):
+                given = [recording.parameter(TensorType(x.shape, x.dtype)) for x in operands]
+                found = function(arithmetic, *map(Tracer, given), **node.attrs)
+                results = found if isinstance(found, tuple) else (found,)
+                body = prune(recording.graph([lift(x).read() for x in results]))
+            # These nodes are not the plan's, and their comparisons want no tolerance.
+            outside = ctx.probe, ctx.epsilons, ctx.ties
+            ctx.probe, ctx.epsilons, ctx.ties = None, find_epsilons(body), False
+            lowered = lower(ctx, body, operands)
+            ctx.probe, ctx.epsilons, ctx.ties = outside
+            return lowered
+
+        return function
+
+    return register
+
+
+def without_nan(x: Any, axes: Any) -> tuple[Any, Any]:
+    """x with 0 for NaN, and zeros that are NaN where any along the axes was, to add to a result."""
+    return np.where(np.isnan(x), 0, x), np.sum(lift(x, DType.REAL) * 0.0, axes, keepdims=True)
