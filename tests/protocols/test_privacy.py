@@ -387,8 +387,15 @@ def test_no_affine_relation_tells_secrets_apart_at_full_width(entry, case):
         if turn == 0:
             scores += experiment.relations([0], 64, pinned=False)
             scores += experiment.relations([0], 128, pinned=True)
-            scores += experiment.relations([0], 256, pinned=True)
         assert max(scores) < THRESHOLD, (observer, turn)
+
+
+@pytest.mark.long
+@every_case
+def test_no_affine_relation_tells_secrets_apart_in_ring_256(entry, case):
+    for observer in observers(entry, case):
+        scores = Experiment(entry, case, observer, 0).relations([0], 256, pinned=True)
+        assert max(scores) < THRESHOLD, observer
 
 
 @every_modular_case

@@ -165,3 +165,12 @@ def test_mistakes_are_refused(width):
     ]:
         with pytest.raises(TypeError):
             mistake()
+
+
+@pytest.mark.parametrize("width", WIDTHS)
+@pytest.mark.parametrize("shape", [(9,), (3, 5, 4), (2, 0, 3), (4, 1)])
+def test_running_sums_along_every_axis(width, shape):
+    x, values = sample(np.random.default_rng(0), width, shape)
+    for axis in range(-1, len(shape)):
+        check(x.cumsum(axis), values.cumsum(axis), width)
+        check(x[::-1].cumsum(axis), values[::-1].cumsum(axis), width)
