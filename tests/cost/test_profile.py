@@ -60,7 +60,7 @@ def test_work_is_linear_by_its_operation(measured):
 
 def test_the_check_of_products_is_linear_but_for_its_verdict():
     plan = plan_of(lambda x, w: x * w * w * x)
-    checked, unchecked = (plan.cost(checks=on).scopes for on in (True, False))
+    checked, unchecked = (plan.cost(ring=128, checks=on).scopes for on in (True, False))
     products = checked["(no scope)"]
     assert products.linear.online.bytes == products.online.bytes
     assert products.online.bytes > unchecked["(no scope)"].online.bytes

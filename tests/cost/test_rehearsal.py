@@ -22,6 +22,7 @@ OPTIONS = {
     "form": Bilinear((4000, 3000, 1000)),
     "holders": (None, None),
     "shift": 18,
+    "kept": 24,
     "table": ((1, 3),),
     "length": 1 << 20,
     "columns": 3,
