@@ -38,7 +38,7 @@ def test_tables_and_digits_of_other_shapes_are_refused():
         look_up(planes(np.zeros((RADIX - 1, 9), int)), digit)
 
 
-@pytest.mark.parametrize("width", [8, 64, 100])
+@pytest.mark.parametrize("width", [8, 64, 100, 200, 256])
 @pytest.mark.parametrize("shape", [(0, 5), (3, 0), (3, 1), (1, 2), (5, 3), (2, 120)])
 def test_a_partition_sorts_every_row_and_keeps_each_sides_order(shape, width):
     ranks = np.argsort(np.random.default_rng(0).random(shape))
