@@ -16,6 +16,7 @@ from engine.graph.ir import DType
 from engine.graph.nests import Kind, flatten, is_numbers, map_leaves, path_name, rebuilt, take_apart
 from engine.graph.program import parameter_names, trace_program
 from engine.graph.tracer import conceal
+from engine.graph.unsigned import width_of
 from engine.library.numpy_rules import load_rules
 from engine.runtime.loopback import loopback
 from engine.runtime.roster import fill_roster
@@ -79,7 +80,8 @@ def _declare(value: Any, range: Any, at: tuple[Any, ...]) -> Any:
         array = numeric_array(value, path_name(at), exact=False)
         dtype = dtype_holding(array)
         missing = dtype is DType.REAL and bool((array != array).any())
-        return Input(HOST, array.shape, dtype, range, missing, single=holds_single(value))
+        single, unsigned = holds_single(value), width_of(array.dtype)
+        return Input(HOST, array.shape, dtype, range, missing, single=single, unsigned=unsigned)
     if isinstance(range, Mapping):
         if unknown := range.keys() - parts.keys():
             raise InputError(f"ranges names {path_name((*at, unknown.pop()))}, which is no input.")

@@ -1,18 +1,26 @@
 """sigmoid, tanh, gelu (Hendrycks and Gimpel, arXiv 1606.08415), softmax and logsumexp.
 
 None can overflow. The first three are a series in |x| as far as they curve, and a straight line
-beyond: two comparisons and one series of `polynomials`. The others subtract their row's maximum, so
-they take exp of nothing above 0: a comparison and an exp for each element, and one division or
-logarithm for each row.
+beyond: two comparisons and one series of `polynomials`. In the wide ring, an exp and a reciprocal
+stand in for the series of the first two. The others subtract their row's maximum, so they take exp
+of nothing above 0: a comparison and an exp for each element, and one division or logarithm for each
+row.
 """
 
 from typing import Any
 
 from engine.compiler.builder import Wire
 from engine.compiler.context import Lowering
-from engine.compiler.division import approximate_quotient
+from engine.compiler.division import approximate_quotient, reciprocal
 from engine.compiler.elementary import exp_at, log
-from engine.compiler.fixed_point import is_less, point, rescale, settle, with_headroom
+from engine.compiler.fixed_point import (
+    at_format_scale,
+    is_less,
+    point,
+    settle,
+    with_headroom,
+    with_sign,
+)
 from engine.compiler.infinities import OnHuge, Use, materialise
 from engine.compiler.interval import Interval
 from engine.compiler.lowering import Lowers
@@ -25,10 +33,9 @@ from engine.graph.ir import Node, Shape
 
 def _reduce(ctx: Lowering, x: Number, end: int, slope: int) -> tuple[Wire, Wire, Wire]:
     """[x < 0], [|x| < end], and u = |x| slope - 1. The slope is at twice the working scale."""
-    negative = is_less(ctx, x, point(ctx, x, 0))
-    size = x.wire - (ctx.builder.select(negative, x.wire) << 1)
-    near = is_less(ctx, x.holding(size, Interval(0, x.range.bound)), point(ctx, x, end))
-    u = ctx.builder.truncate(size * (slope >> x.scale), ctx.working_bits) - (1 << ctx.working_bits)
+    (negative, size), working = with_sign(ctx, x), ctx.working_bits
+    near = is_less(ctx, size, point(ctx, x, end))
+    u = ctx.builder.truncate(size.wire * (slope >> x.scale), working) - (1 << working)
     return negative, near, u
 
 
@@ -46,9 +53,26 @@ def _tail(ctx: Lowering, x: Number, doublings: int) -> tuple[Wire, Wire]:
     scale = ctx.format.fraction_bits + doublings
     reach = fixed(lambda mp: mp.ceil(scale * mp.ln2), 0)
     end = fixed(lambda mp: mp.ceil(mp.ldexp(scale * mp.ln2, x.scale - doublings)), 0)
+    if ctx.format.is_wide:
+        return _tail_by_exp(ctx, x, doublings, end)
     negative, near, u = _reduce(ctx, x, end, (2 << 2 * working + doublings) // reach)
     tail = sum_series(ctx, _lower_half, u, reach, bits=scale + 2)
     return negative, builder.select(near, builder.truncate(tail, 2 * working - scale))
+
+
+def _tail_by_exp(ctx: Lowering, x: Number, doublings: int, end: int) -> tuple[Wire, Wire]:
+    """The same from w = exp(-m |x|), where a series would need hundreds of terms."""
+    builder, working, f = ctx.builder, ctx.working_bits, ctx.format.fraction_bits
+    negative, size = with_sign(ctx, x)
+    exponent = x.holding(-size.wire, -size.range, x.scale - doublings)
+    w, one = exp_at(ctx, exponent, exponent.range, working - 1).wire, 1 << working - 1
+    inverse = reciprocal(ctx, w + one)
+    if not doublings:
+        return negative, builder.truncate(w * inverse, 2 * working - f)
+    # tanh is (1 - w) / (1 + w), which keeps the digits of a small result.
+    near = is_less(ctx, size, point(ctx, x, end))
+    height = builder.truncate(builder.select(near, one - w) * inverse, 2 * working - f)
+    return negative, (builder.lift(near, w.width) << f) - height
 
 
 @Lowers("sigmoid")
@@ -74,18 +98,14 @@ def _shortfall(mp: Any, u: Any, reach: int, approximated: bool) -> Any:
     return t * mp.ncdf(-t)
 
 
-def _at_format_scale(ctx: Lowering, x: Number) -> Number:
-    return with_headroom(ctx, rescale(ctx, x, ctx.format.fraction_bits))
-
-
-@Lowers("gelu", prepare=_at_format_scale)
+@Lowers("gelu", prepare=at_format_scale)
 def gelu(ctx: Lowering, node: Node, x: Number) -> Number:
     builder, working, f = ctx.builder, ctx.working_bits, ctx.format.fraction_bits
     approximated, reach = node.attrs["approximated"], 3
     while fixed(lambda mp, reach=reach: _shortfall(mp, 1, reach, approximated), f):
         reach += 1
     negative, near, u = _reduce(ctx, x, reach << f, (2 << 2 * working) // reach)
-    shortfall = sum_series(ctx, _shortfall, u, reach, approximated, bits=f + 1)
+    shortfall = sum_series(ctx, _shortfall, u, reach, approximated, bits=f + 1, exact_at=-1)
     shortfall = builder.select(near, builder.truncate(shortfall, 2 * working - f))
     wire = x.wire - builder.select(negative, x.wire) - shortfall
     return ctx.contain(x.holding(wire, Interval(-(1 << f - 2), max(x.range.high, 1 << f + 4))))
@@ -102,7 +122,7 @@ def softmax(ctx: Lowering, node: Node, x: Number) -> Number:
     return x.holding(weights * share, Interval(0, one + (one >> 20)), 2 * working)
 
 
-@Lowers("logsumexp", reduced, OnHuge(Use.VANISHING), prepare=_at_format_scale)
+@Lowers("logsumexp", reduced, OnHuge(Use.VANISHING), prepare=at_format_scale)
 def logsumexp(ctx: Lowering, node: Node, x: Number) -> Number:
     """Its gradient is a softmax, which then finds the exponentials made."""
     shape = node.results[0].shape

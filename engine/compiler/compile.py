@@ -4,8 +4,9 @@ import threading
 from collections.abc import Callable
 
 # These, and the modules that they import, register the rules.
-from engine.compiler import (  # noqa: F401  # noqa: F401
+from engine.compiler import (  # noqa: F401
     activations,
+    angles,
     comparisons,
     composites,
     faults,
@@ -14,6 +15,7 @@ from engine.compiler import (  # noqa: F401  # noqa: F401
     loops,
     norms,
     ordering,
+    powers,
     scaling,
 )
 from engine.compiler.builder import INPUTS, OUTPUTS, Builder

@@ -5,7 +5,7 @@ With L the bit length of b, m = b / 2^L has a magnitude from 1/2 to 1. Then a / 
 (a / 2^L) * (1 / m). The shift by the secret L is a product with powers of two, looked up by
 `measure`. Nothing is opened. Any b but 0 will do, if the quotient is in range.
 
-The error is at most 2 last places, or 2^-26 of the result in ring 64, 2^-54 in ring 128 and 2^-80
+The error is at most 2 last places, or 2^-26 of the result in ring 64, 2^-54 in ring 128 and 2^-79
 in ring 256. Each b costs one `measure` and the products of `reciprocal`, and each quotient a few
 more products.
 """
@@ -174,11 +174,11 @@ def reciprocal(ctx: Lowering, mantissa: Wire, negative: Wire | None = None) -> W
 
 
 def _centred_reciprocal(ctx: Lowering, d: Wire, negative: Wire | None) -> Wire:
-    """80 bits in the rounds in which the plain iteration finds 56.
+    """79 bits in the rounds in which the plain iteration finds 56.
 
     For d from low to high, the factor low + high - d leaves the least spread in the product, and
     so gains a bit more at each step. d then tends to a known constant, which the first factor of
-    the result takes out. A step doubles d where that keeps it at most 1.
+    the result takes out, exactly so at both ends. A step doubles d where that keeps it at most 1.
     """
     builder, working = ctx.builder, ctx.working_bits
     low, high, steps = Fraction(1, 2), Fraction(1), []
@@ -188,7 +188,7 @@ def _centred_reciprocal(ctx: Lowering, d: Wire, negative: Wire | None) -> Wire:
         steps.append((builder.integer(round(total * 2**working), d.width), working - doubles))
         low, high = low * high * 2**doubles, total**2 / 4 * 2**doubles
     # It is half the result until the last step, so that no product leaves the ring.
-    result = builder.integer(round(2**working / (low + high)), d.width)
+    result = builder.integer(round(2**working / (2 * low)), d.width)
     for step, (sum_of_ends, shift) in enumerate(steps):
         if negative is not None and not step:
             sum_of_ends = builder.where(negative, -sum_of_ends, sum_of_ends)

@@ -1,8 +1,8 @@
-"""exp, log, sqrt, sin and cos over the whole range, by range reduction, as in Aly and Smart,
+"""exp, log, roots, sin and cos over the whole range, by range reduction, as in Aly and Smart,
 "Benchmarking Privacy Preserving Scientific Operations" (2019), but with Chebyshev series.
 
 Each reduces its argument to -1 <= u <= 1, applies a series there at the working scale, undoes the
-reduction, and rounds to the format once. Nothing is opened. Beside the series, log and sqrt cost a
+reduction, and rounds to the format once. Nothing is opened. Beside the series, log and roots cost a
 `measure`, exp a comparison and the bits of an exponent, and sin and cos one sign.
 """
 
@@ -11,64 +11,88 @@ from typing import Any
 from engine.compiler.builder import Wire
 from engine.compiler.context import Lowering
 from engine.compiler.division import look_up, power_of_two, wide_product
-from engine.compiler.fixed_point import GUARD_BITS, in_range, is_less, point, shift_right
+from engine.compiler.fixed_point import (
+    GUARD_BITS,
+    at_format_scale,
+    in_range,
+    is_less,
+    point,
+    shift_right,
+    with_sign,
+)
 from engine.compiler.infinities import OnHuge, Use
 from engine.compiler.interval import Interval
 from engine.compiler.lowering import Lowers
 from engine.compiler.number import Number
-from engine.compiler.polynomials import approximate, fixed
+from engine.compiler.polynomials import Formula, approximate, fixed
 from engine.compiler.ties import Margin, is_tolerant, noises
 from engine.graph.ir import Node
 
 _EXPONENT_BITS = 8
 
 
-def _image(function: str, x: Number, range: Interval, scale: int) -> Interval:
+def _log_of_base(mp: Any, base: int | None) -> Any:
+    """No base stands for e."""
+    return mp.log(base) if base else mp.one
+
+
+def _image(function: Formula, x: Number, range: Interval, scale: int) -> Interval:
     """The range of an increasing function, widened by its error."""
     low, high = (
-        fixed(lambda mp, end=end: getattr(mp, function)(mp.ldexp(end, -x.scale)), scale)
+        fixed(lambda mp, end=end: function(mp, mp.ldexp(end, -x.scale)), scale)
         for end in (range.low, range.high)
     )
     return Interval(low - (abs(low) >> 20) - 4, high + (abs(high) >> 20) + 4)
 
 
 @Lowers("exp", huge=OnHuge(Use.VANISHING))
-def exp(ctx: Lowering, node: Node, x: Number) -> Number:
+@Lowers("exp2", huge=OnHuge(Use.VANISHING), options={"base": 2})
+def exp(ctx: Lowering, node: Node, x: Number, base: int | None = None) -> Number:
     format = ctx.format
-    largest = fixed(lambda mp: format.whole_bits * mp.ln2, x.scale) + (x.scale > 0)
+    largest = fixed(lambda mp: format.whole_bits * _doubling(mp, base), x.scale) + (x.scale > 0)
     if ctx.must_check(proved=x.range.high <= largest and not x.marks.above):
         too_large = is_less(ctx, point(ctx, x, largest), x)
         ctx.new_faults.append(too_large | x.marks.above if x.marks.above else too_large)
     range = Interval(min(x.range.low, largest), min(x.range.high, largest))
-    return exp_at(ctx, x, range, format.fraction_bits + GUARD_BITS)
+    return exp_at(ctx, x, range, format.fraction_bits + GUARD_BITS, base)
+
+
+def _doubling(mp: Any, base: int | None) -> Any:
+    """By how much the exponent grows while the power doubles."""
+    return mp.ln2 / _log_of_base(mp, base)
 
 
 def _two_to_the(mp: Any, u: Any) -> Any:
     return mp.power(2, u)
 
 
-def exp_at(ctx: Lowering, x: Number, range: Interval, scale: int) -> Number:
+def exp_at(
+    ctx: Lowering, x: Number, range: Interval, scale: int, base: int | None = None
+) -> Number:
     """exp(x) for x in `range`, as 2^n 2^u with n = x / ln 2 rounded either way."""
     builder, working = ctx.builder, ctx.working_bits
     bits = ctx.format.ring - 3 - _EXPONENT_BITS
-    exponent = x.wire * fixed(lambda mp: 1 / mp.ln2, bits - x.scale)
+    exponent = x.wire * fixed(lambda mp: 1 / _doubling(mp, base), bits - x.scale)
     n = builder.truncate(exponent, bits)
     u = builder.truncate(exponent, bits - working) - (n << working)
     fraction = approximate(ctx, _two_to_the, u, exact_at=0)
 
     # Below `least` the result vanishes. The rest is then garbage, and is multiplied by 0.
-    least = fixed(lambda mp: mp.ceil(mp.ldexp((1 - scale) * mp.ln2, x.scale)), 0)
+    least = fixed(lambda mp: mp.ceil(mp.ldexp((1 - scale) * _doubling(mp, base), x.scale)), 0)
     vanishes = is_less(ctx, x, point(ctx, x, least))
     if x.marks.below:
         vanishes |= x.marks.below
     highest = max(range.high, least)
-    doublings = fixed(lambda mp: mp.ceil(mp.ldexp(highest, -x.scale) / mp.ln2 * 1.0001), 0)
+    doublings = fixed(
+        lambda mp: mp.ceil(mp.ldexp(highest, -x.scale) / _doubling(mp, base) * 1.0001), 0
+    )
     top = scale + doublings + (highest != 0)  # the largest n + scale
     digits = builder.bits(n + scale, max(top.bit_length(), 2))
     power = power_of_two(ctx, digits, builder.lift(~vanishes, x.wire.width))
     wire = wide_product(ctx, x.holding(power, Interval(0, 1 << top)), fraction, working)
 
-    image = _image("exp", x, Interval(max(range.low, least), highest), scale)
+    ends = Interval(max(range.low, least), highest)
+    image = _image(lambda mp, end: mp.exp(end * _log_of_base(mp, base)), x, ends, scale)
     always_positive = range.low >= least and not x.marks.below
     return x.holding(wire, Interval(max(image.low, 0) * always_positive, image.high), scale)
 
@@ -92,22 +116,28 @@ def mantissa(ctx: Lowering, x: Number, *tables: list[int]) -> tuple[Wire, Wire, 
     return builder.truncate(quadruple, 0) - (3 << working), is_short.along(len(x.shape), 0), digits
 
 
-def _log_of_mantissa(mp: Any, u: Any) -> Any:
-    return mp.log((u + 3) / 4)
+def _log_of_mantissa(mp: Any, u: Any, base: int | None) -> Any:
+    return mp.log((u + 3) / 4, base)
 
 
 @Lowers("log")
-def log(ctx: Lowering, node: Node, x: Number) -> Number:
+@Lowers("log2", options={"base": 2})
+@Lowers("log10", options={"base": 10})
+def log(
+    ctx: Lowering, node: Node, x: Number, base: int | None = None, finest: bool = False
+) -> Number:
     """log(m 2^e) = log m + e ln 2, where the second term is a weighted sum of secret digits."""
     builder, working = ctx.builder, ctx.working_bits
     u, is_zero, (shift,) = mantissa(ctx, x)
     if ctx.must_check(proved=0 not in x.range):
         ctx.new_faults.append(is_zero)  # It is also set for the last place below 0, a NaN.
-    wire = approximate(ctx, _log_of_mantissa, u, exact_at=-1)
-    wire += fixed(lambda mp: (x.range.width - 1 - x.scale) * mp.ln2, working)
-    weights = [fixed(lambda mp: mp.ln2, working + digit) for digit in range(shift.shape[-1])]
+    wire = approximate(ctx, _log_of_mantissa, u, base, exact_at=-1, finest=finest)
+    wire += fixed(lambda mp: (x.range.width - 1 - x.scale) * _doubling(mp, base), working)
+    digits = range(shift.shape[-1])
+    weights = [fixed(lambda mp: _doubling(mp, base), working + digit) for digit in digits]
     wire -= builder.weigh(shift, weights, x.wire.width)
-    image = _image("log", x, Interval(max(x.range.low, 1), max(x.range.high, 1)), working)
+    ends = Interval(max(x.range.low, 1), max(x.range.high, 1))
+    image = _image(lambda mp, end: mp.log(end, base), x, ends, working)
     last_place = 1 << working - ctx.format.fraction_bits
     return x.holding(wire, image + Interval.within(last_place), working)
 
@@ -131,11 +161,54 @@ def sqrt(ctx: Lowering, node: Node, x: Number) -> Number:
         ctx.new_nan, ctx.new_faults = ctx.new_nan and below, [below for _ in ctx.new_faults]
     one, root_two = builder.integer(1 << working, width), fixed(lambda mp: mp.sqrt(2), working)
     factor = builder.where(odd.along(len(x.shape), 0), builder.integer(root_two, width), one)
-    root = builder.truncate(approximate(ctx, root_of_mantissa, u) * factor, working)
+    root = builder.truncate(approximate(ctx, root_of_mantissa, u, exact_at=-1) * factor, working)
     power = power_of_two(ctx, half, builder.lift(~is_zero, width))
     wire = wide_product(ctx, x.holding(power, Interval(0, 1 << max(halves))), root, working)
-    image = _image("sqrt", x, Interval(max(x.range.low, 0), max(x.range.high, 0)), scale)
+    ends = Interval(max(x.range.low, 0), max(x.range.high, 0))
+    image = _image(lambda mp, end: mp.sqrt(end), x, ends, scale)
     return x.holding(wire, Interval(max(image.low, 0), image.high), scale)
+
+
+def _cube_root_of_mantissa(mp: Any, u: Any) -> Any:
+    return mp.cbrt((u + 3) / 4)
+
+
+@Lowers("cbrt")
+def cbrt(ctx: Lowering, node: Node, x: Number) -> Number:
+    """Like `sqrt`, with three classes of exponents. The sign goes into their factor."""
+    builder, working, width = ctx.builder, ctx.working_bits, x.wire.width
+    scale, axis = ctx.format.fraction_bits + GUARD_BITS, len(x.shape)
+    negative, size = with_sign(ctx, x)
+    exponents = [length - x.scale for length in range(size.range.width)]
+    thirds = [exponent // 3 + scale for exponent in exponents]
+    u, is_zero, (_, rest, third) = mantissa(ctx, size, [e % 3 for e in exponents], thirds)
+    factor = builder.integer(1 << working, width)
+    for digit in range(rest.shape[axis]):
+        root = fixed(lambda mp, digit=digit: mp.cbrt(2 << digit), working)
+        factor = builder.where(rest.along(axis, digit), builder.integer(root, width), factor)
+    factor = builder.where(negative, -factor, factor)
+    signed = builder.truncate(approximate(ctx, _cube_root_of_mantissa, u) * factor, working)
+    power = power_of_two(ctx, third, builder.lift(~is_zero, width))
+    wire = wide_product(ctx, x.holding(power, Interval(0, 1 << max(thirds))), signed, working)
+    image = _image(lambda mp, end: mp.sign(end) * mp.cbrt(abs(end)), x, x.range, scale)
+    return x.holding(wire, image, scale)
+
+
+@Lowers("arccosh", prepare=at_format_scale)
+def arccosh(ctx: Lowering, node: Node, x: Number) -> Number:
+    """log(x + a b), which is 2 log(a + b) - ln 2, for the roots a of x - 1 and b of x + 1."""
+    one = point(ctx, x, 1 << x.scale)
+    above = Interval(max(x.range.low, one.range.low), max(x.range.high, one.range.high))
+    b = sqrt(ctx, node, x.holding(x.wire + one.wire, above + one.range))
+    a = sqrt(ctx, node, x.holding(x.wire - one.wire, x.range - one.range))
+    if not ctx.format.is_wide:
+        total = a.holding(a.wire + b.wire, a.range + b.range)
+        half, ln2 = log(ctx, node, total), fixed(lambda mp: mp.ln2, ctx.working_bits)
+        return half.holding((half.wire << 1) - ln2, half.range.times(2) - Interval(ln2, ln2))
+    # This form is 0 at 1. a b would wrap, but a (b - a) is at most 1, and a² is x - 1.
+    excess = ctx.builder.truncate(a.wire * (b.wire - a.wire), 2 * a.scale - x.scale)
+    sums = Interval(one.range.low // 2, 3 * above.high)
+    return log(ctx, node, x.holding((x.wire << 1) - one.wire + excess, sums))
 
 
 def _arch(mp: Any, u: Any) -> Any:
@@ -144,16 +217,22 @@ def _arch(mp: Any, u: Any) -> Any:
 
 @Lowers("sin", prepare=in_range)
 @Lowers("cos", prepare=in_range, options={"cosine": True})
-def sine(ctx: Lowering, node: Node, x: Number, cosine: bool = False) -> Number:
+def sine(
+    ctx: Lowering, node: Node, x: Number, cosine: bool = False, finest: bool = False
+) -> Number:
     """With the whole ring standing for one turn, wrapping reduces the argument."""
     builder, ring, working = ctx.builder, ctx.format.ring, ctx.working_bits
     quarter, shift = 1 << ring - 2, ring - 2 - working
-    turns = x.wire * fixed(lambda mp: 1 / (2 * mp.pi), ring - x.scale)
+    per_unit = fixed(lambda mp: 1 / (2 * mp.pi), ring - x.scale)
+    turns = x.wire * per_unit
+    if finest:  # What that factor lacks still counts for the leading bits of a large x.
+        finer = fixed(lambda mp: 1 / (2 * mp.pi), ring - x.scale + working)
+        turns += shift_right(ctx, x, working) * (finer - (per_unit << working))
     if cosine:
         turns += quarter
     second_half = builder.sign(turns, ring)
     centred = turns + builder.lift(second_half, ring) * (2 * quarter) - quarter
     u = builder.truncate(centred - ((1 << shift) - 1), shift) + 1
-    height = approximate(ctx, _arch, u, exact_at=-1)
+    height = approximate(ctx, _arch, u, exact_at=-1, finest=finest)
     bounds = Interval.within((1 << working) + (1 << working - ctx.format.fraction_bits))
     return x.holding(builder.where(second_half, -height, height), bounds, working)

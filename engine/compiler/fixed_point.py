@@ -133,6 +133,10 @@ def with_headroom(ctx: Lowering, x: Number) -> Number:
     return ctx.confine(x, ctx.format.limit(x.dtype, x.scale) | sixteenth)
 
 
+def at_format_scale(ctx: Lowering, x: Number) -> Number:
+    return with_headroom(ctx, rescale(ctx, x, ctx.format.fraction_bits))
+
+
 def point(ctx: Lowering, like: Number, value: int) -> Number:
     """A constant at the scale of `like`."""
     return like.holding(ctx.builder.integer(value, like.wire.width), Interval(value, value))
@@ -144,3 +148,10 @@ def is_less(ctx: Lowering, x: Number, y: Number) -> Wire:
     if gap.high < 0 or gap.low >= 0:
         return builder.integer(int(gap.high < 0), 1).broadcast(difference.shape)
     return builder.sign(difference, gap.width)
+
+
+def with_sign(ctx: Lowering, x: Number) -> tuple[Wire, Number]:
+    """[x < 0], and the magnitude of x."""
+    negative = is_less(ctx, x, point(ctx, x, 0))
+    size = x.wire - (ctx.builder.select(negative, x.wire) << 1)
+    return negative, x.holding(size, Interval(0, x.range.bound))

@@ -81,7 +81,7 @@ def lower(
         linear = how.linear(*operands) if callable(how.linear) else how.linear
         with ctx.builder.charging(Payer(node.scope, linear)):
             ctx.evidence = []
-            results = _lower_node(ctx, node, list(operands))
+            results = lower_node(ctx, node, list(operands))
             doubt = doubt_of(ctx.evidence, (x.doubt for x in numbers))
             for at, value in enumerate(results):
                 if isinstance(value, Number):
@@ -109,8 +109,11 @@ def _algebra(node: Node) -> Algebra:
     return RULES[node.op][0].algebra
 
 
-def _lower_node(ctx: Lowering, node: Node, operands: list[Operand]) -> Sequence[Operand]:
-    how, rule = RULES[node.op]
+def lower_node(
+    ctx: Lowering, node: Node, operands: list[Operand], instead: Callable[..., Any] | None = None
+) -> Sequence[Operand]:
+    """A bare rule may take its steps with this, and with another rule `instead` of a step's own."""
+    how, rule = RULES[node.op][0], instead or RULES[node.op][1]
     if how.bare:
         return list(rule(ctx, node, *operands))
     if family(node) is Family.MOVE and isinstance(operands[0], Constant):

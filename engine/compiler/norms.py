@@ -54,13 +54,18 @@ class _Rows(NamedTuple):
         return self.number.holding(total, Interval(0, self.longest**2))
 
 
-def _with_room(ctx: Lowering, x: Number) -> Number:
+def _centring_bits(ctx: Lowering) -> int:
+    """The guard bits of a mean whose error is then divided by the deviation, however small."""
+    return min(ctx.format.fraction_bits - 2, 32) if ctx.format.is_wide else GUARD_BITS
+
+
+def _with_room(ctx: Lowering, x: Number, guard: int = GUARD_BITS) -> Number:
     """At the format's scale, with spare bits for a difference and for the guard bits."""
     x = rescale(ctx, x, ctx.format.fraction_bits)
-    return ctx.confine(x, ctx.format.capacity(x.scale).times(Fraction(1, 4 << GUARD_BITS)))
+    return ctx.confine(x, ctx.format.capacity(x.scale).times(Fraction(1, 4 << guard)))
 
 
-@Lowers("normalise", row_marks, prepare=_with_room)
+@Lowers("normalise", row_marks, prepare=lambda ctx, x: _with_room(ctx, x, _centring_bits(ctx)))
 def normalise(ctx: Lowering, node: Node, x: Number) -> Number:
     """With the squares' sum as m 2^L, the factor is sqrt(count / m) / 2^(L / 2)."""
     axis, count, ring = node.attrs["axis"], node.attrs["count"], ctx.format.ring
@@ -103,7 +108,8 @@ def norm(ctx: Lowering, node: Node, x: Number) -> Number:
     lengths, bits = range(squares.range.width), (count.bit_length() - 1) // 2
     halves = [max(n // 2 + finer - bits, 0) for n in lengths]
     u, is_zero, (_, odd, half) = mantissa(ctx, squares, [n % 2 for n in lengths], halves)
-    root = _times_root(ctx, approximate(ctx, root_of_mantissa, u), Fraction(4**bits, count), odd)
+    root = approximate(ctx, root_of_mantissa, u, exact_at=-1)
+    root = _times_root(ctx, root, Fraction(4**bits, count), odd)
     power = power_of_two(ctx, half, builder.select(~is_zero, undoing))
     wire = wide_product(ctx, x.holding(power, Interval(0, 4 * largest)), root, ctx.working_bits)
 
@@ -115,6 +121,17 @@ def norm(ctx: Lowering, node: Node, x: Number) -> Number:
         least = floor // 2
     bounds = Interval(least, largest + (largest >> 20) + 2 * last_place)
     return x.holding(wire.reshape(shape), bounds, scale)
+
+
+@Lowers("hypot", prepare=_with_room)
+def hypot(ctx: Lowering, node: Node, x: Number, y: Number) -> Number:
+    shape = node.results[0].shape
+    sides = [side.wire.broadcast(shape).reshape((*shape, 1)) for side in (x, y)]
+    pairs = x.holding(ctx.builder.concatenate(sides, len(shape)), x.range | y.range)
+    attrs = {"axis": len(shape), "count": 1, "centred": False, "epsilon": 0.0}
+    length = norm(ctx, replace(node, attrs=attrs), pairs)
+    least = max(0, *(max(side.range.low, -side.range.high) for side in (x, y))) << GUARD_BITS
+    return replace(length, range=Interval(min(least // 2, length.range.high), length.range.high))
 
 
 def _inverse_root(mp: Any, u: Any) -> Any:
@@ -134,8 +151,9 @@ def _rows(ctx: Lowering, node: Node, x: Number) -> tuple[_Rows, int]:
     root = isqrt(x.shape[axis] - 1) + 1
     rows = _Rows(x, axis, x.range.bound * root)
     if node.attrs["centred"]:
-        spread = x.range.high - x.range.low << GUARD_BITS
-        rows = _Rows(_centred(ctx, x, axis), axis, (spread // 2 + _MEAN_ERROR) * root)
+        guard = _centring_bits(ctx) if node.op == "normalise" else GUARD_BITS
+        spread = x.range.high - x.range.low << guard
+        rows = _Rows(_centred(ctx, x, axis, guard), axis, (spread // 2 + _MEAN_ERROR) * root)
     added = round(Fraction(epsilon) * node.attrs["count"] * 4**rows.number.scale)
     extra = isqrt(added)
     if extra > ctx.format.capacity(0).high // 2:
@@ -150,14 +168,14 @@ def _rows(ctx: Lowering, node: Node, x: Number) -> tuple[_Rows, int]:
     return _Rows(longer, axis, isqrt(rows.longest**2 + added) + 1), lacking
 
 
-def _centred(ctx: Lowering, x: Number, axis: int) -> Number:
+def _centred(ctx: Lowering, x: Number, axis: int, guard: int) -> Number:
     """x minus its mean, with guard bits. A constant row becomes exactly 0.
 
     Each pass takes off the leading bits of the mean that is left.
     """
     working, length, capacity = ctx.working_bits, x.shape[axis], ctx.format.capacity(0)
-    wire = x.wire - x.wire.along(axis, slice(1)) << GUARD_BITS
-    left = spread = x.range.high - x.range.low << GUARD_BITS
+    wire = x.wire - x.wire.along(axis, slice(1)) << guard
+    left = spread = x.range.high - x.range.low << guard
     bits = working + min(length.bit_length() - 1, working)
     while left > _MEAN_ERROR:
         early = _shift_for(length * left, capacity.high // 2)
@@ -167,7 +185,7 @@ def _centred(ctx: Lowering, x: Number, axis: int) -> Number:
         mean, shift = total * round(Fraction(1 << bits, length)), bits - early - late
         wire -= ctx.builder.truncate(mean, shift) if shift > 0 else mean << -shift
         left = (4 * left * length >> bits) + (left >> working - 1) + (1 << early) + 2
-    return x.holding(wire, Interval.within(spread + _MEAN_ERROR), x.scale + GUARD_BITS)
+    return x.holding(wire, Interval.within(spread + _MEAN_ERROR), x.scale + guard)
 
 
 def _scaled(ctx: Lowering, rows: _Rows, lacking: int) -> tuple[_Rows, Number, Wire]:

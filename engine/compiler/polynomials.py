@@ -35,6 +35,10 @@ def fixed(formula: Formula, scale: int) -> int:
     return int(mp.nint(mp.ldexp(formula(mp), scale)))
 
 
+def nearest_float(formula: Formula) -> float:
+    return float(formula(_mpmath()))
+
+
 def accuracy_bits(ctx: Lowering) -> int:
     """Enough for the last place of a small result, and for the leading digits of a large one."""
     least = {64: 24, 128: 30, 256: 62}[ctx.format.ring]
@@ -79,17 +83,19 @@ def approximate(
     In the wide ring the series is moved to meet the function at `exact_at`, which is -1 or 0. So
     log(1) is 0, and not a last place beside it. `finest` is for a result whose error will grow.
     """
-    working = ctx.working_bits
-    bits = working - 2 if finest else accuracy_bits(ctx)
-    result = ctx.builder.truncate(sum_series(ctx, function, u, *arguments, bits=bits), working)
-    if exact_at is None or not ctx.format.is_wide:
-        return result
-    values = cycle((1, -1) if exact_at else (1, 0, -1, 0))  # of the Chebyshev polynomials there
-    found = sum(map(mul, series(function, bits, working, *arguments), values))
-    return result + (fixed(lambda mp: function(mp, mp.mpf(exact_at), *arguments), working) - found)
+    bits = ctx.working_bits - 2 if finest else accuracy_bits(ctx)
+    total = sum_series(ctx, function, u, *arguments, bits=bits, exact_at=exact_at)
+    return ctx.builder.truncate(total, ctx.working_bits)
 
 
-def sum_series(ctx: Lowering, function: Formula, u: Wire, *arguments: Any, bits: int) -> Wire:
+def sum_series(
+    ctx: Lowering,
+    function: Formula,
+    u: Wire,
+    *arguments: Any,
+    bits: int,
+    exact_at: int | None = None,
+) -> Wire:
     """The same at twice that scale, before its truncation, and right to 2^-bits.
 
     T(a + b) = 2 T(a) T(b) - T(a - b) gives the lower half of the terms in logarithmic depth. By the
@@ -97,6 +103,10 @@ def sum_series(ctx: Lowering, function: Formula, u: Wire, *arguments: Any, bits:
     """
     builder, working = ctx.builder, ctx.working_bits
     coefficients = list(series(function, bits, working, *arguments))
+    if exact_at is not None and ctx.format.is_wide:
+        values = cycle((1, -1) if exact_at else (1, 0, -1, 0))  # of the polynomials there
+        right = fixed(lambda mp: function(mp, mp.mpf(exact_at), *arguments), working)
+        coefficients[0] += right - sum(map(mul, coefficients, values))
     half = len(coefficients) // 2
     terms = [builder.integer(1 << working, u.width), builder.truncate(u, 0)]
     for degree in range(2, half + 1):

@@ -105,7 +105,9 @@ def _product(ctx: Lowering, x: Number, y: Number, form: Bilinear, derived: Inter
 def _times_huge(ctx: Lowering, node: Node, *operands: Operand) -> Number | None:
     """x * -1e38, which is huge unless x is 0. With -inf, numpy gives NaN there."""
     x, factor = operands if isinstance(operands[-1], Constant) else operands[::-1]
-    if not (isinstance(x, Number) and isinstance(factor, Constant)) or x.huge or not x.wire.size:
+    if not (isinstance(x, Number) and isinstance(factor, Constant)) or x.huge:
+        return None
+    if not (x.wire.size and factor.value.size):
         return None
     least = np.ldexp(factor.value, -x.scale) if factor.dtype is DType.REAL else np.zeros(1)
     if not (np.isfinite(least) & is_huge(ctx, least, x.dtype)).all() or np.ptp(np.sign(least)):

@@ -15,6 +15,7 @@ from engine.errors import InputError
 from engine.graph.dtypes import NUMPY, Array, dtype_of, is_single
 from engine.graph.ir import DType, Shape, TensorType
 from engine.graph.operations import MAX_RANK, check_shape
+from engine.graph.unsigned import width_of
 
 SHARED = "shared"
 PUBLIC = "public"
@@ -50,6 +51,8 @@ class Input:
     single: bool
     is_weight: bool = field(compare=False)
     """Of a model, so it may be tiny. Tracing notes that in `Program.weights`."""
+    unsigned: int = field(compare=False, repr=False)
+    """The bits of an unsigned dtype. Only tracing needs them, for `~`."""
 
     def __init__(
         self,
@@ -61,10 +64,12 @@ class Input:
         *,
         single: bool = False,
         is_weight: bool = False,
+        unsigned: int = 0,
     ) -> None:
         if not isinstance(owner, str) or not (owner in (SHARED, PUBLIC) or is_party_name(owner)):
             raise InputError(f"An input's owner is a party, SHARED or PUBLIC, not {owner!r}.")
         try:
+            given = dtype
             shape, dtype, single = _shape(shape), dtype_of(dtype), is_single(dtype) or single
             range = None if range is None else _range(range, shape, dtype)
         except ValueError as error:
@@ -77,6 +82,7 @@ class Input:
             owner=str(owner), shape=shape, dtype=dtype, range=range, is_weight=is_weight
         )
         vars(self).update(missing=bool(missing), single=bool(single) and dtype is DType.REAL)
+        vars(self).update(unsigned=width_of(given) or unsigned * (dtype is DType.INTEGER))
 
     @property
     def dtype_name(self) -> str:

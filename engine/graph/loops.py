@@ -13,6 +13,7 @@ from engine.graph.nests import Structure, flatten, path_name
 from engine.graph.recording import current_recording, is_tracing, record
 from engine.graph.source_lines import mistake
 from engine.graph.tracer import Tracer, holds_secret, lift, operand_dtype
+from engine.graph.unsigned import COMPUTED
 
 
 def scan(
@@ -81,11 +82,14 @@ def _trace(body: _Body, length: int) -> tuple[list[Any], list[Any]]:
     with blaming("scan"):
         xs = [lift(x).read() for x in body.xs]
     x_types = [TensorType(x.type.shape[1:], x.type.dtype) for x in xs]
+    starts = (x.read().unsigned if isinstance(x, Tracer) else 0 for x in body.initial)
+    carry_widths = [COMPUTED if width else 0 for width in starts]
     while True:  # Again only if a carry's dtype widened.
         dtypes = body.dtypes
         types = list(map(TensorType, map(np.shape, body.initial), dtypes))
         with record(outer) as inner:
-            carry, x = ([Tracer(inner.parameter(t)) for t in group] for group in (types, x_types))
+            carry = list(map(Tracer, map(inner.parameter, types, carry_widths)))
+            x = list(map(Tracer, map(inner.parameter, x_types, (each.unsigned for each in xs))))
             new, ys = body(carry, x)
             if body.dtypes == dtypes:
                 with blaming("scan"):

@@ -80,7 +80,7 @@ class ArrayMethods(NDArrayOperatorsMixin):
     def copy(self: Any, order: str = "C") -> Any:
         if order != "C":
             raise mistake("copy: secrets are in C order, so leave order= out.")
-        return self.astype(self.dtype)
+        return self.astype(self.type.dtype)
 
     def __round__(self, ndigits: int | None = None) -> Any:
         return self.round().astype(int) if ndigits is None else self.round(ndigits)

@@ -218,7 +218,8 @@ def trace_program(
         if path in given
     }
     with record() as recording, exact_scope(""):  # It inherits no scope from its caller.
-        arguments = argument_structure.build(Tracer(recording.parameter(s.type)) for s in specs)
+        values = [recording.parameter(spec.type, spec.unsigned) for spec in specs]
+        arguments = argument_structure.build(map(Tracer, values))
         try:
             result = fn(*map(arguments.get, positional), **{n: arguments[n] for n in by_keyword})
         except ValueError as error:

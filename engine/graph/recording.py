@@ -10,10 +10,11 @@ from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from engine.graph.ir import Graph, Node, Shape, TensorType
+from engine.graph.ir import DType, Graph, Node, Shape, TensorType
 from engine.graph.operations import MAX_LOOP_DEPTH, result_types
 from engine.graph.scopes import current_scope
 from engine.graph.source_lines import mistake, user_line
+from engine.graph.unsigned import widths_after
 
 _ESCAPED = (
     "this secret is used outside the traced function, loop body or thread that made it. "
@@ -28,6 +29,13 @@ class TracedValue:
     recording: "Recording"
     type: TensorType
     node: Node | None = None
+    unsigned: int = 0
+    """Its width; see `graph.unsigned`."""
+
+    @property
+    def say_in_width(self) -> int | None:
+        is_weak = self.node is not None and self.node.op in ("constant", "cast")
+        return None if is_weak or self.type.dtype is not DType.INTEGER else self.unsigned
 
 
 class ModelUse(NamedTuple):
@@ -47,8 +55,8 @@ class Recording:
         self._parameters: list[TracedValue] = []
         self._steps: list[tuple[Node, Sequence[TracedValue], list[TracedValue]]] = []
 
-    def parameter(self, type: TensorType) -> TracedValue:
-        self._parameters.append(TracedValue(self, type))
+    def parameter(self, type: TensorType, unsigned: int = 0) -> TracedValue:
+        self._parameters.append(TracedValue(self, type, None, unsigned))
         return self._parameters[-1]
 
     def add(
@@ -57,13 +65,18 @@ class Recording:
         operands: Sequence[TracedValue],
         attrs: Mapping[str, Any],
         to: TensorType | None = None,
+        unsigned: int | None = None,
     ) -> list[TracedValue]:
         """Record a node. Operands that do not fit its type rule raise ValueError."""
         for operand in operands:
             self._use(operand)
         types = result_types(op, [operand.type for operand in operands], attrs, to)
         node = Node(op, (), types, attrs, current_scope(), user_line())
-        results = [TracedValue(self, type, node) for type in types]
+        widths = widths_after(node, [operand.say_in_width for operand in operands])
+        results = [
+            TracedValue(self, type, node, width if unsigned is None else unsigned)
+            for type, width in zip(types, widths, strict=True)
+        ]
         self._steps.append((node, operands, results))
         return results
 

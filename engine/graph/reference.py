@@ -26,6 +26,11 @@ def exponent(x: Array) -> Array:
     return np.asarray(np.frexp(x)[1], np.int64)
 
 
+def power(x: Array, y: Array) -> Any:
+    """exp(y log x), and so NaN for every negative x."""
+    return np.where((x >= 0) & ~np.isnan(y), np.power(x, y), np.nan)
+
+
 def softmax(x: Array, axis: int) -> Any:
     weights = np.exp(x - x.max(axis, keepdims=True, initial=-np.inf))
     return weights / weights.sum(axis, keepdims=True)

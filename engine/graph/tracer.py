@@ -207,6 +207,13 @@ def conceal(x: Any) -> Tracer:
     return emit("conceal", lift(x))
 
 
+def with_width(x: Tracer, unsigned: int) -> Tracer:
+    """The same integers, to be taken as unsigned with so many bits, or for 0 as signed."""
+    if x.read().unsigned == unsigned:
+        return x
+    return Tracer(current_recording().add("reshape", [x.read()], {}, x.type, unsigned)[0])
+
+
 def lift(x: Any, dtype: DType | None = None) -> Tracer:
     """A tracer for a secret, a public value or a list of both, converted to `dtype` if given."""
     if isinstance(x, list | tuple) and holds_secret(x):

@@ -30,6 +30,8 @@ NORMS = {"norm", "normalise", "logsumexp"}
 SCALED = {"solve", "inverse", "cholesky", "determinant", "log_determinant", "least_squares"}
 SCALED |= {"product", "running_product", "wide_inner", "exponent", "ldexp", "mantissa", "fault"}
 SCALED |= {"tolerance"}
+FUNCTIONS = {"exp2", "log2", "log10", "cbrt", "tan", "arccosh", "radians", "degrees"}
+OF_PAIRS = {"hypot", "arctan2", "power"}
 HEADER = len(MAGIC) + 2 + 32
 
 
@@ -126,11 +128,22 @@ def test_norms_survive_a_round_trip(tmp_path):
     assert loaded.digest == plan.digest
 
 
+def test_functions_survive_a_round_trip(tmp_path):
+    def function(x):
+        results = [getattr(np, name)(x) for name in sorted(FUNCTIONS)]
+        return results + [getattr(np, name)(x, x[0]) for name in sorted(OF_PAIRS)]
+
+    plan, x = trace(function, {"x": Input("alice", (2, 3))}, "bob"), abs(sample((2, 3))) + 1
+    assert operations_in(program_of(plan).graph) >= FUNCTIONS | OF_PAIRS
+    plan.save(tmp_path / "a.plan")
+    assert_same(Plan.load(tmp_path / "a.plan")(x), function(x))
+
+
 def test_every_operation_survives_a_round_trip(tmp_path):
     plan = traced()
-    assert operations_in(program_of(plan).graph) == set(
-        OPERATIONS
-    ) - FOR_TRAINING - SCALED - NORMS - {"hash"}
+    assert operations_in(program_of(plan).graph) == set(OPERATIONS).difference(
+        FOR_TRAINING, SCALED, NORMS, FUNCTIONS, OF_PAIRS, {"hash"}
+    )
     plan.save(tmp_path / "a.plan")
     loaded = Plan.load(tmp_path / "a.plan")
     assert_computes_everything(loaded)

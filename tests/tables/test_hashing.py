@@ -95,7 +95,7 @@ async def test_keys_that_an_earlier_job_shared_join_with_an_owners(protocol):
 
 
 @pytest.mark.parametrize("protocol", PROTOCOLS)
-@pytest.mark.parametrize("ring", [64, 128])
+@pytest.mark.parametrize("ring", [64, 128, 256])
 async def test_owners_and_shares_give_the_papers_hash_under_a_salt_for_each_job(protocol, ring):
     rows = np.random.default_rng(0).integers(0, 2**48, (40, 6))
     rows[:2] = [[0], [2**48 - 1]]

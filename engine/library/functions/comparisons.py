@@ -6,7 +6,8 @@ import numpy as np
 
 from engine.graph.dispatch import implements
 from engine.graph.ir import DType
-from engine.graph.tracer import Tracer, emit, fresh, lift, promote
+from engine.graph.tracer import Tracer, emit, fresh, lift, promote, with_width
+from engine.graph.unsigned import COMPUTED
 
 _GATES = {"less": "and", "less_equal": "or", "minimum": "and", "maximum": "or"}
 
@@ -58,8 +59,22 @@ def on_bits(op: str, *operands: Any) -> Tracer:
     if alike[0].type.dtype == DType.BOOLEAN:
         return emit(op, *alike)
     if op == "not":
-        return emit("subtract", lift(-1), *alike)
+        return _inverted(*alike)
     return emit("bitwise", *alike, gate=op)
+
+
+def _inverted(x: Tracer) -> Tracer:
+    width = x.read().unsigned
+    if not width:
+        return emit("subtract", lift(-1), x)
+    if width in (COMPUTED, 64):
+        cause = "is beyond the range of integers" if width == 64 else "depends on its width"
+        raise TypeError(
+            f"~ of this unsigned integer {cause}. Write ~x.astype(np.uint8) with the width that "
+            "you mean, up to 32 bits, or ~x.astype(int) for -1 - x"
+        )
+    low = emit("remainder", x, lift(1 << width))  # `astype` wraps nothing.
+    return with_width(emit("subtract", lift((1 << width) - 1), low), width)
 
 
 @implements(np.where)

@@ -6,7 +6,9 @@ import numpy as np
 
 from engine.graph.dispatch import implements, stand_in
 from engine.graph.dtypes import dtype_of
-from engine.graph.tracer import Tracer, lift
+from engine.graph.ir import DType
+from engine.graph.tracer import Tracer, lift, with_width
+from engine.graph.unsigned import width_of
 from engine.library.functions.shapes import broadcast_to
 
 
@@ -14,6 +16,8 @@ from engine.library.functions.shapes import broadcast_to
 def astype(x: Tracer, dtype: Any, *, copy: bool = True) -> Tracer:
     """Every width of a dtype is the same to a plan, so float32 and int8 lose nothing."""
     converted = lift(x, dtype_of(dtype))
+    if converted.type.dtype is DType.INTEGER and not isinstance(dtype, DType):
+        converted = with_width(converted, width_of(dtype))
     if converted is x and not copy:
         return x.view(x)
     return Tracer(converted.read(), is_array=not x.is_scalar)

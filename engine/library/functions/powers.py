@@ -10,7 +10,8 @@ import numpy as np
 
 from engine.graph.dispatch import implements
 from engine.graph.ir import DType
-from engine.graph.tracer import Tracer, holds_secret, lift, promote
+from engine.graph.tracer import Tracer, emit, holds_secret, lift, promote
+from engine.library.functions.elementary import known_as_exp
 from engine.library.functions.integers import LONGEST_COUNT, count_bits, faulty_where
 
 MAX_MULTIPLIED = 64
@@ -47,7 +48,7 @@ def power(x: Any, exponent: Any) -> Any:
     if not is_real:
         return _integer_power(base, y)
     if not holds_secret(x) and np.all(np.asarray(x, float) > 0):
-        return np.exp(y * _public_log(np.asarray(x, float)))
+        return known_as_exp(emit("power", base, y), y * public_log(np.asarray(x, float)))
     return _real_power(base, y)
 
 
@@ -75,15 +76,15 @@ def _integer_power(base: Tracer, exponent: Tracer) -> Any:
 
 
 def _real_power(x: Tracer, y: Any) -> Any:
-    """log gives the marks: NaN for a negative x unless y is whole, and a fault for 0 to y < 0."""
+    """Its log gives the marks: NaN for x < 0 unless y is whole, and a fault for 0 to y < 0."""
     is_zero, is_one = x == 0, (x == 1) | (y == 0)
     is_whole, is_odd = np.floor(y) == y, y % 2 == 1
     size = np.where(is_zero & ~(y < 0), 1, np.where(is_whole, abs(x), x))
-    result = np.exp(y * np.log(size))
+    result: Any = emit("power", *promote(size, y))
     result = np.where(is_odd & (x < 0), -result, result)
     return np.where(is_one, 1, np.where(is_zero & (y > 0), 0, result))
 
 
-def _public_log(x: Any) -> Any:
+def public_log(x: Any) -> Any:
     """numpy's logarithm differs between processors in its last place, and digests must not."""
     return np.vectorize(lambda v: float(Decimal(float(v)).ln(Context(30))), otypes=[float])(x)

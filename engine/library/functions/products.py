@@ -12,7 +12,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from engine.graph.dispatch import implements
 from engine.graph.ir import DType
-from engine.graph.tracer import Tracer, emit, fresh, lift, promote
+from engine.graph.tracer import Tracer, emit, fresh, holds_secret, lift, promote
 from engine.library.functions.arithmetic import multiply
 from engine.library.functions.shapes import broadcast_to, moveaxis, ravel, reshape, stack
 
@@ -118,11 +118,22 @@ def convolve(a: Any, v: Any, mode: str = "full") -> Tracer:
     a, v = sorted((reshape(x, x.shape or 1) for x in promote(a, v)), key=len, reverse=True)
     if a.ndim != 1 or v.ndim != 1 or not v.size:
         raise ValueError("it takes two vectors, neither empty")
-    margins = {"full": len(v) - 1, "same": (len(v) // 2, (len(v) - 1) // 2), "valid": 0}
+    most = len(v) - 1
+    margins = {"full": (most, most), "same": (len(v) // 2, most // 2), "valid": (0, 0)}
     if mode not in margins:
         raise ValueError('mode must be "full", "same" or "valid"')
-    padded = np.pad(a, np.array(margins[mode]))
-    return dot(np.lib.stride_tricks.sliding_window_view(padded, len(v)), v[::-1])
+    before, after = margins[mode]
+    windows = np.lib.stride_tricks.sliding_window_view(np.pad(a, (before, after)), len(v))
+    node = v.read().node
+    taps: Any = node.attrs["value"] if node and node.op == "constant" else v
+    if v.dtype != float or not before or not (holds_secret(taps) or np.isnan(taps).any()):
+        return dot(windows, v[::-1])
+    # A NaN of v does not count where it meets only padding. All this is free if v can have none.
+    from_start, from_end = np.cumsum(taps * 0), np.cumsum(taps[::-1] * 0)[::-1]
+    middle = np.broadcast_to(from_end[0], len(a) - len(v) + 1)
+    met = np.concatenate([from_start[-1 - before : -1], middle, from_end[1 : 1 + after]])
+    total = dot(windows, np.where(np.isnan(taps), 0, taps)[::-1])
+    return lift(np.where(np.isnan(met), met, total))
 
 
 @implements(np.correlate)

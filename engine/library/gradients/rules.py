@@ -14,8 +14,10 @@ from typing import Any
 
 import numpy as np
 
-from engine.graph.tracer import apply, lift
+from engine.graph.tracer import apply, holds_secret, lift
+from engine.library.functions.elementary import LN_2, LN_10
 from engine.library.functions.ordering import sorted_by
+from engine.library.functions.powers import public_log
 from engine.library.functions.scaling import exponent, ldexp
 from engine.library.gradients import matrices, scattering
 from engine.library.layers import gelu, sigmoid, softmax
@@ -77,6 +79,20 @@ def _of_normalise(g: Any, out: Any, x: Any, axis: int, count: int, **attrs: Any)
     return across / np.expand_dims(apply("norm", x, axis=axis, count=count, **attrs), axis)
 
 
+def _log(x: Any) -> Any:
+    return np.log(x) if holds_secret(x) else public_log(x)
+
+
+def _over(x: Any, length: Any) -> Any:
+    """A side over the hypotenuse, and 0 at the origin."""
+    return x / np.where(length > 0, length, 1)
+
+
+def _of_angle(g: Any, side: Any, length: Any) -> Any:
+    """Two divisions, since the square of the length may vanish or overflow."""
+    return _over(g * _over(side, length), length)
+
+
 def _same(g: Any, *_: Any) -> Any:
     return g
 
@@ -128,6 +144,20 @@ RULES: dict[str, tuple[Rule, ...]] = {
     "sin": (lambda g, out, x: g * np.cos(x),),
     "cos": (lambda g, out, x: -g * np.sin(x),),
     "tanh": (lambda g, out, x: g * (1 - out * out),),
+    "exp2": (lambda g, out, x: g * out * LN_2,),
+    "log2": (lambda g, out, x: g / LN_2 / x,),
+    "log10": (lambda g, out, x: g / LN_10 / x,),
+    "power": (lambda g, out, x, y: g * out * y / x, lambda g, out, x, y: g * out * _log(x)),
+    "cbrt": (lambda g, out, x: g / out / (3 * out),),
+    "hypot": (lambda g, out, x, y: g * _over(x, out), lambda g, out, x, y: g * _over(y, out)),
+    "tan": (lambda g, out, x: g + g * out * out,),
+    "arctan2": (
+        lambda g, out, y, x: _of_angle(g, x, np.hypot(y, x)),
+        lambda g, out, y, x: _of_angle(g, -y, np.hypot(y, x)),
+    ),
+    "arccosh": (lambda g, out, x: g / np.sqrt(x - 1) / np.sqrt(x + 1),),
+    "radians": (lambda g, out, x: np.radians(g),),
+    "degrees": (lambda g, out, x: np.degrees(g),),
     "sigmoid": (lambda g, out, x: g * (out * (1 - out)),),
     "gelu": (_of_gelu,),
     "gather": (scattering.of_table,),

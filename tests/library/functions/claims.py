@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from mpmath import MPContext
 
 import engine
 from engine import nn
@@ -31,6 +32,10 @@ class Format(NamedTuple):
 
 
 FORMATS = [Format(64, bits) for bits in (8, 18, 24)] + [Format(128, bits) for bits in (8, 32, 48)]
+WIDE_FORMATS = [Format(256, bits) for bits in (8, 40, 80, 112)]
+
+MP = MPContext()
+MP.prec = 400
 
 
 def spread(format, rng, count):
@@ -69,6 +74,10 @@ def varied_rows(format, rng, count):
 
 def _standard(format, y, *x):
     return np.maximum(4 * format.place, (1e-6 if format.ring == 64 else 1e-8) * abs(y))
+
+
+def _wide(format, y, *x):
+    return np.maximum(4 * format.place, 2.0**-56 * abs(y))
 
 
 def _places(count):
@@ -117,6 +126,24 @@ class Claim:
         return self.share_of_bound(format, run.value, expected, arguments)
 
 
+def share_of_wide_bound(format, function, exact, arguments, protocol="clear"):
+    """The same in ring 256. float64 would hide the error, so the plan subtracts the right value."""
+    rest = np.asarray(exact(*(np.vectorize(MP.mpf, "O")(x) for x in arguments)))
+    pieces = []
+    for _ in range(2):
+        pieces.append(format.encoded(rest.astype(float)))
+        rest = rest - pieces[-1]
+
+    def error(arguments, both):
+        high, low = both[1:].reshape(2, *rest.shape)
+        return function(*arguments) - high - low
+
+    both = np.r_[format.limit / 2, np.ravel(pieces)]  # An input of tiny values only is refused.
+    settings = {"protocol": protocol, **format._asdict()}
+    found = engine.simulate(error, list(arguments), both, **settings).value
+    return (abs(found - rest.astype(float)) / _wide(format, pieces[0])).max()
+
+
 def _log_softmax(x):
     gaps = x - x.max(-1, keepdims=True)
     return gaps - np.logaddexp.reduce(gaps, -1, keepdims=True)
@@ -142,6 +169,7 @@ CLAIMS = {
     **{name: Claim(getattr(np, name), "x > 0") for name in ("log", "log2", "log10")},
     "log1p": Claim(np.log1p, "x > -1"),
     "sqrt": Claim(np.sqrt, "x ≥ 0"),
+    "cbrt": Claim(np.cbrt),
     "reciprocal": Claim(np.reciprocal, "x ≠ 0"),
     "divide": Claim(np.divide, "y ≠ 0", arguments=two),
     "multiply": Claim(np.multiply, arguments=two, inside=lambda f, x, y: abs(x * y) < f.limit),

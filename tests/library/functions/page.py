@@ -10,7 +10,8 @@ import engine
 from engine.api.simulate import plan_for
 from engine.graph.nests import flatten
 from engine.library.numpy_rules import load_rules
-from tests.library.functions.claims import CLAIMS, Format
+from tests.library.functions.claims import CLAIMS, Format, share_of_wide_bound
+from tests.library.functions.exact import EXACT as IN_MPMATH
 from tests.library.functions.page_text import (
     ARRAY_API,
     ARRAYS,
@@ -24,6 +25,7 @@ from tests.library.functions.page_text import (
 )
 
 FORMAT = Format(64, 18)
+WIDE = Format(256, 80)
 SIDE = 16
 
 
@@ -44,15 +46,15 @@ def missing_from_array_api():
     return {name for name in ARRAY_API.split() if not is_supported(name)}
 
 
-def _cost(fn, arguments):
-    """Bytes for each element of the first argument, and rounds: without checks, and with them."""
+def _cost(fn, arguments, settings=((64, False), (64, True))):
+    """Bytes for each element of the first argument, and rounds, for each ring and `checks`."""
 
     def scoped(*secrets):
         with engine.scope("call"):
             return fn(*secrets)
 
     plan, _ = plan_for(scoped, arguments, None)
-    scopes = [plan.cost(protocol="3pc", ring=64, checks=on).scopes for on in (False, True)]
+    scopes = [plan.cost(protocol="3pc", ring=ring, checks=on).scopes for ring, on in settings]
     costs = [each["call"].online if "call" in each else None for each in scopes]
     return [
         " / ".join(f"{cost.bytes / arguments[0].size:,.0f}" if cost else "0" for cost in costs),
@@ -80,8 +82,11 @@ def _claimed_row(name):
     claim = CLAIMS[name]
     shares = [claim.measure(format, 4000) for format in (FORMAT, Format(128, 32))]
     arguments = [x[: SIDE**2] for x in claim.sample(FORMAT, 2000)[0]]
+    given = claim.sample(WIDE, 1000)[0]
+    shares.append(share_of_wide_bound(WIDE, claim.function, IN_MPMATH[name], given))
+    wide_cost = _cost(claim.function, arguments, [(256, True)])
     measured = " / ".join(f"{share:.0%}" for share in shares)
-    return [claim.domain, claim.error, measured, *_cost(claim.function, arguments)]
+    return [claim.domain, claim.error, measured, *_cost(claim.function, arguments), *wide_cost]
 
 
 def _sampled_row(name):
@@ -146,6 +151,7 @@ def page():
     reasons.append((sorted(unexplained), "Not written."))
     absent = [[", ".join(f"`{n}`" for n in names), why] for names, why in reasons if names]
     claimed = ["function", "range", "error", "measured", "bytes", "rounds"]
+    claimed += ["bytes in 256", "rounds in 256"]
     return "\n".join(
         [
             INTRODUCTION,

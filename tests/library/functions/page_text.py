@@ -7,8 +7,8 @@ These are the functions that work on secrets: numpy's, and those of `engine.nn`.
 `np.abs`, operators and the usual methods work too. An option that a function cannot honour is a
 `TraceError`. `python -m tests.library.functions.page` measures the figures and writes this page.
 
-- **u** is one last place: 2^-18 in ring 64 and 2^-32 in ring 128, by default. **r** is the result.
-  Errors are measured from the encoded arguments.
+- **u** is one last place: by default 2^-18 in ring 64, 2^-32 in ring 128 and 2^-80 in ring 256.
+  **r** is the result. Errors are measured from the encoded arguments.
 - **range** is what a function needs beyond arguments and a result that are
   [in range](reference.md#settings). So must be each product in its formula, unless it is scaled
   inside. Under `checks`, a result that overflows or divides by zero is faulty, and
@@ -21,16 +21,23 @@ These are the functions that work on secrets: numpy's, and those of `engine.nn`.
 ELEMENTWISE = """\
 ## Elementary functions
 
-The **standard** error is at most 4 u, or 1e-6 of the result in ring 64 and 1e-8 in ring 128 where
-that is more. Any other bound applies where it exceeds the standard one. The tests hold each bound
-at the fewest, default and most fraction bits of both rings. **measured** is the worst error found
-on arguments of every magnitude, as a share of the bound, in ring 64 / ring 128. For the layers,
-the axis has 8 elements.
+In ring 256, every function here errs by at most 4 u or 2^-56 of the result, whichever is more. So
+do `linalg.norm` and `std`. The **error** column is for the other rings. There the **standard**
+error is at most 4 u, or 1e-6 of the result in ring 64 and 1e-8 in ring 128 where that is more. Any
+other bound applies where it exceeds the standard one. The tests hold each bound at the fewest,
+default and most fraction bits of each ring, in ring 256 against mpmath.
+
+**measured** is the worst error found on arguments of every magnitude, as a share of the bound, in
+ring 64 / 128 / 256. The costs in ring 256 are with `checks`. For the layers, the axis has 8
+elements.
 
 - `a / (1 + np.exp(z))` becomes `a` times a sigmoid, and so never overflows.
 - `-inf` and `-1e38` work as masks before `exp`, `max` and `softmax`.
 - A public factor or divisor keeps 14 more bits than a fraction has, however small it is.
-- `x ** 0.5` is `sqrt`. A public whole exponent up to 64 costs only its products.
+- `x ** 0.5` is `sqrt`. A public whole exponent up to 64 costs only its products. Each of them
+  rounds, so below 64 fraction bits it keeps the bound in the error column in ring 256 too.
+- In ring 256 with f fraction bits, a nearly constant row adds up to 3 u / (2^min(f - 2, 32) s) to
+  the error of `layer_norm`.
 - An integer to an integer power is exact or faulty.
 """
 
@@ -38,7 +45,10 @@ EXACT = """\
 ## Exact elementwise functions
 
 These follow numpy's rules, and promote booleans to integers and integers to reals. There is no
-negative zero. A negative shift is a fault. Here and below, **measured** is the worst error against
+negative zero. A negative shift is a fault. Unsigned integers do not wrap, but `~` flips the bits of
+their own width. After arithmetic, name that width with `astype`.
+
+Here and below, **measured** is the worst error against
 numpy in ring 64, divided by abs(r) where that exceeds 1. It is one sample, and no bound: x and y
 are 16 by 16 reals from -4 to 4, i and j are such integers from 1 to 15, s is x xᵀ / 16 + I, and v
 and k are x and i as vectors.

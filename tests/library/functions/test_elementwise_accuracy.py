@@ -5,7 +5,7 @@ import pytest
 
 import engine
 from engine import nn
-from tests.library.functions.claims import CLAIMS, FORMATS, Format, spread
+from tests.library.functions.claims import CLAIMS, FORMATS, WIDE_FORMATS, Format, spread
 
 
 def clear(fn, *arguments, **settings):
@@ -60,14 +60,14 @@ def in_place_sigmoid(x):
     return 1 / denominator
 
 
-@pytest.mark.parametrize("ring", [64, 128])
+@pytest.mark.parametrize("ring", [64, 128, 256])
 def test_the_sigmoid_idiom_never_overflows(ring):
     def spellings(x):
         e = np.exp(x)
         return [
             *(1 / (1 + np.exp(-x)), 1.0 / (np.exp(-x) + 1.0), np.reciprocal(1 + np.exp(-x))),
             *((1 + np.exp(-x)) ** -1, 0.5 / (1 + np.exp(-x)) * 2, e / (1 + e), 1 - 1 / (1 + e)),
-            in_place_sigmoid(x),
+            *(in_place_sigmoid(x), 1 / (1 + np.e**-x), 1 / (1 + np.exp2(-x / np.log(2)))),
         ]
 
     x = np.array([-6e7, -800, -50, -3.5, 0, 0.25, 50, 6e7])
@@ -90,8 +90,8 @@ def test_a_changed_denominator_is_no_sigmoid():
 FAULTS = [
     (np.log, 0.0),
     (np.log1p, -1.0),
-    (np.exp, 44.0),
-    (np.cosh, -50.0),
+    (np.exp, 66.0),
+    (np.cosh, -70.0),
     (np.reciprocal, 0.0),
     (np.reciprocal, 0),
     (np.arctanh, 1.0),
@@ -112,25 +112,27 @@ FAULTS = [
 
 @pytest.mark.parametrize(("fn", "x"), FAULTS)
 def test_a_fault_is_raised(fn, x):
-    for ring in (64, 128):
+    for ring in (64, 128, 256):
         with pytest.raises(engine.RangeError):
             clear(fn, x, ring=ring)
 
 
-def test_nan_arises_and_passes_as_in_numpy():
+@pytest.mark.parametrize("ring", [128, 256])
+def test_nan_arises_and_passes_as_in_numpy(ring):
     def fn(x, y):
         unary = [np.log, np.sqrt, np.arcsin, np.arccosh, np.exp, np.sign, np.floor, np.isfinite]
+        unary += [np.log2, np.log10, np.exp2, np.cbrt, np.tan, np.radians, np.arcsinh]
         binary = [np.power, np.fmax, np.fmin, np.hypot, np.logaddexp, np.arctan2, np.remainder]
         return [f(x) for f in unary] + [f(x, y) for f in binary] + [x**0.25, np.isinf(x)]
 
     x = np.array([-1.5, -1.5, np.nan, np.nan, 0.5, 1, 2])
     y = np.array([0.5, 3, 2, np.nan, np.nan, np.nan, -1.5])
     with np.errstate(invalid="ignore"):
-        np.testing.assert_allclose(clear(fn, x, y), fn(x, y), atol=1e-7)
+        np.testing.assert_allclose(clear(fn, x, y, ring=ring), fn(x, y), atol=1e-7)
 
 
 @pytest.mark.parametrize("mask", [-np.inf, -1e38])
-@pytest.mark.parametrize("ring", [64, 128])
+@pytest.mark.parametrize("ring", [64, 128, 256])
 def test_masks(mask, ring):
     def fn(x, keep):
         masked, added = np.where(keep, x, mask), x + np.where(keep, 0, mask)
@@ -138,6 +140,7 @@ def test_masks(mask, ring):
         return [
             *(nn.softmax(masked), nn.softmax(added), by_hand / by_hand.sum(-1, keepdims=True)),
             *(np.exp(masked), np.maximum(masked, -1), np.logaddexp(masked, x)),
+            *(np.exp2(masked), 1.5**masked, 0.5**-masked, np.exp(np.radians(masked))),
             *(np.exp(nn.log_softmax(masked)), x + masked.max(-1, keepdims=True)),
         ]
 
@@ -145,7 +148,7 @@ def test_masks(mask, ring):
     np.testing.assert_allclose(clear(fn, x, keep, ring=ring), fn(x, keep), atol=2.0**-16)
 
 
-@pytest.mark.parametrize("ring", [64, 128])
+@pytest.mark.parametrize("ring", [64, 128, 256])
 def test_integers_are_exact(ring):
     rng = np.random.default_rng(2)
     x, y = rng.integers(-(2**61), 2**61, (2, 200)) >> rng.integers(0, 61, (2, 200))
@@ -162,7 +165,7 @@ def test_integers_are_exact(ring):
     np.testing.assert_array_equal(clear(fn, x, y, count, small, ring=ring), fn(x, y, count, small))
 
 
-@pytest.mark.parametrize("format", FORMATS, ids=str)
+@pytest.mark.parametrize("format", FORMATS + WIDE_FORMATS, ids=str)
 def test_rounding_and_signs_are_exact(format):
     x = np.r_[spread(format, np.random.default_rng(3), 100), np.arange(-9, 9) / 2, 150, 250, -350]
     x = x[abs(x) < min(format.limit / 2, 2.0**50)]  # so that x // 0.75 is in range, and exact
@@ -181,10 +184,12 @@ def test_a_public_divisor_loses_no_digits():
     np.testing.assert_allclose(got, right, rtol=2.0**-30, atol=2.0**-17)
 
 
-@pytest.mark.parametrize("format", FORMATS, ids=str)
+@pytest.mark.parametrize(
+    "format", [*FORMATS, *(pytest.param(f, marks=pytest.mark.long) for f in WIDE_FORMATS)], ids=str
+)
 def test_sigmoid_and_tanh_never_leave_their_ranges(format):
     x, settings = (
-        np.linspace(-40, 40, 20_001),
+        np.linspace(-40, 40, 20_001) * (3 if format.ring == 256 else 1),
         dict(zip(("ring", "fraction_bits"), format, strict=True)),
     )
     found = engine.simulate(lambda x: (engine.nn.sigmoid(x), np.tanh(x)), x, **settings).value

@@ -39,7 +39,7 @@ def test_random_numbers_have_their_distributions(protocol):
     assert stats.binomtest(int((drawn["dropout"] == 0).sum()), 2000, 0.25).pvalue > NEVER
 
 
-@pytest.mark.parametrize(("ring", "fraction_bits"), [(64, 8), (64, 24), (128, 48)])
+@pytest.mark.parametrize(("ring", "fraction_bits"), [(64, 8), (64, 24), (128, 48), (256, 80)])
 def test_normal_numbers_fit_every_format(ring, fraction_bits):
     settings = {"ring": ring, "fraction_bits": fraction_bits}
     drawn = engine.simulate(lambda x: random.normal(x, size=1500), 0, **settings).value
