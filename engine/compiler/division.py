@@ -47,7 +47,8 @@ def divide(ctx: Lowering, node: Node, left: Operand, right: Operand) -> Number:
             raise too_large(ctx, right.line, np.inf)
         return times_constant(ctx, as_number(ctx, left), inverse_of(right.value, right.line))
     a, b = as_finite(ctx, left), as_finite(ctx, right)
-    builder, scale = ctx.builder, ctx.format.fraction_bits + GUARD_BITS
+    builder = ctx.builder
+    scale = max(ctx.format.fraction_bits + GUARD_BITS, a.scale - b.scale)  # A low word is finer.
     shift = scale + b.scale - a.scale  # On the integers, the quotient is a * 2^shift / b.
     negative, (length, is_short, *_) = _measure_divisor(ctx, b, shift)
     if ctx.must_check(proved=0 not in b.range):

@@ -28,7 +28,7 @@ def exponent(x: Array) -> Array:
 
 def power(x: Array, y: Array) -> Any:
     """exp(y log x), and so NaN for every negative x."""
-    return np.where((x >= 0) & ~np.isnan(y), np.power(x, y), np.nan)
+    return np.where((x >= 0) & ~np.isnan(y), np.power(abs(x), y), np.nan)
 
 
 def softmax(x: Array, axis: int) -> Any:
