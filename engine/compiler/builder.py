@@ -358,8 +358,12 @@ class Builder:
         return self._elementwise("bits", [x.narrow(width)], 1, (width,))
 
     def rounded(self, x: Wire, width: int, kept: int) -> Wire:
-        """Likewise, after `Circuits.rounded`. The result must fit the width too."""
-        return self._elementwise("rounded", [x.narrow(width)], 1, (width,), kept=kept)
+        """See `Circuits.rounded`. The result must fit the width too."""
+        return self._elementwise("rounded", [x.narrow(width)], kept=kept)
+
+    def open_rounded(self, x: Wire, receivers: tuple[int, ...]) -> Wire:
+        primitive = self._circuits[False].open_rounded
+        return self._shared("open rounded", primitive, x, receivers=receivers)
 
     def weigh(self, bits: Wire, weights: Sequence[int], width: int) -> Wire:
         """The sum of the bits along the last axis, each times its weight."""

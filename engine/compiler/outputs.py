@@ -12,13 +12,11 @@ below those would tell of the terms of an exact sum, or of how a product was rou
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache, partial
-from math import prod
+from functools import cache, partial, reduce
+from operator import xor
 from typing import NamedTuple
 
-import numpy as np
-
-from engine.compiler.builder import EVERYONE, Builder, Wire
+from engine.compiler.builder import EVERYONE, NOBODY, Builder, Wire
 from engine.compiler.context import Lowering
 from engine.compiler.doubts import doubt_of, evidence_of, expand, verdict
 from engine.compiler.fixed_point import as_number, in_range, rescale
@@ -35,7 +33,6 @@ from engine.protocols.primitive import local
 from engine.protocols.share import Share
 from engine.ring.array import RingArray
 from engine.ring.fused import signed_sum
-from engine.ring.planes import from_bits
 
 _OWN_PART = local(lambda ctx, x, number: Share(x.parts[number]))
 _WHICHEVER = local(lambda ctx, *copies, groups: _own(ctx.me, copies, groups))
@@ -48,7 +45,7 @@ class _Result(NamedTuple):
     """None, if it stays shared."""
     computed: bool
     digits: Wire | None = None
-    """The bits of a rounded real, which are opened in its place."""
+    """A rounded real whose parts combine by XOR, which is opened in the value's place."""
 
 
 def deliver(
@@ -70,13 +67,17 @@ def deliver(
             wires |= {name: mark and ctx.faults.is_set(mark) for name, mark in marks.items()}
             wires = {name: wire and builder.share(wire) for name, wire in wires.items()}
         elif at in veils:
-            wires = _open_veiled(builder, at, wires, veils[at])
+            wires = _open_veiled(builder, at, wires, veils[at], digits)
         else:
             wires["verdict"] = verdict_on(evidence) if evidence else None
-            wires = {name: wire and builder.open(wire, receivers) for name, wire in wires.items()}
-        if digits and (opened := wires["value"]):
-            join = partial(_joined, width=x.wire.width)
-            wires["value"] = builder.local("join bits", join, [opened], None, x.shape, x.wire.width)
+            wires = {
+                name: wire
+                and (builder.open_rounded if wire is digits else builder.open)(wire, receivers)
+                for name, wire in wires.items()
+            }
+        if (opened := wires["value"]) and opened.width < x.wire.width:
+            extend = partial(_sign_extended, width=x.wire.width)
+            wires["value"] = builder.local("extend sign", extend, [opened], width=x.wire.width)
         registers = {name: wire.register for name, wire in wires.items() if wire}
         ports.append(Port(registers, x.scale, x.range, computed))
     return tuple(ports)
@@ -104,16 +105,16 @@ def _finished(ctx: Lowering, target: Target, slot: OutputSlot, x: Operand, line:
     if not (ctx.conceals_rounding and is_computed and is_news and x.range.width > kept + 1):
         return _Result(x, (*evidence,), receivers, is_computed)
     x = replace(x, range=x.range + Interval.within((x.range.bound >> kept) + 1))
-    digits = ctx.builder.rounded(x.wire, x.range.width, kept)
-    return _Result(x, (*evidence,), receivers, is_computed, digits)
+    rounded = ctx.builder.rounded(x.wire, x.range.width, kept)
+    if rounded.holder == NOBODY:
+        return _Result(x, (*evidence,), receivers, is_computed, rounded)
+    extend = partial(_sign_extended, width=x.wire.width)
+    wire = ctx.builder.local("extend sign", extend, [rounded], width=x.wire.width)
+    return _Result(replace(x, wire=wire), (*evidence,), receivers, is_computed)
 
 
-def _joined(bits: RingArray, width: int) -> RingArray:
-    """Signed integers, from their bits along the last axis."""
-    *shape, length = bits.shape
-    planes = from_bits(bits.reshape((prod(shape), length)).rearrange(np.transpose))
-    spare = width - length
-    return (planes.to_ring().resize(width) << spare).shift_signed(spare).reshape(tuple(shape))
+def _sign_extended(x: RingArray, width: int) -> RingArray:
+    return (x.resize(width) << width - x.width).shift_signed(width - x.width)
 
 
 class _Veil:
@@ -126,21 +127,23 @@ class _Veil:
         self._key = builder.uniform((2,), 128)
         self._released = builder.open(builder.select(~failed, self._key), receivers)
 
-    def open(self, x: Wire, use: object) -> Wire:
+    def open(self, x: Wire, use: object, by_xor: bool) -> Wire:
         """x at the receivers, or noise if it is faulty."""
         builder, key = self._builder, self._key
         if x.holder == EVERYONE or self.receivers == (x.holder,):
             return x
 
         def veil(part: RingArray, key_part: RingArray) -> RingArray:
-            return part + expand(key_part, use, part.layout)
+            stream = expand(key_part, use, part.layout)
+            return part ^ stream if by_xor else part + stream
 
         def unveil(veiled: RingArray, released: RingArray, *held: RingArray) -> RingArray:
             keys = [*held, signed_sum([released], held)]
-            return signed_sum([veiled], [expand(part, use, veiled.layout) for part in keys])
+            streams = [expand(part, use, veiled.layout) for part in keys]
+            return reduce(xor, streams, veiled) if by_xor else signed_sum([veiled], streams)
 
         masked = builder.local("veil", veil, [builder.share(x), key], use)
-        veiled = builder.open(masked, self.receivers)
+        veiled = (builder.open_rounded if by_xor else builder.open)(masked, self.receivers)
         held = [
             builder.call("own part", _OWN_PART, [key], key.shape, key.width, number=number)
             for number in range(builder.protocol.parts)
@@ -165,7 +168,11 @@ def _veils(ctx: Lowering, results: Sequence[_Result]) -> dict[int, list[_Veil]]:
 
 
 def _open_veiled(
-    builder: Builder, at: int, wires: dict[str, Wire | None], veils: list[_Veil]
+    builder: Builder,
+    at: int,
+    wires: dict[str, Wire | None],
+    veils: list[_Veil],
+    digits: Wire | None,
 ) -> dict[str, Wire | None]:
     groups = tuple(veil.receivers for veil in veils)
 
@@ -175,7 +182,9 @@ def _open_veiled(
             return copies[0]
         return builder.call("whichever", _WHICHEVER, copies, shape, width, groups=groups)
 
-    opened = {n: [veil.open(w, (at, n)) for veil in veils] for n, w in wires.items() if w}
+    opened = {
+        n: [veil.open(w, (at, n), w is digits) for veil in veils] for n, w in wires.items() if w
+    }
     opened["verdict"] = [veil.failed for veil in veils]
     return {name: whichever(copies) for name, copies in opened.items()}
 

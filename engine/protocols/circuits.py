@@ -20,7 +20,14 @@ from engine.protocols.primitive import Context, Cost, Primitive, Rounds
 from engine.protocols.protocol import Protocol
 from engine.protocols.share import Planes, Words, combine
 from engine.ring.array import RingArray
-from engine.ring.planes import BitPlanes, PlaneLayout, from_bits, join_planes, stack_planes
+from engine.ring.planes import (
+    BitPlanes,
+    PlaneLayout,
+    from_bits,
+    join_planes,
+    slice_bits,
+    stack_planes,
+)
 
 Indices = NDArray[np.intp]
 
@@ -66,6 +73,7 @@ class Circuits:
         self.is_zero = _circuit(self._is_zero, self._is_zero_cost)
         self.bits = _circuit(self._decompose, self._bits_cost)
         self.rounded = _circuit(self._rounded, self._rounded_cost)
+        self.open_rounded = Primitive(self._open_rounded, protocol.open.cost)
         self.measure = _circuit(self._measure, self._measure_cost)
 
     def _both(self, ctx: Context, x: Words, y: Words) -> Rounds[Words]:
@@ -131,7 +139,8 @@ class Circuits:
         return unused[::-1]
 
     def _rounded(self, ctx: Context, x: Words, kept: int) -> Rounds[Words]:
-        """The bits of x, rounded to `kept` significant ones as a float is: ties go to the even.
+        """x, rounded to `kept` significant bits as a float is: ties go to the even. The parts of
+        the result combine by XOR, and only `open_rounded` takes them.
 
         To round, add just under half of the lowest kept bit, and 1 more if that bit is set.
         """
@@ -148,9 +157,13 @@ class Circuits:
         generate = _join(_join(is_odd, both[low:]), zeros[2:])
         carries = yield from self._carries(ctx, generate, _join(zeros[:1], propagate[:-1]), "round")
         total = propagate + carries
-        return _by_element(
-            _join((yield from self._and(ctx, total[:low], stays, "drop")), total[low:])
-        )
+        cleared = yield from self._and(ctx, total[:low], stays, "drop")
+        return _join(cleared, total[low:]).map(BitPlanes.to_ring)
+
+    def _open_rounded(self, ctx: Context, x: Words, receivers: Any) -> Rounds[Any]:
+        planes: Any = x.map(slice_bits)
+        opened: Any = yield from self._protocol.open.run(ctx, planes, receivers)
+        return opened and opened.map(BitPlanes.to_ring)
 
     def _rounded_cost(self, count: int, width: int, kept: int) -> Cost:
         low = width - 1 - kept

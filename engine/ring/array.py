@@ -92,6 +92,11 @@ class RingArray:
         multiply = np.multiply if self.width <= 64 else kernels.multiply_wide
         return RingArray(multiply(self.data, self._operand(other)), self.width)
 
+    def __xor__(self, other: RingArray) -> RingArray:
+        """Of one shape."""
+        a, b = (np.ravel(data).view(BYTE) for data in (self.data, self._operand(other)))
+        return RingArray((a ^ b).view(self.data.dtype).reshape(self.shape), self.width)
+
     __radd__ = __add__
     __rmul__ = __mul__
 

@@ -290,8 +290,8 @@ def test_rounded_keeps_the_significant_bits(entry, width, kept):
     x = np.array([v for v in x if -(1 << width - 1) <= v and nearest(v) < 1 << width - 1], object)
     parties, _ = next(iter(runs(entry)))
     found = parties.call("rounded", len(x), width, parties.share(ring(x, width)), kept=kept)
-    digits = np.array([*map(nearest, x)], object)[:, None] >> np.arange(width).astype(object) & 1
-    assert_equal(parties.reconstruct(found), digits, 1)
+    opened = parties.call("open_rounded", len(x), width, found, receivers=[0])
+    assert_equal(opened[0].only, np.array([*map(nearest, x)], object), width)
 
 
 def check_circuits(parties, x, width):

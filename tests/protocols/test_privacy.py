@@ -177,6 +177,7 @@ CASES = [
     Case("is_zero", 3, lambda t: t.call("is_zero", t.words())),
     Case("measure", 4, lambda t: t.call("measure", t.words(), table=((1, 3),))),
     Case("rounded", 4, lambda t: t.call("rounded", t.words(), kept=1)),
+    Case("open rounded", 3, lambda t: t.call("open_rounded", t.words(), receivers=[0]), knows=0),
     Case("bits", 3, lambda t: t.call("bits", t.words())),
     Case("uniform", 3, lambda t: t.padded()),
     Case("shuffle", 1, lambda t: t.shuffle()),

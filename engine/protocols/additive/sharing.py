@@ -27,7 +27,7 @@ def open_to(ctx: Context, x: Additive, receivers: Sequence[int]) -> Rounds[Plain
     """The share that a receiver is sent follows from its own and the result."""
     received = yield Exchange(
         send=[(other(ctx), x.only)] if other(ctx) in receivers else [],
-        expect=[(other(ctx), ctx.layout)] if ctx.me in receivers else [],
+        expect=[(other(ctx), x.layout)] if ctx.me in receivers else [],
     )
     return Share(x.only + received[0]) if received else None
 

@@ -53,7 +53,7 @@ def open_to(ctx: Context, x: Replicated, receivers: Sequence[int]) -> Rounds[Pla
     first, second = x.parts
     received = yield Exchange(
         send=[(preceding(ctx), second)] if preceding(ctx) in receivers else [],
-        expect=[(following(ctx), ctx.layout)] if ctx.me in receivers else [],
+        expect=[(following(ctx), x.layout)] if ctx.me in receivers else [],
     )
     return Share(first + second + received[0]) if received else None
 
