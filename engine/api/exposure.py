@@ -45,6 +45,7 @@ _ANY = _ELEMENTS
 
 _COMPARISONS = {"less", "less_equal", "equal", "isnan"}
 _NONZERO_AT_ZERO = {"not", "exp", "log", "cos", "sigmoid", *_COMPARISONS}
+_NONZERO_AT_ZERO |= {"exp2", "log2", "log10", "power", "arccosh"}
 
 
 class Exposure(NamedTuple):

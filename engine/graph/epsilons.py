@@ -10,8 +10,9 @@ from engine.graph.ir import Graph
 from engine.graph.operations import Family, family
 
 _GUARDED = {"divide": 1, "sqrt": 0, "log": 0, "tolerance": 0}
+_GUARDED |= {"log2": 0, "log10": 0, "power": 0, "arctan2": 1}
 """The operand of each that wants an epsilon."""
-_TAKING = {"add", "maximum", "where"}
+_TAKING = {"add", "maximum", "where", "hypot"}
 _PASSING = {*_TAKING, "multiply", "divide", "minimum", "concatenate", "sum", "mean", "max", "min"}
 
 

@@ -121,6 +121,25 @@ def _minimum(x: Tensor, y: Tensor) -> Tensor:
     return torch.where((y < x) | y.isnan(), y, x)
 
 
+# At the origin, torch's own gradients of these two are NaN, and those of engine.grad are 0.
+def _hypot(x: Tensor, y: Tensor) -> Tensor:
+    origin = (x == 0) & (y == 0)
+    return torch.hypot(x.masked_fill(origin, 1), y).masked_fill(origin, 0)
+
+
+def _arctan2(y: Tensor, x: Tensor) -> Tensor:
+    origin = (x == 0) & (y == 0)
+    return torch.where(origin, torch.atan2(y, x).detach(), torch.atan2(y, x.masked_fill(origin, 1)))
+
+
+def _power(x: Tensor, y: Tensor) -> Tensor:
+    return torch.where((x >= 0) & ~y.isnan(), x.abs() ** y, torch.nan)
+
+
+def _cbrt(x: Tensor) -> Tensor:
+    return torch.copysign(x.abs() ** (1 / 3), x)
+
+
 def _safe_divisor(y: Tensor) -> Tensor:
     """numpy has an answer for a zero divisor and for -2^63 // -1, where torch has none."""
     return y.masked_fill((y == 0) | (y == -1), 1)
@@ -237,7 +256,8 @@ def _scan(
 _ROUNDINGS = {"floor": torch.floor, "ceil": torch.ceil, "trunc": torch.trunc, "even": torch.round}
 _GATES = {"and": torch.bitwise_and, "or": torch.bitwise_or, "xor": torch.bitwise_xor}
 # The operations that torch has under the same name.
-_FUNCTIONS = ("exp", "log", "sqrt", "sin", "cos", "tanh", "sigmoid", "isnan")
+_FUNCTIONS: tuple[str, ...] = ("exp", "log", "sqrt", "sin", "cos", "tanh", "sigmoid", "isnan")
+_FUNCTIONS += ("exp2", "log2", "log10", "tan", "arccosh")
 _ALONG_AN_AXIS = ("sum", "mean", "argmax", "argmin", "cumsum", "softmax", "logsumexp")
 
 RULES: Mapping[str, TorchRule] = {
@@ -267,6 +287,12 @@ RULES: Mapping[str, TorchRule] = {
     "multiply": _plain(torch.mul),
     "negative": _plain(torch.neg),
     "divide": _plain(torch.div),
+    "power": _plain(_power),
+    "cbrt": _plain(_cbrt),
+    "hypot": _plain(_hypot),
+    "arctan2": _plain(_arctan2),
+    "radians": _plain(torch.deg2rad),
+    "degrees": _plain(torch.rad2deg),
     "maximum": _plain(_maximum),
     "minimum": _plain(_minimum),
     "less": _plain(torch.lt),

@@ -126,6 +126,16 @@ def test_gradients_at_ties_and_through_detach():
     assert_same(x.grad, engine.grad(number)(np.zeros(3)))
 
 
+def test_gradients_of_lengths_and_angles_at_the_origin():
+    def number(x):
+        return (np.hypot(x[:2], x[2]) + np.arctan2(x[:2], x[2]) + np.arctan2(x[2], x[:2])).sum()
+
+    at = np.array([0.0, 2, 0])
+    x = torch.tensor(at, requires_grad=True)
+    plan_for(number, at).to_torch()(x).backward()
+    assert_same(x.grad, engine.grad(number)(at))
+
+
 def test_nan_and_infinities():
     def function(x, y, flags):
         masked = np.where(flags, x, -INF)

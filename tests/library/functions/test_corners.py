@@ -1,4 +1,4 @@
-"""NaN beside padding, empty operands and unsigned integers give what numpy gives."""
+"""NaN beside padding, empty operands, unsigned integers and epsilons give what numpy gives."""
 
 from itertools import product
 
@@ -74,3 +74,11 @@ def test_an_unknown_or_too_great_width_is_refused(made):
 def test_arcsinh_rises_at_0():
     slope = engine.grad(lambda x: np.arcsinh(x).sum())(np.zeros(1))
     assert slope == pytest.approx(1)
+
+
+def test_every_logarithm_and_power_takes_an_epsilon():
+    def fn(x):
+        results = np.log2(x + 1e-30), np.log10(x + 2e-30), (x + 3e-30) ** -0.25
+        return [*results, np.arctan2(1, x + 4e-30), 1 / np.hypot(x, 5e-30)]
+
+    assert_is_numpys(fn, np.array([0.5, 3]))

@@ -107,6 +107,14 @@ def test_powers_with_a_public_side(format):
 
 
 @pytest.mark.long
+@pytest.mark.parametrize("exponent", [-64, -3, 7, 64])
+@pytest.mark.parametrize("format", [Format(256, 64), DEFAULT], ids=str)
+def test_whole_powers(format, exponent):
+    x = format.encoded(2.0 ** np.linspace(-90 / abs(exponent), 90 / abs(exponent), 300))
+    assert share_of_wide_bound(format, lambda x: x**exponent, lambda x: x**exponent, [x]) <= 1
+
+
+@pytest.mark.long
 @pytest.mark.parametrize("format", WIDE_FORMATS, ids=str)
 def test_inverses_at_the_ends_of_their_domains(format):
     gaps = 2.0 ** -np.arange(1, min(format.fraction_bits, 52) + 1)
