@@ -5,6 +5,7 @@ from fractions import Fraction
 from functools import reduce
 from operator import add
 
+from engine.compiler.algebra import Algebra
 from engine.compiler.builder import Wire
 from engine.compiler.context import Lowering
 from engine.compiler.division import look_up, power_of_two, wide_product
@@ -99,7 +100,7 @@ def _row_marks(flags: Flags, node: Node, x: Marked, y: Marked) -> Wire | None:
     )
 
 
-@Lowers("wide_inner", _row_marks, linear=True, aligns=False)
+@Lowers("wide_inner", _row_marks, algebra=Algebra.DENSE, linear=True, aligns=False)
 def wide_inner(ctx: Lowering, node: Node, left: Operand, right: Operand) -> Number:
     """x @ y.mT, which may use the ring's spare bits.
 

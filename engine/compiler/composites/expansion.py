@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from engine.compiler.algebra import Algebra
 from engine.compiler.context import Lowering
 from engine.compiler.lowering import Lowers, lower
 from engine.compiler.number import Operand
@@ -40,11 +41,13 @@ class Arithmetic(NamedTuple):
         return 2.0**self.unit_bits
 
 
-def composite(op: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+def composite(
+    op: str, algebra: Algebra = Algebra.DENSE
+) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Decorates a function of the `Arithmetic`, the operands and the attributes."""
 
     def register(function: Callable[..., Any]) -> Callable[..., Any]:
-        @Lowers(op, bare=True, nests=True)
+        @Lowers(op, algebra=algebra, bare=True, nests=True)
         def rule(ctx: Lowering, node: Node, *operands: Operand) -> list[Operand]:
             load_rules()
             format = ctx.format

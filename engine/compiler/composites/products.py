@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from engine.compiler.algebra import Algebra
 from engine.compiler.composites.expansion import Arithmetic, composite
 from engine.library.faults import faulty
 from engine.library.functions.scaling import exponent, ldexp, mantissa
@@ -19,12 +20,12 @@ _LEVELS = {64: 2, 128: 4, 256: 5}
 leading zeros that they may have."""
 
 
-@composite("product")
+@composite("product", Algebra.OTHER)
 def product(on: Arithmetic, x: Any, axis: int) -> Any:
     return scaled_product(on, np.moveaxis(x, axis, -1), 0)
 
 
-@composite("running_product")
+@composite("running_product", Algebra.OTHER)
 def running_product(on: Arithmetic, x: Any, axis: int) -> Any:
     return np.moveaxis(_rounded(on, *_floating(on, np.moveaxis(x, axis, -1), in_spans)), -1, axis)
 
