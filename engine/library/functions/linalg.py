@@ -71,7 +71,7 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[Any, Any, Any, Any]:
     """Scaled and refined inside. No singular values.
 
     Unless the rank is full, the solution and the residuals are faults. Scaled columns count as
-    dependent from a condition number of about 1e14, or 1e7 in ring 128 and 1000 in ring 64.
+    dependent from a condition number of about 1e15, or 1e7 in ring 128 and 3000 in ring 64.
     """
     a, b = reals(a), reals(b)
     if a.ndim != 2 or b.ndim > 2:

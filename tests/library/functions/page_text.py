@@ -74,16 +74,15 @@ RANGES = {
     "left_shift": "j ≥ 0",
     "right_shift": "j ≥ 0",
     **dict.fromkeys(["round", "around"], "x 10^decimals in range"),
-    **dict.fromkeys(["var", "nanvar"], "squared deviations in range"),
+    **dict.fromkeys(["var", "nanvar"], "all"),
     "std": "Scaled inside, so it holds where the variance would vanish or overflow.",
     **dict.fromkeys(
         ["prod", "nanprod", "cumprod", "nancumprod", "cumulative_prod"],
-        "partial products in range; a small one has few digits",
+        "Scaled inside. A result under the last place is a fault.",
     ),
     **dict.fromkeys(["take", "take_along_axis", "choose"], "an index out of bounds is a fault"),
     "nn.conv2d": "a mark reaches the windows that hold it, or all of its filter's results",
     "nn.max_pool2d": "no `return_indices`",
-    "cov": "sums of products of deviations in range",
 }
 
 CALLS = {

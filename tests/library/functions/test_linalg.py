@@ -47,6 +47,7 @@ def test_in_float64(size):
     assert_like_numpy(CALLS, system(size), 1e-10)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("ring", "tolerance"), [(128, 1e-8), (64, 1e-4)])
 def test_in_fixed_point(ring, tolerance):
     calls = ["la.inv(a)", "la.det(a)", "la.cholesky(a @ a.mT)", "la.lstsq(a[0, 1:], b[0, 1:])[0]"]
@@ -67,6 +68,7 @@ def test_normal_equations_with_a_dealer():
     np.testing.assert_allclose(run.value, np.linalg.lstsq(x, y)[0], 1e-7)
 
 
+@pytest.mark.long
 def test_raw_columns_keep_six_digits():
     x, y = regression(1, [1, 30, 100, 500, 1000, 2000, 3000, 5, 200])
     calls = "la.solve(x.T @ x, x.T @ y); la.lstsq(x, y)[0]; la.cholesky(x.T @ x)"
@@ -132,6 +134,7 @@ def test_so_is_the_solution_of_hilbert_s_system():
     np.testing.assert_allclose(clear(np.linalg.solve, a, b), solved_exactly(a, b), 1e-14)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("size", [2.0**-26, 2.0**26])
 def test_the_size_of_the_entries_costs_no_digits(size):
     a, b = system(3)["a"][0] * size, np.arange(3) * size
@@ -147,6 +150,7 @@ def singular_matrices():
     return np.concatenate([[np.zeros((4, 4)), np.ones((4, 4)), tenths], symmetric, general])
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("settings", [{}, {"ring": 128}, {"ring": 64, "checks": False}])
 def test_a_singular_matrix_has_determinant_0_and_leaves_its_batch_alone(settings):
     def first_and_all(a):
@@ -191,6 +195,7 @@ def test_nor_does_it_overflow_and_spoil_its_batch_however_wild_it_is(size):
     np.testing.assert_allclose(first, a[0], atol=1e-4)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("ring", [64, 128, 256])
 def test_dependent_columns_are_a_fault_and_have_a_lower_rank(ring):
     x, y = regression(5, [10, 100])
@@ -200,6 +205,7 @@ def test_dependent_columns_are_a_fault_and_have_a_lower_rank(ring):
         clear(lambda x, y: np.linalg.lstsq(x, y)[1], x[:, :4], y, ring=ring)
 
 
+@pytest.mark.long
 def test_a_standard_error_does_not_vanish_quietly():
     x, _ = regression(6, [1e5])
     errors = lambda x: np.sqrt(np.diag(np.linalg.inv(x.T @ x)))  # noqa: E731
@@ -208,6 +214,7 @@ def test_a_standard_error_does_not_vanish_quietly():
         clear(errors, x, ring=128)
 
 
+@pytest.mark.long
 def test_a_determinant_keeps_its_digits_or_is_a_fault():
     a = np.diag([2.0**-60, -(2.0**-60), 3 * 2.0**50, 2.0**70])
     assert clear(np.linalg.det, a) == -3
@@ -215,12 +222,14 @@ def test_a_determinant_keeps_its_digits_or_is_a_fault():
         clear(np.linalg.det, a[:2, :2])
 
 
+@pytest.mark.long
 def test_a_missing_entry_spoils_the_result():
     a = np.array([[2, np.nan], [np.nan, 3]])
     results = clear(lambda a: [np.linalg.inv(a), np.linalg.det(a), np.linalg.cholesky(a)], a)
     assert all(np.isnan(result).all() for result in results)
 
 
+@pytest.mark.long
 def test_a_missing_right_side_spoils_only_its_own_column():
     arrays = {"a": system(2)["a"][0], "b": np.array([[1, np.nan], [2, 3]])}
     assert_like_numpy(["la.solve(a, b)"], arrays, protocol="clear")
