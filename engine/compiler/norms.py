@@ -69,7 +69,7 @@ def _with_room(ctx: Lowering, x: Number, guard: int = GUARD_BITS) -> Number:
 def normalise(ctx: Lowering, node: Node, x: Number) -> Number:
     """With the squares' sum as m 2^L, the factor is sqrt(count / m) / 2^(L / 2)."""
     axis, count, ring = node.attrs["axis"], node.attrs["count"], ctx.format.ring
-    rows, squares, _ = _scaled(ctx, *_rows(ctx, node, x))
+    rows, squares, _ = _scaled(ctx, *_rows(ctx, node, x, _centring_bits(ctx)))
     lengths, top = range(squares.range.width), ring - 3 - ctx.working_bits
     u, is_zero, (_, odd, half) = mantissa(
         ctx, squares, [n % 2 for n in lengths], [top - (n + 1) // 2 for n in lengths]
@@ -93,7 +93,7 @@ def norm(ctx: Lowering, node: Node, x: Number) -> Number:
     """With an epsilon it is never rounded to 0, so that it can divide."""
     count, epsilon, builder = node.attrs["count"], node.attrs["epsilon"], ctx.builder
     scale, shape = x.scale + GUARD_BITS, node.results[0].shape
-    rows, rest = _rows(ctx, node, x)
+    rows, rest = _rows(ctx, node, x, GUARD_BITS)
     finer = scale - rows.number.scale
     largest = isqrt((rows.longest**2 + rest << 2 * finer) // count) + 1
     room = ctx.format.capacity(scale).high // 4
@@ -145,13 +145,12 @@ def _times_root(ctx: Lowering, x: Wire, ratio: Fraction, odd: Wire) -> Wire:
     return builder.truncate(x * builder.where(odd.along(len(x.shape), 0), twice, once), working)
 
 
-def _rows(ctx: Lowering, node: Node, x: Number) -> tuple[_Rows, int]:
+def _rows(ctx: Lowering, node: Node, x: Number, guard: int) -> tuple[_Rows, int]:
     """The rows, with the root of count * epsilon as one more element, and what its square lacks."""
     axis, epsilon = node.attrs["axis"], node.attrs["epsilon"]
     root = isqrt(x.shape[axis] - 1) + 1
     rows = _Rows(x, axis, x.range.bound * root)
     if node.attrs["centred"]:
-        guard = _centring_bits(ctx) if node.op == "normalise" else GUARD_BITS
         spread = x.range.high - x.range.low << guard
         rows = _Rows(_centred(ctx, x, axis, guard), axis, (spread // 2 + _MEAN_ERROR) * root)
     added = round(Fraction(epsilon) * node.attrs["count"] * 4**rows.number.scale)
