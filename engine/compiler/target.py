@@ -19,7 +19,7 @@ class Target:
     unproved: frozenset[int] = frozenset()
     """The shared inputs whose Secrets are not known to lie in the declared range."""
     marks: frozenset[tuple[int, str]] = frozenset()
-    """Each shared input, with each kind of mark that its Secret carries, and "computed". See `Port`."""
+    """Each shared input, with each mark that its Secret carries, and "computed". See `Port`."""
     converts: bool = False
     """Whether it takes Secrets of other formats, as it does unless the settings name its own."""
     sources: frozenset[tuple[int, Format]] = frozenset()

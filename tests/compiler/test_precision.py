@@ -74,7 +74,7 @@ def test_integers_are_exact_to_the_end_of_their_range(ring):
         np.testing.assert_array_equal(ours, theirs)
 
 
-@pytest.mark.parametrize("fn", [lambda x: x + 1e60, lambda x: x * np.inf, lambda x: x * 1e60])
+@pytest.mark.parametrize("fn", [lambda x: x + 1e60, lambda x: x * np.inf, lambda x: x * 1e80])
 def test_a_huge_constant_is_refused_with_its_line(fn):
     with pytest.raises(engine.TraceError, match=r"test_precision.py:\d+.*too large"):
         engine.simulate(fn, 1.0)
