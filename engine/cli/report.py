@@ -43,7 +43,7 @@ def of_run(
             else:
                 results[path_name(path)], opened[path_name(path[:1])] = leaf, None
         learned += [(party, one_line(", ".join(opened)) or "nothing"), *shares]
-    rows = [(name, _shown(array)) for name, array in results.items()]
+    rows = [(name, _shown(array, _format(outcomes)[1])) for name, array in results.items()]
     sections = [
         _section("Results", rows),
         _section("Who learned what (besides the inputs' shapes, which are public)", learned),
@@ -191,16 +191,23 @@ def _seconds(profile: "Profile") -> float:
     return (profile.online.seconds or 0) + (profile.offline.seconds or 0)
 
 
-def _shown(array: Any) -> str:
+def _shown(array: Any, fraction_bits: int) -> str:
+    """To six decimals, or to six digits if that would hide a value well above the last place."""
     import numpy as np
 
     def real(value: Any) -> str:
+        if is_small(value):
+            return f"{value:.6g}"
         return np.format_float_positional(value, precision=6, trim="0")
+
+    def is_small(values: Any) -> Any:
+        return (abs(values) < 1e-4) & (abs(values) > 1e4 * 2.0**-fraction_bits)
 
     if array.ndim == 0:
         return real(array[()]) if array.dtype.kind == "f" else str(array)
+    form: Any = {"float": real} if array.dtype.kind == "f" and is_small(array).any() else None
     text = np.array2string(
-        array, max_line_width=76, precision=6, suppress_small=True, threshold=200
+        array, max_line_width=76, precision=6, suppress_small=True, threshold=200, formatter=form
     )
     if "..." in text:
         text += f"\n(shape {list(array.shape)}; --out or --json gives it all)"

@@ -355,4 +355,4 @@ async def _expect(link: Link, expected: Message | None) -> None:
 
 
 def _show(hello: Message, key: str) -> str:
-    return repr(hello[key])[:200] if key in hello else "not set"
+    return repr(hello[key])[:200] if hello.get(key) is not None else "not set"

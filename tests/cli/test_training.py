@@ -98,7 +98,7 @@ def test_checkpoints_that_do_not_belong_are_refused_and_kept(tmp_path):
 
     hushring("run", scenario, "--input", f"model={tmp_path}/other/{{party}}")
     hushring("run", scenario)
-    refused("was made with ring 128, and this run has 64", "--set", "ring=64")
+    refused("was made with ring 256, and this run has 64", "--set", "ring=64")
     (tmp_path / "m.py").write_text(PROGRAM.replace("+ 1", "+ 2"))
     refused("was made with plan")
     write(tmp_path, 4)

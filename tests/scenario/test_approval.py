@@ -291,3 +291,10 @@ def test_check_says_which_format_was_chosen_and_the_digest_covers_it(tmp_path):
     assert new.approval.digest != old.approval.digest
     assert "ring 256 with 80 fraction bits, because input x is float64" in of_check(new, False)
     assert "ring 128 with 32 fraction bits, because the plan's file" in of_check(old, False)
+
+
+def test_a_small_result_is_not_printed_as_0(load):
+    outputs = {"one": np.array(3.25e-11), "many": np.array([2.5, -6e-12, 1e-24])}
+    outcomes = {"bob": Outcome(outputs, Profile(Phase(seconds=0), Phase(seconds=0)), (256, 80))}
+    shown = of_run(load(TRAINING), outcomes, None, False)
+    assert "3.25e-11" in shown and "[2.5 -6e-12 0.0]" in shown
