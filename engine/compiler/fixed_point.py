@@ -63,11 +63,12 @@ def span(whole: Array) -> Interval:
 def too_large(ctx: Lowering, line: Line, size: float, dtype: DType = DType.REAL) -> TraceError:
     format = ctx.format
     bits = format.whole_bits if dtype is DType.REAL else 62
+    cure = "ring 256 or " if dtype is DType.REAL and format.ring < 256 and size < 2.0**94 else ""
     return TraceError(
         f"{line}: the constant {size:g} is too large. In ring {format.ring} with "
         f"{format.fraction_bits} fraction bits, {dtype} values are in range below {2.0**bits:.2g}. "
         "A constant far beyond that serves only as a mask before max, min, exp or softmax, as in "
-        "np.where(keep, x, -np.inf). Otherwise, use other units."
+        f"np.where(keep, x, -np.inf). Otherwise, use {cure}other units."
     )
 
 

@@ -98,7 +98,9 @@ def test_one_connection_runs_jobs_of_both_formats():
     assert (double.settings["ring"], double.dtype) == (256, np.float64)
 
 
-@pytest.mark.parametrize("protocol", ["3pc", "2pc-dealer", "clear"])
+@pytest.mark.parametrize(
+    "protocol", ["3pc", "2pc-dealer", "clear", pytest.param("2pc", marks=pytest.mark.long)]
+)
 @pytest.mark.parametrize("ring", [64, 128, 256])
 def test_a_secret_of_any_format_enters_either_default(protocol, ring):
     x, counts = np.array([-3e7 - 0.25, np.nan, 2.0**-18]), np.array([1 - 2**62, 0, 2**62 - 1])
