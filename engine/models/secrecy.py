@@ -6,7 +6,9 @@ secrecy. After folding, a constant is a weight wherever it is stored, unless it 
 - structural: it feeds, directly or through shape arithmetic, an input that shapes the computation,
   such as Reshape's shape or Slice's bounds, or it is an exponent such as 2 or 0.5;
 - an index or a condition: int32, int64 or boolean, not computed from other kinds of number, and
-  neither a layer's parameter nor a table that is read at a secret index; or
+  neither a layer's parameter nor a table that is read at a secret index;
+- an epsilon: a positive number so small that it could vanish, which only keeps a divisor, a root
+  or a logarithm away from 0; or
 - a mask: at most -1e9, or at least 1e30, and no layer's parameter. No secret could hold it.
 """
 
@@ -20,6 +22,12 @@ from engine.models.operators.elementwise import BOOLEAN, DOUBLE, INT64, WHOLE
 from engine.models.registry import OPERATORS
 
 _TAKE_WHOLE_REALS = ("QuantizeLinear", "DequantizeLinear")
+
+_LARGEST_EPSILON = 2.0**-18
+"""The last place of ring 64. A larger one does as well as a weight."""
+_WANT_EPSILONS = {"Div": 1, "Sqrt": 0, "Log": 0, "Reciprocal": 0}
+_TAKE_EPSILONS = {"Add": slice(2), "Max": slice(None), "Clip": slice(1, 2)}
+_PASS_EPSILONS = {"Mul", "Min", "Expand", "Reshape", "Squeeze", "Unsqueeze", "Transpose"}
 
 
 def data_dependent(network: Network, others: Iterable[str] = ()) -> set[str]:
@@ -81,9 +89,31 @@ def _parameters(network: Network) -> set[str]:
     return found
 
 
+def _epsilons(network: Network) -> set[str]:
+    """As a weight one would be rounded to 0. Public, it counts as at least one last place."""
+    guarded, taken, otherwise = set[str](), set[str](), set(network.outputs)
+    for node in reversed(network.nodes):
+        is_guarded = not guarded.isdisjoint(node.outputs)
+        if is_guarded and node.op in (*_TAKE_EPSILONS, *_PASS_EPSILONS):
+            guarded.update(filter(None, node.inputs))
+        if node.op in _WANT_EPSILONS:
+            guarded.add(node.inputs[_WANT_EPSILONS[node.op]])
+        exponent = network.constants.get(node.inputs[1]) if node.op == "Pow" else None
+        if exponent is not None and exponent.size == 1 and exponent.item() in (-1, -0.5, 0.5):
+            guarded.add(node.inputs[0])
+        takes = node.inputs[_TAKE_EPSILONS.get(node.op, slice(0))] if is_guarded else []
+        taken.update(takes)
+        otherwise.update(set(node.inputs).difference(takes))
+    values = {
+        n: widened(network.constants[n]) for n in network.constants.keys() & taken - otherwise
+    }
+    return {n for n, x in values.items() if x.size == 1 and 0 < x.item() < _LARGEST_EPSILON}
+
+
 def take_weights(network: Network, origins: Mapping[str, str]) -> dict[str, Array]:
     """Move the weights out of the network, each named after the constant that it came from."""
-    structural, parameters, readers = _structural(network), _parameters(network), network.readers()
+    public = _structural(network) | _epsilons(network)
+    parameters, readers = _parameters(network), network.readers()
     in_order = [*(name for node in network.nodes for name in node.inputs), *network.outputs]
     found = {n: network.constants[n] for n in in_order if n in network.constants}
     weights: dict[str, Array] = {}
@@ -91,7 +121,7 @@ def take_weights(network: Network, origins: Mapping[str, str]) -> dict[str, Arra
     for name, value in found.items():
         value = network.constants[name] = widened(value)
         is_real = value.dtype == np.float64
-        if name in structural or not (is_real or name in origins or name in parameters):
+        if name in public or not (is_real or name in origins or name in parameters):
             continue
         is_mask = is_real and name not in parameters and (value <= -1e9) | (value >= 1e30)
         if np.any(is_mask) and np.all(is_mask | (value == 0)):

@@ -115,3 +115,23 @@ def test_a_skeleton_with_only_its_deviation_fused_matches_its_model(tmp_path, mo
     skeleton, model = engine.from_onnx(tmp_path / "skeleton.onnx"), engine.from_torch(module, X)
     assert operators_in(skeleton) == ["Normalise"]
     assert plan_of(skeleton, X).digest == plan_of(model, X).digest
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, epsilon: torch.log(x + epsilon),
+        lambda x, epsilon: 1 / x.clamp(min=epsilon).unsqueeze(0),
+        lambda x, epsilon: (x + epsilon) ** -0.5,
+    ],
+)
+def test_an_epsilon_outside_a_norm_counts_as_one_last_place(function):
+    x = torch.tensor([0.0, 1.0])
+    model = engine.from_torch(Module(lambda x: function(x, 1e-12)), x)
+    got = engine.simulate(model, model.weights, x.numpy(), protocol="clear", ring=64).value
+    np.testing.assert_allclose(got, function(x, 2.0**-18), 1e-5, 2e-5)
+
+
+def test_any_other_tiny_number_stays_a_weight():
+    model = engine.from_torch(Module(lambda x: torch.exp(x + 1e-12)), torch.zeros(2))
+    assert list(model.weights.values()) == [np.float32(1e-12)]
