@@ -8,7 +8,7 @@ from engine.compiler.builder import EVERYONE, NOBODY
 from engine.compiler.context import Lowering
 from engine.compiler.conversion import converted
 from engine.compiler.interval import BIT, Format, Interval
-from engine.compiler.number import EXACT, Doubt, Marks, Number
+from engine.compiler.number import EXACT, LONG, Doubt, Marks, Number
 from engine.compiler.schedule import Port
 from engine.compiler.target import Target
 from engine.graph.inputs import PUBLIC, SHARED, Input
@@ -55,7 +55,8 @@ def admit(ctx: Lowering, target: Target, at: int, slot: InputSlot) -> tuple[Numb
         limit = whole_range(ctx.format, spec, target.checks)
         x = converted(ctx, x, format, limit, fits=at not in target.oversized)
     if (at, "computed") not in target.marks or not ctx.ties:
-        x = replace(x, noise=EXACT)
+        # A Secret may hold whole numbers that were computed, or come from a format without ties.
+        x = replace(x, noise=LONG if holder == NOBODY and spec.dtype is DType.REAL else EXACT)
     if verdict:
         x = replace(x, doubt=Doubt((ctx.faults.raised(verdict, earlier),)))
     wires = {"value": wire, "fault": fault, "nan": nan, "verdict": verdict}

@@ -2,8 +2,8 @@
 
 Truncation rounds up or down by chance. If price * rate is then multiplied by a quantity, two runs
 differ by exactly that many last places, which tells their receiver the quantity. So such a value
-gets a *low word*: what it lacks, at a finer scale. The low word follows it through sums and moves,
-and is multiplied too, like the tail of a double-double.
+gets a *low word*: what it lacks, at a finer scale. The low word follows it through sums, moves and
+extremes, and is multiplied too, like the tail of a double-double.
 
 That takes about three times the bytes, so it is done only on the way to an opened output. That way
 begins at the last matrix product, convolution or loop.
@@ -41,7 +41,7 @@ def wanted(graph: Graph, opened: Iterable[int], algebra: Callable[[Node], Algebr
         if (how := algebra(node)) is Algebra.DENSE or shown.isdisjoint(reals):
             continue
         shown.update(node.operands)
-        if how in (*_LINEAR, Algebra.MEAN):
+        if how in (*_LINEAR, Algebra.MEAN, Algebra.CHOICE):
             found.update(node.operands if numbers[0] in found else ())
         elif how in _FACTORS:
             found.update(node.operands[: _FACTORS[how]])
@@ -60,6 +60,8 @@ def refine(
     lows = [each.low if isinstance(each, Number) else None for each in operands]
     if x.dtype is not DType.REAL or x.huge or not (is_wanted or any(lows)):
         return x
+    if how is Algebra.CHOICE and is_wanted and any(lows):
+        return replace(x, low=_of_extreme(ctx, rule, operands, x))
     if how not in _FACTORS:
         follows = is_wanted and any(lows) and how in _LINEAR
         return replace(x, low=rule(*(_low(ctx, each) for each in operands))) if follows else x
@@ -92,6 +94,21 @@ def _low(ctx: Lowering, x: Operand) -> Number:
         return x.low
     zero = ctx.builder.integer(0, ctx.format.ring).broadcast(x.shape)
     return Number(zero, DType.REAL, _fine(ctx), Interval(0, 0))
+
+
+def _of_extreme(
+    ctx: Lowering, rule: Callable[..., Number], operands: Sequence[Operand], x: Number
+) -> Number | None:
+    """Choose again among the operands with their low words, if those fit the ring together."""
+    fine, wholes, lack = _fine(ctx), [], Interval(0, 0)
+    for each in operands:
+        high, low = as_number(ctx, each), _low(ctx, each)
+        range = high.range.times(1 << fine - high.scale) + low.range
+        if high.huge or not range <= ctx.format.capacity(fine):
+            return None
+        wholes.append(x.holding((high.wire << fine - high.scale) + low.wire, range, fine))
+        lack |= low.range
+    return x.holding(rule(*wholes).wire - (x.wire << fine - x.scale), lack, fine)
 
 
 def _at(ctx: Lowering, x: Number, scale: int) -> Number:

@@ -91,8 +91,9 @@ def lower(
                         value = replace(value, low=None)
                     if precise and not how.bare:
                         is_wanted = len(values) in precise
+                        again = partial(rule, ctx, node, **how.options)
                         value = low_words.refine(
-                            ctx, partial(rule, ctx, node), how.algebra, operands, value, is_wanted
+                            ctx, again, how.algebra, operands, value, is_wanted
                         )
                     if summed[len(values)] != [True]:
                         value = settle(ctx, value)

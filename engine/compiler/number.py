@@ -62,6 +62,8 @@ class Noise:
 
     exact: bool = False
     """Whether it is an input, or was only chosen from inputs."""
+    long: bool = False
+    """Whether, though it compares exactly, it may have more significant bits than its float."""
     pair: bool = False
     """Whether it is the sum of two such, and so has the right sign."""
     waived: bool = False
@@ -71,6 +73,7 @@ class Noise:
 
 
 EXACT = Noise(exact=True, places=0.5)
+LONG = Noise(exact=True, long=True, places=0.5)
 
 
 @dataclass(frozen=True, eq=False)

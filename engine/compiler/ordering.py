@@ -69,6 +69,8 @@ def _ranks(ctx: Lowering, key: Number, noise: Noise, shape: Shape) -> tuple[Wire
     """For each element of a row, how many smaller values it has, where those that tie are one.
 
     Rounding the keys to a grid would not do: equal ones could lie on both sides of a grid's line.
+    Nor would neighbours alone: among dense keys, a run of them that tie can span any distance. So
+    what no longer ties with the first of its run is ranked exactly.
     """
     builder, (rows, length) = ctx.builder, key.shape
     bits = max((length - 1).bit_length(), 2)
@@ -79,14 +81,21 @@ def _ranks(ctx: Lowering, key: Number, noise: Noise, shape: Shape) -> tuple[Wire
     columns = [origins, key.wire, *sizes]
     columns = [wire.reshape((rows, length, 1)) for wire in columns]
     origins, *columns = sort_wires(builder, [(key.wire, key.range)], columns)
-    sides, noises = [], []
-    for side in slice(-1), slice(1, None):
-        value, *sizes = (wire.along(1, side) for wire in columns)
-        sides.append(key.holding(value, key.range))
-        noises.append(replace(noise, terms=tuple(map(Term.on, noise.terms, sizes))))
     if key.marks.nan:  # It lies just beyond the range, like an infinity.
-        noises = [replace(each, places=Noise().places) for each in noises]
-    rises = builder.lift(Margin.of(ctx, sides[1], key, *noises).is_less(*sides), bits)
+        noise = replace(noise, places=Noise().places)
+
+    def is_below(*sides: list[Wire]) -> Wire:
+        x, y = (key.holding(side[0], key.range) for side in sides)
+        noises = [replace(noise, terms=tuple(map(Term.on, noise.terms, s[1:]))) for s in sides]
+        return Margin.of(ctx, y, key, *noises).is_less(x, y)
+
+    before, after = ([wire.along(1, at) for wire in columns] for at in (slice(-1), slice(1, None)))
+    starts = is_below(before, after)
+    if length > 2:
+        firsts = [wire.along(1, slice(1, None)) for wire in _firsts(builder, starts, columns)]
+        differs = is_less(ctx, *(key.holding(side[0], key.range) for side in (before, after)))
+        starts |= differs & is_below(firsts, after)
+    rises = builder.lift(starts, bits)
     zero = builder.integer(0, bits).broadcast((rows, 1, 1))
     ranks = builder.concatenate([zero, rises], 1).cumsum(1)
     if ranks.holder == NOBODY:
@@ -96,6 +105,23 @@ def _ranks(ctx: Lowering, key: Number, noise: Noise, shape: Shape) -> tuple[Wire
             builder, [(origins.reshape(key.shape), Interval(0, length - 1))], [ranks]
         )
     return ranks.reshape(key.shape), Interval(0, length - 1)
+
+
+def _firsts(builder: Builder, starts: Wire, columns: list[Wire]) -> list[Wire]:
+    """For each element, the first of its run. `starts` leaves out the first of all."""
+    rows, length, _ = columns[0].shape
+    found = builder.concatenate([builder.integer(1, 1).broadcast((rows, 1, 1)), starts], 1)
+    for level in range((length - 1).bit_length()):
+        head, back, own = slice(1 << level), slice(-(1 << level)), slice(1 << level, None)
+        near = found.along(1, own)
+        tails = [builder.where(near, w.along(1, own), w.along(1, back)) for w in columns]
+        found, *columns = (
+            builder.concatenate([wire.along(1, head), tail], 1)
+            for wire, tail in zip(
+                [found, *columns], [near | found.along(1, back), *tails], strict=True
+            )
+        )
+    return columns
 
 
 def _rankable(ctx: Lowering, key: Number) -> tuple[Wire, Interval]:

@@ -102,7 +102,10 @@ def _finished(ctx: Lowering, target: Target, slot: OutputSlot, x: Operand, line:
         x = replace(x, wire=ctx.builder.select(~nan, x.wire), marks=x.marks._replace(nan=nan))
     receivers = tuple(map(target.parties.index, slot.receivers))
     is_news = x.wire.holder != EVERYONE and receivers != (x.wire.holder,)
-    if not (ctx.conceals_rounding and is_computed and is_news and x.range.width > kept + 1):
+    is_long = (is_computed or (isinstance(given, Number) and given.noise.long)) and (
+        x.range.width > kept + 1
+    )
+    if not (ctx.conceals_rounding and is_long and is_news):
         return _Result(x, (*evidence,), receivers, is_computed)
     x = replace(x, range=x.range + Interval.within((x.range.bound >> kept) + 1))
     rounded = ctx.builder.rounded(x.wire, x.range.width, kept)

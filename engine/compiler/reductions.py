@@ -62,7 +62,7 @@ def _running_marks(flags: Flags, node: Node, x: Marked) -> Wire:
     return prefixes(flags.full(x.mark, x.shape), node.attrs["axis"], flags.merge)
 
 
-@Lowers("cumsum", _running_marks, linear=True)
+@Lowers("cumsum", _running_marks, algebra=Algebra.TOTAL, linear=True)
 def cumsum(ctx: Lowering, node: Node, x: Number) -> Number:
     """The first running sum to leave the ring's capacity is caught, and marks all after it."""
     axis = node.attrs["axis"]

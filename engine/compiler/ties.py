@@ -23,7 +23,7 @@ from engine.compiler.fixed_point import is_huge, is_less, shift_right
 from engine.compiler.folds import merged
 from engine.compiler.interval import Interval
 from engine.compiler.marks import mover
-from engine.compiler.number import EXACT, Constant, Noise, Number, Operand, Term
+from engine.compiler.number import EXACT, LONG, Constant, Noise, Number, Operand, Term
 from engine.graph.dtypes import Array
 from engine.graph.ir import DType, Node
 from engine.ring.encoding import encode
@@ -32,6 +32,7 @@ _SPARE_BITS = 3
 """Of a float's significant bits, these last ones are noise in a computed real."""
 
 _MOST_TERMS = 3
+_LARGE_FACTOR = 128
 _CHOOSING = (Algebra.MOVE, Algebra.JOIN, Algebra.SELECTION, Algebra.CHOICE)
 
 
@@ -42,14 +43,16 @@ def noise_of(
     ctx: Lowering, node: Node, how: Algebra, operands: Sequence[Operand], x: Number
 ) -> Noise:
     """That of the node's result x."""
-    if not (ctx.ties and x.dtype is DType.REAL and x.scale):
+    if not (ctx.ties and x.dtype is DType.REAL):
         return EXACT
+    if not x.scale:
+        return LONG
     if how is Algebra.ORDER:
         return x.noise
     if how in (Algebra.SUM, Algebra.DIFFERENCE):
         return _of_sum(ctx, how, *operands)
     if how in (Algebra.PRODUCT, Algebra.QUOTIENT):
-        return _of_multiple(how, *operands)
+        return _of_multiple(ctx, how, *operands)
     if how is Algebra.SAME:
         return _own(operands[0])
     if how not in _CHOOSING:
@@ -57,6 +60,7 @@ def noise_of(
     noises = [_own(each) for each in operands if each.dtype is DType.REAL]
     return Noise(
         exact=all(noise.exact for noise in noises),
+        long=any(noise.long for noise in noises),
         pair=all(noise.pair for noise in noises),
         waived=any(noise.waived for noise in noises),
         places=max(noise.places for noise in noises),
@@ -91,7 +95,7 @@ def _of_sum(ctx: Lowering, how: Algebra, x: Operand, y: Operand) -> Noise:
     return Noise(pair=is_pair, places=places, terms=tuple(terms[-_MOST_TERMS:]))
 
 
-def _of_multiple(how: Algebra, x: Operand, factor: Operand) -> Noise:
+def _of_multiple(ctx: Lowering, how: Algebra, x: Operand, factor: Operand) -> Noise:
     if how is Algebra.PRODUCT and isinstance(x, Constant):
         x, factor = factor, x
     if not isinstance(factor, Constant) or not (sizes := abs(np.nan_to_num(factor.value))).any():
@@ -101,7 +105,16 @@ def _of_multiple(how: Algebra, x: Operand, factor: Operand) -> Noise:
     if not 0 < size < 2.0**256:
         return Noise()
     terms = tuple(term._replace(share=term.share * size) for term in _own(x).terms)
-    return Noise(places=hypot(_own(x).places * size, Noise().places), terms=terms)
+    places = _own(x).places * size
+    if size <= _LARGE_FACTOR or not isinstance(x, Number):
+        return Noise(places=hypot(places, Noise().places), terms=terms)
+    # In score + (1 - mask) * -1e9, what is exactly 0 must not blur the scores that it leaves alone.
+    builder = ctx.builder
+    some = ~builder.is_zero(x.wire, max(x.range.width, 2))
+    one = Number(builder.lift(some, ctx.format.ring), DType.REAL, 0, Interval(0, 1))
+    share = 2 * places * 2.0 ** (ctx.significant_bits - _SPARE_BITS - ctx.format.fraction_bits)
+    terms = tuple(term.on(builder.select(some, term.size.wire)) for term in terms)
+    return Noise(terms=(*terms, Term(one, share))[-_MOST_TERMS:])
 
 
 def _chosen_terms(

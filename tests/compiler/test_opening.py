@@ -1,5 +1,6 @@
 """An opened real has its float's bits and no more, and shows nothing of how it was rounded."""
 
+import asyncio
 from fractions import Fraction
 
 import numpy as np
@@ -21,7 +22,7 @@ def received(monkeypatch):
     seen, give = [], running.give_outputs
 
     def watch(program, schedule, registers, target, me, job):
-        if me == "alice":
+        if me == "alice" and program.outputs[0].receivers == (me,):
             seen[:] = integers(registers[0])
         return give(program, schedule, registers, target, me, job)
 
@@ -53,12 +54,34 @@ async def test_a_sum_is_opened_as_numpy_rounds_it(protocol, dtype, kept, bits, h
     assert received == [Fraction(float(x)) * 2**bits for x in a + b]
 
 
+@pytest.mark.parametrize(("dtype", "kept", "bits"), FORMATS)
+@pytest.mark.parametrize("route", ["direct", "chosen", "secret"])
+async def test_whole_reals_are_rounded_too(dtype, kept, bits, route, received):
+    def fn(a, b):
+        total = np.floor(a) + np.floor(b)
+        return np.where(a > 0, total, b) if route == "chosen" else total
+
+    given = {"a": np.full(2, 2.0 ** (kept + 5), dtype), "b": np.array([3, 5], dtype)}
+    if route == "secret":
+        inputs = {"a": Input("alice", (2,), dtype), "b": Input("bob", (2,), dtype)}
+        async with engine.testing.loopback(NAMES) as parties:
+            parts = await run_all(parties, engine.trace(fn, inputs, engine.SHARED), given)
+            await asyncio.gather(*(p.reveal(parts[me], "alice") for me, p in parties.items()))
+    else:
+        await opened("3pc", fn, **given)
+    assert received[0] == received[1] and received[0].bit_count() == 1
+
+
 CHAINS = {
     "product": lambda price, rate, quantity: price * rate * quantity,
     "constant": lambda price, rate, quantity: price * rate * 0.07 / 12 * quantity,
     "moved": lambda price, rate, quantity: -(price * rate)[::-1] * quantity * quantity,
     "sum": lambda price, rate, quantity: (price * rate + price * price) * quantity,
     "chosen": lambda price, rate, quantity: np.where(price > 0, price * rate, 0) * quantity,
+    "abs": lambda price, rate, quantity: abs(-price * rate) * quantity,
+    "clip": lambda price, rate, quantity: np.clip(price * rate, 0, 1) * quantity,
+    "max": lambda price, rate, quantity: np.stack([price * rate, -rate]).max(0) * quantity,
+    "cumsum": lambda price, rate, quantity: np.tile(price * rate, (3, 1)).cumsum(0)[2] * quantity,
     "quotient": lambda price, rate, quantity: price / quantity * quantity * quantity,
     "dividend": lambda price, rate, quantity: price * rate / rate * quantity,
     "mean": lambda price, rate, quantity: np.tile(price * rate, (7, 1)).mean(0) * quantity,

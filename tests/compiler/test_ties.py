@@ -150,3 +150,25 @@ async def test_a_secret_remembers_whether_it_was_computed(dtype, tmp_path):
 def test_a_threshold_costs_one_comparison(dtype):
     inputs = {"a": Input("alice", (9,), dtype, (1, 2)), "b": Input("bob", (9,), dtype, (1, 2))}
     assert calls_of(engine.trace(lambda a, b: a * b > 2.5, inputs, "carol")).count("sign") == 1
+
+
+@pytest.mark.parametrize("penalty", [1e4, 1e9, 1e18])
+def test_a_mask_of_reals_does_not_blur_the_scores_that_it_leaves(dtype, penalty):
+    random = np.random.default_rng(0)
+    scores, mask = random.normal(size=(6, 8)) / 100, random.random((6, 8)) < 0.7
+
+    def fn(scores, mask):
+        return np.argmax(scores - (1 - mask) * penalty, 1), mask * penalty < 0.001
+
+    for got, expected in zip(secretly(fn, dtype, scores, mask), fn(scores, mask), strict=True):
+        np.testing.assert_array_equal(got, expected)
+
+
+def test_a_large_factor_keeps_a_tie(dtype):
+    assert secretly(lambda x: (x - 1) * 10_000 == 100 * K, dtype, 1 + K / 100).all()
+
+
+def test_ties_among_dense_keys_do_not_chain(dtype):
+    steps = np.random.default_rng(0).permutation(200)
+    order = secretly(lambda x: np.argsort(x * 1.5), dtype, 1 + steps * np.finfo(dtype).eps)
+    assert abs(steps[order] - np.arange(200)).max() <= 8
