@@ -8,7 +8,7 @@ from engine.compiler.builder import EVERYONE, NOBODY
 from engine.compiler.context import Lowering
 from engine.compiler.conversion import converted
 from engine.compiler.interval import BIT, Format, Interval
-from engine.compiler.number import EXACT, LONG, Doubt, Marks, Number
+from engine.compiler.number import EXACT, LONG, Doubt, Marks, Noise, Number
 from engine.compiler.schedule import Port
 from engine.compiler.target import Target
 from engine.graph.inputs import PUBLIC, SHARED, Input
@@ -57,6 +57,8 @@ def admit(ctx: Lowering, target: Target, at: int, slot: InputSlot) -> tuple[Numb
     if (at, "computed") not in target.marks or not ctx.ties:
         # A Secret may hold whole numbers that were computed, or come from a format without ties.
         x = replace(x, noise=LONG if holder == NOBODY and spec.dtype is DType.REAL else EXACT)
+    elif (finer := ctx.format.fraction_bits - format.fraction_bits) > 0:
+        x = replace(x, noise=Noise(places=Noise().places * 2.0**finer))
     if verdict:
         x = replace(x, doubt=Doubt((ctx.faults.raised(verdict, earlier),)))
     wires = {"value": wire, "fault": fault, "nan": nan, "verdict": verdict}

@@ -14,7 +14,7 @@ from engine.compiler.fixed_point import is_less, point, shift_right, with_headro
 from engine.compiler.interval import Format, Interval
 from engine.compiler.lowering import Lowers
 from engine.compiler.number import Number
-from engine.compiler.ties import Margin, is_tolerant, noises
+from engine.compiler.ties import MOST_BITS, Margin, is_tolerant, noises
 from engine.graph.ir import DType, Node
 
 EXTENSION_BITS = 4
@@ -78,10 +78,10 @@ def _rounded_with_ties(ctx: Lowering, x: Number, mode: str) -> Wire:
     margin = Margin.of(ctx, x, x, *noises(ctx))
 
     def floor(sign: int, offset: int = 0) -> Wire:
-        """Of sign * x + offset. However large a margin is, no number moves up by over a quarter."""
+        """Of sign * x + offset. However large a margin is, no number moves up by over 1/16."""
         y = x.holding(x.wire * sign + offset, x.range.times(sign) + Interval(offset, offset))
         ends = y.range + Interval(-one, one)
-        whole = floor_shift(ctx, y.holding(y.wire + one // 4, ends), x.scale)
+        whole = floor_shift(ctx, y.holding(y.wire + (one >> MOST_BITS), ends), x.scale)
         return whole - builder.lift(
             margin.is_less(y, y.holding(whole << x.scale, ends)), whole.width
         )

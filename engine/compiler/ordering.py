@@ -48,7 +48,7 @@ def sort(ctx: Lowering, node: Node, *operands: Operand) -> list[Number]:
                     ctx, replace(key, wire=ranked[at][0], range=ranked[at][1]), noise, shape
                 )
     # A key is often compared with its neighbours afterwards, which takes its terms.
-    keyed = [any(x is key for key in operands[:count]) for x in operands[count:]]
+    keyed = [any(x.wire is key.wire for key in numbers[:count]) for x in payloads]
     noises = [replace(n, terms=n.terms * k) for n, k in zip(noises[count:], keyed, strict=True)]
     sizes = [_size(ctx, term, shape) for noise in noises for term in noise.terms]
     columns = [wire for x in payloads for wire in _carried(x)] + sizes

@@ -19,17 +19,21 @@ import numpy as np
 from engine.compiler.algebra import Algebra
 from engine.compiler.builder import Wire
 from engine.compiler.context import Lowering
-from engine.compiler.fixed_point import is_huge, is_less, shift_right
+from engine.compiler.fixed_point import as_number, is_huge, is_less, shift_right
 from engine.compiler.folds import merged
 from engine.compiler.interval import Interval
 from engine.compiler.marks import mover
 from engine.compiler.number import EXACT, LONG, Constant, Noise, Number, Operand, Term
 from engine.graph.dtypes import Array
 from engine.graph.ir import DType, Node
+from engine.ring.array import RingArray
 from engine.ring.encoding import encode
 
 _SPARE_BITS = 3
 """Of a float's significant bits, these last ones are noise in a computed real."""
+
+MOST_BITS = 4
+"""However large its margin, nothing ties with a threshold or a whole number 1/16 away from it."""
 
 _MOST_TERMS = 3
 _LARGE_FACTOR = 128
@@ -75,7 +79,9 @@ def _own(x: Operand) -> Noise:
 def _of_sum(ctx: Lowering, how: Algebra, x: Operand, y: Operand) -> Noise:
     """Where summands cancel, their rounding is large beside the result. All but one bound it."""
     first, second = _own(x), _own(y)
-    are_alike = ctx.significant_bits == 53 or type(x) is type(y)  # A constant is no float32.
+    constants = [each.value for each in (x, y) if isinstance(each, Constant)]
+    with np.errstate(over="ignore"):
+        are_alike = ctx.significant_bits == 53 or all(np.all(np.float32(c) == c) for c in constants)
     is_pair = first.exact and second.exact and are_alike
     terms = [
         t._replace(share=max(t.share, t.share * 4 * n.pair))
@@ -123,12 +129,16 @@ def _chosen_terms(
     x, y = operands[0], operands[-1]
     if how is Algebra.MOVE:
         yield from (t.on(mover(node)(t.size.wire.broadcast(x.shape))) for t in _own(x).terms)
-    elif how is Algebra.SELECTION and isinstance(x, Number):
-        for bit, branch in (x.wire, operands[1]), (~x.wire, y):
+    elif how is Algebra.SELECTION and any(_own(branch).terms for branch in operands):
+        condition = as_number(ctx, x).wire
+        for bit, branch in (condition, operands[1]), (~condition, y):
             for term in _own(branch).terms:
                 yield term.on(ctx.builder.select(bit, term.size.wire))
-    elif how is Algebra.CHOICE and operands[1:] and _own(x) is _own(y):  # abs(x)
-        yield from _own(x).terms
+    elif how is Algebra.CHOICE and operands[1:]:
+        if _own(x) is _own(y) or isinstance(y, Constant):  # as in abs and clip
+            yield from _own(x).terms
+        elif isinstance(x, Constant):
+            yield from _own(y).terms
 
 
 # Margins
@@ -183,8 +193,10 @@ class Margin:
         self, ctx: Lowering, like: Number, units: Array | float, shares: Sequence[Number] = ()
     ) -> None:
         self._ctx = ctx
-        self._fixed = _constant(ctx, like, units)
+        self._units, self._fixed = units, _constant(ctx, like, units)
         self._shares = shares
+        self._cap: Margin | None = None
+        self._uncapped: Wire | None = None
 
     @classmethod
     def of(cls, ctx: Lowering, size: Operand | None, like: Number, *noises: Noise) -> "Margin":
@@ -196,11 +208,40 @@ class Margin:
         units: Array | float = places * 2.0 ** (like.scale - ctx.format.fraction_bits)
         if isinstance(size, Constant):
             units = units + _sizes(ctx, size, like.scale)
+        elif size and all(noise.exact or noise.pair for noise in noises):
+            # Nothing was rounded but the inputs.
+            terms = [*(t._replace(share=2 * t.share) for t in terms), Term(size, 1 / 2)]
         elif size:
             terms.append(Term(size, 1))
         return cls(ctx, like, units, [share_of(ctx, term, like.scale) for term in terms])
 
+    def capped(self, threshold: Operand, like: Number) -> "Margin":
+        """Where the threshold is not 0, at most a small part of that. Else `abs(a - b) < 0.01`
+        could be false for large and equal a and b."""
+        ctx = self._ctx
+        if isinstance(threshold, Constant):
+            spare = ctx.significant_bits - _SPARE_BITS - MOST_BITS
+            most = np.floor(np.ldexp(_sizes(ctx, threshold, like.scale), spare))
+            units = np.where(most > 0, np.minimum(self._units, most), self._units)
+            if not self._shares or not most.any():
+                return Margin(ctx, like, units, self._shares)
+            self._cap = Margin(ctx, like, most)
+            if not most.all():
+                self._uncapped = ctx.builder.constant(RingArray.from_ints(most == 0, 1))
+        elif len(self._shares) > 1:
+            part = Term(threshold, 2.0 ** (ctx.significant_bits - _SPARE_BITS - MOST_BITS))
+            self._cap = Margin(ctx, like, 0, [share_of(ctx, part, like.scale)])
+            self._uncapped = ctx.builder.is_zero(threshold.wire, threshold.range.width)
+        return self
+
     def is_less(self, x: Number, y: Number) -> Wire:
+        clearly = self._is_less(x, y)
+        if self._cap is None:
+            return clearly
+        far = self._cap.is_less(x, y)
+        return clearly | (far & ~self._uncapped if self._uncapped else far)
+
+    def _is_less(self, x: Number, y: Number) -> Wire:
         ctx, fixed = self._ctx, self._fixed
         x, y = (self._inside(each) for each in (x, y))
         raised = x.holding(x.wire + fixed.wire, x.range + fixed.range)
@@ -229,7 +270,9 @@ def margin_between(ctx: Lowering, x: Number, y: Number) -> Margin | None:
     like = x if x.huge else y
     if is_tolerant(ctx):
         size = constant or min(y, x, key=lambda each: each.wire.size)
-        return Margin.of(ctx, size, like, *noises(ctx))
+        margin = Margin.of(ctx, size, like, *noises(ctx))
+        given = [each for each in ctx.operands if _own(each).exact]
+        return margin.capped(given[0], like) if given and not like.huge else margin
     reals = [each for each in ctx.operands if isinstance(each, Number) and each.scale]
     if not (ctx.ties and ctx.significant_bits < 53 and constant and reals) or reals[0].noise.waived:
         return None

@@ -59,6 +59,34 @@ def test_sums_that_cancel_tie(dtype):
     assert np.all(secretly(fn, dtype, (b + 0.1).round(1), b.round(1), np.full(100, 0.1)))
 
 
+def test_a_margin_never_swallows_a_threshold(dtype):
+    large = np.full(3, 2.0 ** (np.finfo(dtype).nmant - 2))
+
+    def fn(a, b, limits, tiny):
+        gap = abs(a - b)
+        return (
+            gap < 0.01,
+            gap < limits,
+            (a - b) * 1e9 < 1,
+            ~(a - b >= 1),
+            a + 1 > a,
+            tiny / 2 < 1e-9,
+        )
+
+    assert all(np.all(x) for x in secretly(fn, dtype, large, large, [0.01, 1e-5, 1], [0.0]))
+    floors = secretly(lambda a, b: np.floor(a - b), dtype, large + 0.75, large)
+    assert not floors.any()
+
+
+def test_differences_tie_in_groups_and_when_clipped(dtype):
+    def fn(a, b, zero):
+        counts = engine.tables.group_by(b - a)["count"]
+        return counts, np.maximum(b - a, 0) >= 0.1, b - a - 0.1 == zero
+
+    counts, *ties = secretly(fn, dtype, [100, 1.1, 19.9, 0.3], [100.1, 1.2, 20, 0.4], [0.0])
+    assert counts.tolist() == [4, 0, 0, 0] and np.all(ties)
+
+
 @pytest.mark.parametrize("sign", [1, -1])
 def test_rounding_follows_the_decimals(dtype, sign):
     cents = sign * np.arange(400)
