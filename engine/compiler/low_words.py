@@ -21,7 +21,7 @@ from engine.compiler.interval import Interval
 from engine.compiler.number import Number, Operand
 from engine.graph.ir import DType, Graph, Node
 
-_FACTORS = {Algebra.PRODUCT: 2, Algebra.QUOTIENT: 1, Algebra.MEAN: 1, Algebra.DENSE: 0}
+_FACTORS = {Algebra.PRODUCT: 2, Algebra.QUOTIENT: 2, Algebra.MEAN: 1, Algebra.DENSE: 0}
 """What rounds, and how many of its operands, from the first, have their low words multiplied."""
 _LINEAR = (
     *(Algebra.SAME, Algebra.MOVE, Algebra.JOIN, Algebra.SELECTION),
@@ -68,7 +68,13 @@ def refine(
 
     high, extras, rest = settle(ctx, x), [], []
     for at, low in enumerate(lows[: _FACTORS[how]]):
-        if low:
+        if low and at and how is Algebra.QUOTIENT:  # a / (b + low) is about q - q low / b.
+            low = _fitting(ctx, low, high)
+            lost = x.holding(
+                -(high.wire * low.wire), -(high.range * low.range), high.scale + low.scale
+            )
+            extras.append(rule(_at(ctx, lost, min(lost.scale, _fine(ctx))), operands[1]))
+        elif low:
             low = _fitting(ctx, low, operands[1 - at]) if how is Algebra.PRODUCT else low
             extras.append(rule(*operands[:at], low, *operands[at + 1 :]))
     if is_wanted and how is Algebra.QUOTIENT and isinstance(operands[1], Number):

@@ -222,12 +222,13 @@ class Margin:
         if isinstance(threshold, Constant):
             spare = ctx.significant_bits - _SPARE_BITS - MOST_BITS
             most = np.floor(np.ldexp(_sizes(ctx, threshold, like.scale), spare))
-            units = np.where(most > 0, np.minimum(self._units, most), self._units)
-            if not self._shares or not most.any():
+            is_zero = threshold.value == 0
+            units = np.where(is_zero, self._units, np.minimum(self._units, most))
+            if not self._shares or is_zero.all():
                 return Margin(ctx, like, units, self._shares)
             self._cap = Margin(ctx, like, most)
-            if not most.all():
-                self._uncapped = ctx.builder.constant(RingArray.from_ints(most == 0, 1))
+            if is_zero.any():
+                self._uncapped = ctx.builder.constant(RingArray.from_ints(is_zero, 1))
         elif len(self._shares) > 1:
             part = Term(threshold, 2.0 ** (ctx.significant_bits - _SPARE_BITS - MOST_BITS))
             self._cap = Margin(ctx, like, 0, [share_of(ctx, part, like.scale)])

@@ -84,6 +84,7 @@ CHAINS = {
     "cumsum": lambda price, rate, quantity: np.tile(price * rate, (3, 1)).cumsum(0)[2] * quantity,
     "quotient": lambda price, rate, quantity: price / quantity * quantity * quantity,
     "dividend": lambda price, rate, quantity: price * rate / rate * quantity,
+    "divisor": lambda price, rate, quantity: quantity / (price * rate),
     "mean": lambda price, rate, quantity: np.tile(price * rate, (7, 1)).mean(0) * quantity,
     "matmul": lambda price, rate, quantity: price[:, None] @ rate[:1] * quantity,
     "prod": lambda *xs, **named: np.prod(np.stack([*named.values()]), 0),

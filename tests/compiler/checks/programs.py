@@ -288,7 +288,7 @@ class Program(Random):
         self.bits, self.whole_bits = bits, ring - 2 - 2 * bits
         self.rounding = Fraction((ring, bits) == (256, 80), 2**53)
         """Of an opened real, as a share of it."""
-        self.has_huge_constant = False
+        self.has_unfit_constant = False
         self.specs, self.values, self.steps = {}, {}, []
         self._arithmetic = {real: model.Arithmetic(ring, bits, real) for real in (False, True)}
         self._kinds, self._cells, self._in_doubt = [], [], set()
@@ -347,7 +347,9 @@ class Program(Random):
         return self.note(np.array([one() for _ in range(N)]) if self.random() < 0.3 else one())
 
     def note(self, constant):
-        self.has_huge_constant |= bool(np.any(np.abs(constant) >= 2.0**self.whole_bits))
+        size = np.abs(constant)
+        vanishes = (size > 0) & (size <= 2.0 ** (-self.bits - 1))
+        self.has_unfit_constant |= bool(np.any(vanishes | (size >= 2.0**self.whole_bits)))
         return constant
 
     def _add_input(self, name, kind):

@@ -85,7 +85,7 @@ def test_an_integer_zero_can_be_divided_by_the_least_real():
 
 async def test_the_error_names_the_output_and_what_to_change(parties):
     error = await outcome(parties, lambda a, b: {"fine": a + b, "area": a * b}, OVERFLOWING)
-    for words in ("area", "ring 256", "np.where", 'protocol="clear"'):
+    for words in ("area", "Ring 256", "np.where", 'protocol="clear"'):
         assert words in str(error)
     assert "16384" not in str(error)
 

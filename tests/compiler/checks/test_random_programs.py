@@ -4,6 +4,7 @@ For a longer search, set HUSHRING_SEEDS to a range such as 0:2000.
 """
 
 import os
+import re
 from collections import Counter
 from dataclasses import replace
 from fractions import Fraction
@@ -83,7 +84,7 @@ async def outcomes_of(parties, program, opened):
         try:
             faulty = await is_faulty(parties, view, arguments)
         except engine.TraceError as error:
-            if not (program.has_huge_constant and "too large" in str(error)):
+            if not (program.has_unfit_constant and re.search("too (large|small)", str(error))):
                 raise
             return Counter(["refused"])
         assert view.may_fail or not faulty, "faulty, though all is in range"
@@ -91,7 +92,6 @@ async def outcomes_of(parties, program, opened):
     return outcomes
 
 
-@pytest.mark.filterwarnings("ignore:the constant")
 @pytest.mark.parametrize(("ring", "bits"), FORMATS)
 @pytest.mark.parametrize("protocol", ["3pc", "2pc-dealer"])
 async def test_a_result_is_faulty_or_right(protocol, ring, bits, opened):
@@ -111,7 +111,6 @@ async def test_a_result_is_faulty_or_right(protocol, ring, bits, opened):
     assert outcomes["NaN"]
 
 
-@pytest.mark.filterwarnings("ignore:the constant")
 @pytest.mark.parametrize(("ring", "bits"), FORMATS)
 async def test_what_clear_accepts_is_right_without_checks(ring, bits, opened):
     settings, judged = {"ring": ring, "fraction_bits": bits, "checks": False}, Counter()
@@ -121,7 +120,7 @@ async def test_what_clear_accepts_is_right_without_checks(ring, bits, opened):
     ):
         for seed in SEEDS[::2]:
             program = Program(f"unchecked {seed}", ring, bits)
-            if program.has_huge_constant:
+            if program.has_unfit_constant:
                 continue
             plain, shared = [await arguments_for(each, program) for each in (debugging, parties)]
             for view in program.views():
