@@ -192,16 +192,16 @@ def _seconds(profile: "Profile") -> float:
 
 
 def _shown(array: Any, fraction_bits: int) -> str:
-    """To six decimals, or to six digits if that would hide a value well above the last place."""
+    """To six decimals. A small value gets six digits, or as many as the format holds."""
     import numpy as np
 
     def real(value: Any) -> str:
         if is_small(value):
-            return f"{value:.6g}"
+            return f"{round(float(value), int(fraction_bits * np.log10(2))):.6g}"
         return np.format_float_positional(value, precision=6, trim="0")
 
     def is_small(values: Any) -> Any:
-        return (abs(values) < 1e-4) & (abs(values) > 1e4 * 2.0**-fraction_bits)
+        return (fraction_bits > 23) & (abs(values) < 1e-2) & (abs(values) > 4 * 2.0**-fraction_bits)
 
     if array.ndim == 0:
         return real(array[()]) if array.dtype.kind == "f" else str(array)

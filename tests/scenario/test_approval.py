@@ -298,3 +298,11 @@ def test_a_small_result_is_not_printed_as_0(load):
     outcomes = {"bob": Outcome(outputs, Profile(Phase(seconds=0), Phase(seconds=0)), (256, 80))}
     shown = of_run(load(TRAINING), outcomes, None, False)
     assert "3.25e-11" in shown and "[2.5 -6e-12 0.0]" in shown
+
+
+@pytest.mark.parametrize(
+    ("format", "text"), [((256, 80), "[0.000123457 2.1e-09]"), ((128, 32), "[0.000123457 2e-09]")]
+)
+def test_a_small_result_shows_the_digits_that_its_format_holds(load, format, text):
+    outputs, profile = {"x": np.array([1.234567e-4, 2.1e-9])}, Profile(*[Phase(seconds=0)] * 2)
+    assert text in of_run(load(TRAINING), {"bob": Outcome(outputs, profile, format)}, None, False)
