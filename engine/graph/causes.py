@@ -6,8 +6,9 @@ CAUSES = {
     "dependent": "the columns given to lstsq depend on each other, as a constant and a full set "
     "of dummies do. Drop one",
     "indefinite": "the matrix given to cholesky is not positive definite",
-    "tiny inverse": "an inverse has a diagonal entry under the last place. Scale the matrix down, "
-    "or use np.linalg.solve",
-    "tiny product": "a product or a determinant is not 0, but falls under the last place. Add "
-    "logarithms instead, as in np.log(x).sum() or np.linalg.slogdet",
+    "tiny inverse": "an inverse is too small to keep its digits, near or under the last place. "
+    "Use np.linalg.solve or lstsq, float64 in place of float32, or other units",
+    "tiny product": "a product or a determinant is not 0, but too small to keep its digits, "
+    "near or under the last place. Add logarithms instead, as in np.log(x).sum() or "
+    "np.linalg.slogdet, or use float64 in place of float32, or other units",
 }

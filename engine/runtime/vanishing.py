@@ -2,19 +2,16 @@
 
 import numpy as np
 
+from engine.compiler.digits import owed_digits
 from engine.compiler.target import Target
 from engine.errors import InputError
 from engine.graph.dtypes import Array
-from engine.graph.precision import DOUBLE_BITS, NARROW, SINGLE_BITS, WIDE
-
-_DIGITS = {(WIDE, DOUBLE_BITS): 6, (NARROW, SINGLE_BITS): 4}
-"""What a default format owes its dtype. Whoever sets another has chosen its last place."""
 
 
 def require_digits(array: Array, name: str, target: Target) -> None:
     """A small entry among large ones is ordinary rounding, so only the largest counts."""
     ring, fraction_bits = target.format.ring, target.format.fraction_bits
-    digits = _DIGITS.get(((ring, fraction_bits), target.significant_bits), 0)
+    digits = owed_digits(target.format, target.significant_bits)
     least = 10.0**digits * 2.0**-fraction_bits
     has_columns = array.ndim == 2 and len(array) > 1
     axis = 0 if has_columns else None

@@ -1,5 +1,6 @@
 """How a composite is traced and lowered, and the arithmetic that all of them share."""
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from engine.compiler.algebra import Algebra
 from engine.compiler.context import Lowering
+from engine.compiler.digits import owed_digits
 from engine.compiler.lowering import Lowers, lower
 from engine.compiler.number import Operand
 from engine.graph.epsilons import find_epsilons
@@ -26,6 +28,13 @@ class Arithmetic(NamedTuple):
     ring: int
     fraction_bits: int
     whole_bits: int
+    owed_bits: int
+    """How many bits a result must keep, of an operation that faults rather than lose them."""
+
+    @property
+    def tiny_exponent(self) -> int:
+        """A result with this exponent or less would keep too few digits."""
+        return self.owed_bits - self.fraction_bits
 
     @property
     def last_place(self) -> float:
@@ -51,7 +60,8 @@ def composite(
         def rule(ctx: Lowering, node: Node, *operands: Operand) -> list[Operand]:
             load_rules()
             format = ctx.format
-            arithmetic = Arithmetic(format.ring, format.fraction_bits, format.whole_bits)
+            owed = round(math.log2(10) * owed_digits(format, ctx.input_bits))
+            arithmetic = Arithmetic(format.ring, format.fraction_bits, format.whole_bits, owed)
             with record() as recording, standing_at(node.line), exact_scope(node.scope):
                 given = [recording.parameter(TensorType(x.shape, x.dtype)) for x in operands]
                 found = function(arithmetic, *map(Tracer, given), **node.attrs)

@@ -1,7 +1,7 @@
 """Products of many reals, in floating point: mantissas are multiplied and exponents are added.
 
 So no partial product overflows, vanishes or loses its digits. Only the result is rounded to the
-last place, and it is a fault if that would make 0 of it.
+last place, and it is a fault if that would leave it too few digits.
 """
 
 from collections.abc import Callable
@@ -48,5 +48,5 @@ def _floating(on: Arithmetic, x: Any, level: Callable[..., Any]) -> tuple[Any, A
 
 
 def _rounded(on: Arithmetic, mantissas: Any, exponents: Any) -> Any:
-    is_tiny = exponent(mantissas) + exponents <= -on.fraction_bits
+    is_tiny = exponent(mantissas) + exponents <= on.tiny_exponent
     return faulty(is_tiny & (mantissas != 0), ldexp(mantissas, exponents), "tiny product")

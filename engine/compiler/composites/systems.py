@@ -90,11 +90,11 @@ def inverse(on: Arithmetic, a: Any) -> Any:
         x = faulty(~system.eliminated.is_regular, x, "singular")
     else:
         x = _solved(on, system, a, np.zeros_like(a) + identity)
-    # Standard errors come from the diagonal, and must not be 0 for want of digits.
+    # Standard errors come from the diagonal, and a solution mostly from each column's peak.
     exponents = exponent(scaled)
-    tells = exponents > np.max(exponents, -2, keepdims=True) - _TELLING_BITS
-    is_tiny = exponents + common + system.columns.mT + system.rows.mT <= -on.fraction_bits
-    return faulty(identity & tells & is_tiny & system.eliminated.is_regular, x, "tiny inverse")
+    tells = exponents + identity * (_TELLING_BITS - 1) >= np.max(exponents, -2, keepdims=True)
+    is_tiny = exponents + common + system.columns.mT + system.rows.mT <= on.tiny_exponent
+    return faulty(tells & is_tiny & system.eliminated.is_regular, x, "tiny inverse")
 
 
 @composite("least_squares")

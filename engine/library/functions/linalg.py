@@ -61,7 +61,7 @@ def solve(a: Any, b: Any) -> Tracer:
 
 @implements(np.linalg.inv)
 def inv(a: Tracer) -> Tracer:
-    """Like solve. A small inverse has few digits, and a diagonal that vanishes is a fault."""
+    """Like solve. A tiny entry on the diagonal, or one that leads its column, is a fault."""
     a = reals(_square(a))
     return emit("inverse", a) if a.size else fresh(a)
 
@@ -112,7 +112,7 @@ def slogdet(a: Tracer) -> SignAndLogarithm:
 
 @implements(np.linalg.det)
 def det(a: Tracer) -> Tracer:
-    """0 for a matrix that is singular within its rounding. Any other that vanishes is a fault."""
+    """0 for a matrix that is singular within its rounding. Any other tiny result is a fault."""
     a = reals(_square(a))
     return emit("determinant", a) if a.size else lift(np.ones(a.shape[:-2]))
 

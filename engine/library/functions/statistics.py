@@ -139,7 +139,7 @@ def _variables(m: Any, y: Any, rowvar: bool) -> Tracer:
 
 @implements(np.cov)
 def cov(m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: Any = None) -> Any:
-    """Only the result must be in range."""
+    """Only the result must be in range. A tiny one loses digits, where corrcoef keeps them."""
     centred = _deviations(_variables(m, y, rowvar), 1, True)
     freedom = centred.shape[1] - (int(not bias) if ddof is None else ddof)
     return fresh(_moments(centred, freedom).squeeze())

@@ -58,7 +58,8 @@ ARRAYS = """\
 ## Arrays
 
 Sorting has a random cost, and its figures are bounds. Secrets can be read at secret indices, as
-with `take`. Singular matrices give NaN and no error, since nobody may learn of them.
+with `take`. A singular matrix is a fault. A result is *tiny* if it is not 0 but would keep under
+about six digits (four in float32), or none in a format that is not its dtype's default.
 """
 
 MISSING = """\
@@ -74,11 +75,11 @@ RANGES = {
     "left_shift": "j ≥ 0",
     "right_shift": "j ≥ 0",
     **dict.fromkeys(["round", "around"], "x 10^decimals in range"),
-    **dict.fromkeys(["var", "nanvar"], "all"),
+    **dict.fromkeys(["var", "nanvar"], "A tiny result loses digits, where `std` keeps them."),
     "std": "Scaled inside, so it holds where the variance would vanish or overflow.",
     **dict.fromkeys(
         ["prod", "nanprod", "cumprod", "nancumprod", "cumulative_prod"],
-        "Scaled inside. A result under the last place is a fault.",
+        "Scaled inside. A tiny result is a fault.",
     ),
     **dict.fromkeys(["take", "take_along_axis", "choose"], "an index out of bounds is a fault"),
     "nn.conv2d": "a mark reaches the windows that hold it, or all of its filter's results",

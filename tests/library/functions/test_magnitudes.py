@@ -71,6 +71,27 @@ def test_a_product_under_the_last_place_is_a_fault(function, settings):
         clear(function, np.full(30, 0.1), **settings)
 
 
+@pytest.mark.parametrize("function", [np.prod, np.cumprod])
+@pytest.mark.parametrize(("dtype", "kept", "lost"), [("f8", 0.04, 0.011), ("f4", 0.4, 0.2)])
+def test_so_is_one_that_would_keep_few_digits(function, dtype, kept, lost):
+    x = np.full(12, kept, dtype)
+    np.testing.assert_allclose(clear(function, x), function(x), 1e-4 if dtype == "f4" else 1e-6)
+    with pytest.raises(engine.RangeError, match="too small to keep its digits"):
+        clear(function, np.full(12, lost, dtype))
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("dtype", "size"), [("f8", 6e10), ("f4", 1e4)])
+def test_so_are_an_inverse_and_a_determinant(dtype, size):
+    x = np.column_stack([np.ones(4), np.array([1, 2, 4, 5]) * size]).astype(dtype)
+    with pytest.raises(engine.RangeError, match="solve or lstsq, float64"):
+        clear(lambda x: np.linalg.inv(x.T @ x) @ x.T, x, protocol="3pc")
+    with pytest.raises(engine.RangeError, match="solve or lstsq"):
+        clear(np.linalg.inv, np.array([[0, size**2], [size**2, 0]], dtype))
+    with pytest.raises(engine.RangeError, match="slogdet"):
+        clear(np.linalg.det, (np.eye(2) / size).astype(dtype))
+
+
 def test_a_zero_or_a_missing_factor_is_no_fault():
     x = np.full((3, 40), 0.1)
     x[0, 39], x[1, 20], x[2] = 0, np.nan, 1.5
