@@ -84,10 +84,12 @@ def refuse_vanishing(ctx: Lowering, line: Line, value: Array, encoded: Array) ->
     if value.any() and not encoded.any():
         format = ctx.format
         cure = "more fraction bits" if format.ring == 256 else "ring 256"
+        least = 10.0 ** np.ceil(-format.fraction_bits * np.log10(2))
         raise TraceError(
             f"{line}: the constant {abs(value).max():g} is too small, and would count as 0. In "
             f"ring {format.ring} with {format.fraction_bits} fraction bits, the last place is "
-            f"{2.0**-format.fraction_bits:.2g}. Use {cure} or other units, or write 0."
+            f"{2.0**-format.fraction_bits:.2g}. Use {cure} or other units, or write 0. To keep a "
+            f"logarithm from 0, a constant of {least:g} or more would do."
         )
 
 

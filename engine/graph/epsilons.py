@@ -1,7 +1,8 @@
-"""Which constants are epsilons: they keep a divisor, a root or a logarithm away from 0.
+"""Which constants are epsilons: they keep a divisor or a root away from 0.
 
 Under the last place an epsilon counts as one last place, where any other constant is an error.
-A tolerance, which the operation of that name marks, is treated alike.
+A tolerance, which the operation of that name marks, is treated alike. A logarithm takes none,
+since its result would depend on the size of the last place.
 """
 
 from typing import NamedTuple
@@ -9,11 +10,12 @@ from typing import NamedTuple
 from engine.graph.ir import Graph
 from engine.graph.operations import Family, family
 
-_GUARDED = {"divide": 1, "sqrt": 0, "log": 0, "tolerance": 0}
-_GUARDED |= {"log2": 0, "log10": 0, "power": 0, "arctan2": 1}
+_GUARDED = {"divide": 1, "sqrt": 0, "tolerance": 0, "power": 0, "arctan2": 1}
 """The operand of each that wants an epsilon."""
 _TAKING = {"add", "maximum", "where", "hypot"}
 _PASSING = {*_TAKING, "multiply", "divide", "minimum", "concatenate", "sum", "mean", "max", "min"}
+_LOGARITHMS = {"log": 0, "log2": 0, "log10": 0}
+_KEEPING_SIZE = {"add", "maximum", "where", "minimum", "concatenate"}
 
 
 class Epsilons(NamedTuple):
@@ -26,13 +28,17 @@ class Epsilons(NamedTuple):
 
 
 def find_epsilons(graph: Graph) -> Epsilons:
-    found = Epsilons(set(), set())
-    _guarded(graph, set(), found)
-    return found
+    found, logged = Epsilons(set(), set()), Epsilons(set(), set())
+    _guarded(graph, set(), found, _GUARDED, _PASSING)
+    # A logarithm's operand may be a divisor too, as it is in the gradient.
+    _guarded(graph, set(), logged, _LOGARITHMS, _KEEPING_SIZE)
+    return Epsilons(found.takers - logged.takers, found.terms)
 
 
-def _guarded(graph: Graph, results: set[int], found: Epsilons) -> set[int]:
-    """The values that go on to what wants an epsilon, given the positions of such results."""
+def _guarded(
+    graph: Graph, results: set[int], found: Epsilons, ends: dict[str, int], passing: set[str]
+) -> set[int]:
+    """The values that go on to one of the `ends`, given the positions of such results."""
     guarded, terms = {graph.results[at] for at in results}, set[int]()
     for node, numbers in reversed(graph.numbered()):
         if terms.intersection(numbers):
@@ -40,15 +46,16 @@ def _guarded(graph: Graph, results: set[int], found: Epsilons) -> set[int]:
         wanted = {at for at, number in enumerate(numbers) if number in guarded}
         if node.op == "scan":
             while True:  # A carry goes on to what the next turn does with it.
-                inside = _guarded(node.attrs["body"], wanted, found)
+                inside = _guarded(node.attrs["body"], wanted, found, ends, passing)
                 carried = inside.intersection(range(node.attrs["carries"]))
                 if carried <= wanted:
                     break
                 wanted |= carried
             guarded.update(value for at, value in enumerate(node.operands) if at in inside)
-        elif node.op in _GUARDED:
-            guarded.add(node.operands[_GUARDED[node.op]])
-        if wanted and (node.op in _PASSING or family(node) in (Family.IDENTITY, Family.MOVE)):
+        elif node.op in ends:
+            guarded.add(node.operands[ends[node.op]])
+        moves = family(node) in (Family.IDENTITY, Family.MOVE) and node.op != "tolerance"
+        if wanted and (node.op in passing or moves):
             guarded.update(node.operands)
             if node.op in _TAKING:
                 found.takers.add(id(node))

@@ -17,7 +17,7 @@ from engine.graph.source_lines import standing_at
 from engine.graph.tracer import Tracer, emit, holds_secret, lift
 from engine.models.network import Network, Signature, widened
 from engine.models.registry import evaluate
-from engine.models.secrecy import single_precision
+from engine.models.secrecy import has_epsilon, single_precision
 from engine.models.skeleton import encode_skeleton
 
 
@@ -75,11 +75,15 @@ class Model:
         for name in sorted(network.literals):
             if isinstance(values[name], Tracer):
                 values[name] = emit("detach", values[name])
-        single = single_precision(network)
+        single, is_guarded = single_precision(network), has_epsilon(network)
         last_reader = {name: node for node in network.nodes for name in node.inputs}
         for node in network.nodes:
             with scope(node.scope), standing_at(f"layer {node.scope.replace('/', '.')}"):
-                values.update(evaluate(node, values, single))
+                given = values
+                if is_guarded and node.op == "Log" and holds_secret(x := values[node.inputs[0]]):
+                    # Whoever imports a model cannot change its epsilon, so it is not refused.
+                    given = {node.inputs[0]: emit("tolerance", x)}
+                values.update(evaluate(node, given, single))
             for name in set(node.inputs).difference(network.outputs, [""]):
                 if last_reader[name] is node:
                     del values[name]

@@ -110,6 +110,13 @@ def _epsilons(network: Network) -> set[str]:
     return {n for n, x in values.items() if x.size == 1 and 0 < x.item() < _LARGEST_EPSILON}
 
 
+def has_epsilon(network: Network) -> bool:
+    """Whether any public number is so small that it could vanish."""
+    bounds = [node.attributes.get("min") or 0 for node in network.nodes if node.op == "Clip"]
+    numbers = [x.item() for x in network.constants.values() if x.size == 1 and x.dtype.kind == "f"]
+    return any(0 < x < _LARGEST_EPSILON for x in (*bounds, *numbers))
+
+
 def take_weights(network: Network, origins: Mapping[str, str]) -> dict[str, Array]:
     """Move the weights out of the network, each named after the constant that it came from."""
     public = _structural(network) | _epsilons(network)

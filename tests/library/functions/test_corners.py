@@ -76,9 +76,8 @@ def test_arcsinh_rises_at_0():
     assert slope == pytest.approx(1)
 
 
-def test_every_logarithm_and_power_takes_an_epsilon():
+def test_every_power_and_divisor_takes_an_epsilon():
     def fn(x):
-        results = np.log2(x + 1e-30), np.log10(x + 2e-30), (x + 3e-30) ** -0.25
-        return [*results, np.arctan2(1, x + 4e-30), 1 / np.hypot(x, 5e-30)]
+        return [(x + 3e-30) ** -0.25, np.arctan2(1, x + 4e-30), 1 / np.hypot(x, 5e-30)]
 
     assert_is_numpys(fn, np.array([0.5, 3]))

@@ -107,15 +107,33 @@ def test_a_constant_that_would_vanish_is_refused_with_its_line(function):
         clear(function, 1.0, ring=64)
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda p, c: np.log(np.clip(p, c, 1)),
+        lambda p, c: np.log2(p + c),
+        lambda p, c: np.log10(np.where(p > 0, p, c)),
+        lambda p, c: engine.value_and_grad(lambda p: np.log(p + c))(p)[0],
+        lambda p, c: (np.log(q := p + c) + 1 / q) - 1 / q,
+    ],
+)
+@pytest.mark.parametrize(("dtype", "tiny", "least"), [("f8", 1e-300, 1e-24), ("f4", 1e-12, 1e-9)])
+def test_a_logarithm_takes_no_epsilon(function, dtype, tiny, least):
+    p = np.array(0.5, dtype)
+    with pytest.raises(engine.TraceError, match=f"{least:g} or more would do"):
+        clear(lambda p: function(p, tiny), p)
+    assert clear(lambda p: function(p, least), p) == pytest.approx(function(p, least), 1e-6)
+
+
 def in_a_loop(x, epsilon):
-    return engine.scan(lambda carry, _: (x + epsilon, np.log(carry)), 1.0, length=2)[1]
+    return engine.scan(lambda carry, _: (x + epsilon, 1 / carry), 1.0, length=2)[1]
 
 
 @pytest.mark.parametrize(
     "function",
     [
         lambda x, epsilon: 1 / (np.sqrt(x) + epsilon),
-        lambda x, epsilon: np.log(np.clip(x, epsilon, 1)),
+        lambda x, epsilon: 1 / np.clip(x, epsilon, 1),
         lambda x, epsilon: (x + epsilon) ** -0.5,
         lambda x, epsilon: 1 / (2 * np.maximum(epsilon, x[None].T)),
         lambda x, epsilon: 1 / np.where(x == 0, epsilon, x),
