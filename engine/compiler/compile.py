@@ -88,7 +88,10 @@ def compile_program(
     ctx = Lowering(builder, target.format, target.checks, target.significant_bits)
     ctx.probe, ctx.epsilons = probe, find_epsilons(program.graph)
     with builder.charging(Payer(INPUTS)):
-        admitted = [admit(ctx, target, at, slot) for at, slot in enumerate(program.inputs)]
+        admitted = [
+            admit(ctx, target, at, slot, at in program.weights)
+            for at, slot in enumerate(program.inputs)
+        ]
     leaving = zip(program.graph.results, program.outputs, strict=True)
     opened = [value for value, slot in leaving if slot.receivers != (SHARED,)]
     results = lower(ctx, program.graph, [number for number, _ in admitted], opened)

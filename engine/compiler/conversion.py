@@ -5,13 +5,43 @@ is entered without a message, once the value is known to fit it. A larger one ta
 is a truncation and a comparison. A service does this once for its weights; see `weights`.
 """
 
+import math
 from dataclasses import replace
 from fractions import Fraction
 
+from engine.compiler.builder import Wire
 from engine.compiler.context import Lowering
+from engine.compiler.digits import owed_digits
+from engine.compiler.faults import raised_for
 from engine.compiler.integers import extend, floor_shift
 from engine.compiler.interval import Format, Interval
 from engine.compiler.number import Number
+
+_NOISE = 16
+"""So many last places of a computed Secret may stand for 0."""
+
+
+def marked_if_tiny(ctx: Lowering, x: Number) -> Number:
+    """A fault where an owner would be refused: if x, or a column, would keep too few digits."""
+    dropped = x.scale - ctx.format.scale(x.dtype)
+    if dropped <= 0 or 0 in x.shape:
+        return x
+    least = 10 ** owed_digits(ctx.format, ctx.input_bits) << dropped
+    if not ctx.must_check(proved=x.range.low > least or x.range.high < -least):
+        return x
+    shape = x.shape if len(x.shape) == 2 and x.shape[0] > 1 else (math.prod(x.shape), 1)
+
+    def reaches(size: int) -> Wire:
+        limit = Interval.within(size)
+        beyond = ctx.outside(replace(x, range=x.range | Interval.within(size + 1)), limit)
+        beyond = beyond if x.marks.nan is None else beyond & ~x.marks.nan
+        found = ctx.nans.any(beyond.reshape(shape), shape, 0)
+        assert found is not None
+        return found.reshape((1, shape[1]))
+
+    is_tiny = reaches(_NOISE) & ~reaches(least)
+    raised = raised_for(ctx, is_tiny.broadcast(shape).reshape(x.shape), x.marks.nan, "tiny secret")
+    return replace(x, marks=x.marks._replace(fault=ctx.faults.either(x.marks.fault, raised)))
 
 
 def converted(ctx: Lowering, x: Number, source: Format, limit: Interval, fits: bool) -> Number:

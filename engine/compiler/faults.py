@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from engine.compiler.builder import Wire
 from engine.compiler.context import Lowering
 from engine.compiler.fixed_point import as_finite, as_number
 from engine.compiler.lowering import Lowers
@@ -11,12 +12,18 @@ from engine.graph.causes import CAUSES
 from engine.graph.ir import Node
 
 
+def raised_for(ctx: Lowering, failed: Wire, nan: Wire | None, cause: str) -> Wire:
+    """A fault mark, whose cause the error will name."""
+    raised = ctx.raised(failed, nan)
+    position = len(ctx.faults.lines) - 1 if isinstance(ctx.faults, Blame) else len(ctx.causes)
+    ctx.causes[position] = CAUSES[cause]
+    return raised
+
+
 @Lowers("fault", bare=True)
 def fault(ctx: Lowering, node: Node, condition: Operand, value: Operand) -> list[Number]:
     failed, x, shape = as_number(ctx, condition), as_finite(ctx, value), node.results[0].shape
     ctx.must_check(proved=False)
-    raised = ctx.raised(failed.wire, x.marks.nan)
-    position = len(ctx.faults.lines) - 1 if isinstance(ctx.faults, Blame) else len(ctx.causes)
-    ctx.causes[position] = CAUSES[node.attrs["cause"]]
+    raised = raised_for(ctx, failed.wire, x.marks.nan, node.attrs["cause"])
     marks = Marks(ctx.faults.either(failed.marks.fault, x.marks.fault, raised), x.marks.nan)
     return [replace(x.holding(x.wire.broadcast(shape), x.range), marks=marks)]

@@ -6,7 +6,7 @@ from operator import or_
 
 from engine.compiler.builder import EVERYONE, NOBODY
 from engine.compiler.context import Lowering
-from engine.compiler.conversion import converted
+from engine.compiler.conversion import converted, marked_if_tiny
 from engine.compiler.interval import BIT, Format, Interval
 from engine.compiler.number import EXACT, LONG, Doubt, Marks, Noise, Number
 from engine.compiler.schedule import Port
@@ -30,7 +30,9 @@ def whole_range(format: Format, spec: Input, checks: bool) -> Interval:
     return declared_ranges(format, replace(spec, range=None), checks)[0]
 
 
-def admit(ctx: Lowering, target: Target, at: int, slot: InputSlot) -> tuple[Number, Port]:
+def admit(
+    ctx: Lowering, target: Target, at: int, slot: InputSlot, is_weight: bool
+) -> tuple[Number, Port]:
     spec, builder = slot.spec, ctx.builder
     format = next((source for each, source in target.sources if each == at), ctx.format)
     special = {PUBLIC: EVERYONE, SHARED: NOBODY}
@@ -53,6 +55,7 @@ def admit(ctx: Lowering, target: Target, at: int, slot: InputSlot) -> tuple[Numb
         x = replace(x, marks=_check_columns(ctx, replace(x, range=whole), columns))
     if format != ctx.format:
         limit = whole_range(ctx.format, spec, target.checks)
+        x = x if is_weight else marked_if_tiny(ctx, x)
         x = converted(ctx, x, format, limit, fits=at not in target.oversized)
     if (at, "computed") not in target.marks or not ctx.ties:
         # A Secret may hold whole numbers that were computed, or come from a format without ties.

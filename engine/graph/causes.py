@@ -8,6 +8,8 @@ CAUSES = {
     "indefinite": "the matrix given to cholesky is not positive definite",
     "tiny inverse": "an inverse is too small to keep its digits, near or under the last place. "
     "Use np.linalg.solve or lstsq, float64 in place of float32, or other units",
+    "tiny secret": "a Secret, or a column of one, is too small to keep its digits in this plan's "
+    "format. Declare the input as float64, or use other units",
     "tiny product": "a product or a determinant is not 0, but too small to keep its digits, "
     "near or under the last place. Add logarithms instead, as in np.log(x).sum() or "
     "np.linalg.slogdet, or use float64 in place of float32, or other units",

@@ -121,6 +121,20 @@ def test_narrowing_rounds_to_the_nearest_and_marks_what_does_not_fit():
     assert isinstance(run(last, secrets)[1], RangeError)
 
 
+@pytest.mark.parametrize("protocol", ["clear", "3pc", "2pc-dealer"])
+def test_narrowing_marks_a_column_that_would_keep_few_digits(protocol):
+    x = np.array([[1e-12, 1e-12, 0, np.nan], [-3e-12, -0.5, 0, 2e-6]])
+    secrets = kept(x, protocol=protocol)
+
+    def opened(columns):
+        spec = Input(SHARED, x.shape, np.float32, missing=True)
+        return run(engine.trace(lambda x: x[:, columns], {"x": spec}, "bob"), secrets, protocol)[1]
+
+    np.testing.assert_array_equal(opened([1, 2]), [[0, 0], [-0.5, 0]])
+    for error in (opened(0), opened(3)):
+        assert isinstance(error, RangeError) and "Declare the input as float64" in str(error)
+
+
 def test_marks_and_declared_ranges_hold_across_a_conversion():
     def taking(at, range=None):
         return engine.trace(lambda x: x[at], {"x": Input(SHARED, 3, float, range)}, "bob")
