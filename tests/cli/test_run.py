@@ -72,6 +72,7 @@ def test_json_from_a_plan_file_under_another_setting(tmp_path):
     assert set(printed["profile"]["online"]) == {"bytes", "rounds", "seconds"}
 
 
+@pytest.mark.long
 def test_a_shared_output_feeds_a_later_scenario(tmp_path):
     file = write_payroll(tmp_path, SCENARIO.replace("senior: alice", "senior: shared"))
     assert "--out DIR" in hushring("run", file, status=2).stderr

@@ -13,7 +13,7 @@ from tests.compiler.checks.test_random_programs import integers
 from tests.compiler.running import NAMES, run_all
 
 FORMATS = [(np.float64, 53, 80), (np.float32, 24, 32)]
-PROTOCOLS = ["3pc", "2pc-dealer"]
+PROTOCOLS = ["3pc", pytest.param("2pc-dealer", marks=pytest.mark.long)]
 
 
 @pytest.fixture

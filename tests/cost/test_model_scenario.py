@@ -40,6 +40,7 @@ def load(file):
     return load_scenario(Options(str(file), {}, {}))
 
 
+@pytest.mark.long
 def test_the_shipped_cnn_equals_onnxruntime_and_its_prediction(labels, tmp_path):
     printed = run_json(DIGITS / "scenario.yaml", "--report", tmp_path / "run.json")
     assert printed["outputs"] == {"vendor": {}, "client": {"result": labels}, "helper": {}}
@@ -72,6 +73,7 @@ def test_the_others_need_only_the_skeleton(file):
         prepare(load(file), "vendor", Work())
 
 
+@pytest.mark.long
 def test_compare_preprocess_and_run_from_a_store(file, labels):
     edit(file, ", helper]", "]\nprotocol: 2pc-dealer\nring: 64\nchecks: false")
     assert "block1/conv" in hushring("compare", file).stdout

@@ -217,7 +217,11 @@ def cases_of(entry):
 
 
 def each_case(wanted):
-    pairs = [(entry, case) for entry in HIDING_PHASES for case in filter(wanted, cases_of(entry))]
+    pairs = [
+        pytest.param(entry, case, marks=[pytest.mark.long] * (case.name == "rounded"))
+        for entry in HIDING_PHASES
+        for case in filter(wanted, cases_of(entry))
+    ]
     return pytest.mark.parametrize(("entry", "case"), pairs, ids=lambda value: value.name)
 
 

@@ -1,6 +1,7 @@
 """However a party goes near the end of a job, its two peers end alike."""
 
 import asyncio
+from itertools import count
 
 import pytest
 
@@ -44,7 +45,10 @@ async def test_a_cancellation_after_done_fails_neither_peer(parties, monkeypatch
 
 async def test_peers_agree_at_whichever_turn_a_job_is_cancelled(parties):
     plan, ends = plan_of(lambda x, y: x + y, NAMES), set()
-    for turns in range(40):
+    for turns in count():
+        if turns >= 40 and (False, False) in ends:  # By now it comes after the job's end.
+            break
+        assert turns < 1000
         tasks = [start(parties, name, plan) for name in NAMES]
         for _ in range(turns):
             await asyncio.sleep(0)

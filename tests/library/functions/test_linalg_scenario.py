@@ -1,12 +1,14 @@
 """The least-squares scenario, run as three processes and held against statsmodels."""
 
 import numpy as np
+import pytest
 from statsmodels.datasets import grunfeld
 from statsmodels.regression.linear_model import OLS
 
 from tests.cli.command import run_json
 
 
+@pytest.mark.long
 def test_least_squares_equals_statsmodels_to_six_digits():
     table = grunfeld.load_pandas().data.assign(constant=1)
     fit = OLS(table.invest, table[["constant", "value", "capital", "year"]]).fit()

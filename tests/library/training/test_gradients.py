@@ -163,7 +163,12 @@ def test_a_gradient_is_the_finite_difference(name):
     assert_all_close(slopes, differences(number, arguments), 1e-6)
 
 
-@pytest.mark.parametrize("name", CASES)
+SLOW = ("tall and wide", "lower triangle", "determinants")
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(n, marks=[pytest.mark.long] * (n in SLOW)) for n in CASES]
+)
 def test_a_secret_gradient_is_the_plain_one(name):
     number, arguments = prepared(*CASES[name])
     found = engine.simulate(engine.grad(number), arguments, ranges=[(-5, 5)], checks=False).value

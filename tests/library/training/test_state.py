@@ -72,7 +72,9 @@ async def test_parties_use_the_defaults_and_must_agree_on_others():
 
 def test_compare_uses_the_defaults():
     assert engine.compare(with_state(), {"x": X}).line is None
-    assert "overflows" in engine.compare(with_state({"w": [4e18, 4e18], "b": 1}), {"x": X}).cause
+    assert (
+        "overflows" in engine.compare(with_state({"w": [1.9e28, 1.9e28], "b": 1}), {"x": X}).cause
+    )
 
 
 @pytest.mark.parametrize(
@@ -279,7 +281,7 @@ async def test_state_that_does_not_belong_together_is_refused(plans):
     assert isinstance(own, InputError) and "bob's part, and this is carol" in str(own)
     assert all(isinstance(other, engine.PeerError) for other in others)
 
-    for change in ({"checks": False}, {"ring": 64}, {"fraction_bits": 30}, {"protocol": "clear"}):
+    for change in ({"checks": False}, {"ring": 64}, {"fraction_bits": 70}, {"protocol": "clear"}):
         for refusal in await start_and_run(later, models, **change):
             assert isinstance(refusal, MismatchError) and next(iter(change)) in str(refusal)
 

@@ -30,6 +30,7 @@ def f(x, y):
 @pytest.mark.parametrize(
     ("work", "fault"), [("tracing", "kill"), ("compiling", "kill"), ("compiling", "ctrl-c")]
 )
+@pytest.mark.long
 def test_a_busy_party_ends_at_once(tmp_path, work, fault):
     programs = {"alice": BUSY.format(tracing=work == "tracing"), "bob": "f = lambda x, y: x + y"}
     with ExitStack() as stack:
