@@ -18,7 +18,8 @@ from benchmarks.workloads import WORKLOADS
 DOCS = Path(__file__).parents[1] / "docs"
 _RUNS, _PATIENCE_SECONDS = 5, 4
 _FAST = {"protocol": "3pc", "ring": 64, "fraction_bits": 18, "checks": False}
-_DEFAULTS = {"protocol": "3pc", "ring": 128, "fraction_bits": 32, "checks": True}
+_FLOAT32 = {"protocol": "3pc", "ring": 128, "fraction_bits": 32, "checks": True}
+_FLOAT64 = _FLOAT32 | {"ring": 256, "fraction_bits": 80}
 _ALL = tuple(WORKLOADS)
 _SMALL = tuple(name for name in WORKLOADS if name not in ("resnet50", "join"))
 _INTRODUCTION = """\
@@ -46,7 +47,7 @@ def _workloads(
 def _cost_of_checks() -> str:
     rows = []
     for name in ("mul", "chain", "logreg", "mlp", "cnn", "resnet50"):
-        for settings in (_FAST, _DEFAULTS):
+        for settings in (_FAST, _FLOAT32):
             on, off = with_and_without_checks(name, settings, 9, 20)
             row = {"workload": name, "ring": str(settings["ring"])}
             row |= {"ratio": f"{on.seconds / off.seconds:.2f}"}
@@ -66,13 +67,14 @@ def sections(spu_python: str) -> dict[str, tuple[str, Callable[[], str]]]:
 
     cheetah = ("mul", "less", "matmul", "softmax", "chain", "mlp")
     return {
-        "Default settings": (
-            "`3pc` in ring 128 with `checks`. This is their worst case: the operands are shared "
+        "Defaults for float64": (
+            "`3pc` in ring 256 with `checks`. This is their worst case: the operands are shared "
             "and have no ranges, so every product is checked.",
-            partial(timed, _DEFAULTS, _SMALL, ()),
+            partial(timed, _FLOAT64, _SMALL, ()),
         ),
+        "Defaults for float32": ("The same in ring 128.", partial(timed, _FLOAT32, _SMALL, ())),
         "The checks": (
-            "The same worst case, in both rings. A pair is with `checks` / without, and the ratio "
+            "The same worst case, in rings 64 and 128. A pair is with `checks` / without, and the ratio "
             "is that of their times. They take up to nine turns, as many as begin within 20 s.",
             _cost_of_checks,
         ),
