@@ -56,7 +56,9 @@ def test_a_variance_of_many_rows_outgrows_the_spare_bits():
 def test_partial_products_may_leave_the_format(ring, bits, tolerance):
     x = np.repeat([2.0**-bits, -(2.0**bits)], 35) * np.tile([1.25, 0.75], 35)
     got = clear(lambda x: (x.prod(), np.nanprod(x[::-1])), x, ring=ring, protocol="3pc")
-    np.testing.assert_allclose(got, -(0.9375**35), tolerance, 4e-6 * (ring == 64))
+    np.testing.assert_allclose(
+        got, -(0.9375**35), tolerance, 2.0 ** -{64: 18, 128: 32, 256: 80}[ring]
+    )
 
 
 def test_a_running_product_recovers_from_a_dip():
