@@ -11,7 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from importlib import import_module
 from ipaddress import ip_address
 from pathlib import Path
@@ -125,9 +125,12 @@ def test_each_party_has_a_confined_ray_which_ctrl_c_removes(tmp_path, scratch):
     try:
         next_worker(process, "bob")
         family = psutil.Process(process.pid).children(recursive=True)
-        names = [member.name() for member in family]
-        commands = [" ".join(member.cmdline()[:3]) for member in family]
-        sockets = [each for member in family for each in member.net_connections()]
+        names, commands, sockets = [], [], []
+        for member in family:
+            with suppress(psutil.NoSuchProcess):  # Ray's short-lived helpers come and go.
+                names.append(member.name())
+                commands.append(" ".join(member.cmdline()[:3]))
+                sockets += member.net_connections()
     finally:
         process.send_signal(signal.SIGINT)
     assert finish(process).returncode == 130

@@ -18,7 +18,16 @@ from engine.graph.operations import OPERATIONS
 from engine.graph.tracer import apply
 from engine.library.convolution import convolve, max_pool
 from tests.graph.oracle import plan_for, sample
-from tests.graph.test_file_format import NORMS, SAMPLE, SCALED, Extremes, operations_in, scaled
+from tests.graph.test_file_format import (
+    FUNCTIONS,
+    NORMS,
+    OF_PAIRS,
+    SAMPLE,
+    SCALED,
+    Extremes,
+    operations_in,
+    scaled,
+)
 from tests.library.training.test_gradients import CASES, prepared
 
 torch = pytest.importorskip("torch")
@@ -92,7 +101,10 @@ def test_what_is_scaled_inside():
 def test_a_loaded_plan_with_nearly_every_operation():
     plan = engine.Plan.load(SAMPLE)
     rest = set(OPERATIONS) - operations_in(program_of(plan).graph)
-    assert rest == {"shuffle", "random", "detach", "exact", "hash", *NORMS, *SCALED}
+    assert (
+        rest
+        == {"shuffle", "random", "detach", "exact", "hash", *NORMS, *SCALED} | FUNCTIONS | OF_PAIRS
+    )
     x = np.array([[0.5, -1.25, 2], [-3, 1.5, 0.25]])
     check(plan, x, [sample(3, int)], np.array([True, False, True]))
 

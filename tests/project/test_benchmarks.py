@@ -91,7 +91,7 @@ def test_a_worker_that_dies_ends_the_benchmark():
     ("arguments", "message"),
     [
         (["matmull"], "Did you mean 'matmul'?"),
-        (["--set", "ring=32"], "ring must be 64 or 128"),
+        (["--set", "ring=32"], "ring must be 64, 128 or 256"),
         (["--spu-python", "no/such/python"], "There is no program"),
         (["--set", "network=wan", "--spu-python", sys.executable], "only Hushring's links"),
     ],
