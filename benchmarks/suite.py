@@ -74,8 +74,8 @@ def sections(spu_python: str) -> dict[str, tuple[str, Callable[[], str]]]:
         ),
         "Defaults for float32": ("The same in ring 128.", partial(timed, _FLOAT32, _SMALL, ())),
         "The checks": (
-            "The same worst case, in rings 64 and 128. A pair is with `checks` / without, and the ratio "
-            "is that of their times. They take up to nine turns, as many as begin within 20 s.",
+            "The same worst case, in rings 64 and 128. A pair is with `checks` / without, and the "
+            "ratio is that of their times. They take up to nine turns, as many as begin in 20 s.",
             _cost_of_checks,
         ),
         "Declared ranges": (
