@@ -109,6 +109,7 @@ def test_each_party_learns_only_its_own_outputs(hosts):
 
 
 @pytest.mark.parametrize("fault", ["input", "approval"])
+@pytest.mark.long
 def test_the_others_learn_only_that_a_party_withdrew(hosts, fault):
     if fault == "input":
         (hosts / "alice/alice.csv").write_text("salary\n1\n-5\n3\n")
@@ -157,6 +158,7 @@ def test_a_late_party_is_told_by_whoever_has_stayed(hosts, flags, cause, told):
         assert told in carol.stderr and (cause == told or cause not in carol.stderr)
 
 
+@pytest.mark.long
 def test_different_programs_do_not_run(hosts):
     (hosts / "bob/payroll.py").write_text(PROGRAM.replace("> 3", "> 4"))
     for name, done in run_all(hosts).items():
@@ -202,6 +204,7 @@ def test_sigterm_ends_a_waiting_party_like_ctrl_c(hosts):
         (["--party", "alice"], 1, "bob"),
     ],
 )
+@pytest.mark.long
 def test_a_party_that_cannot_run_says_why(hosts, flags, status, message):
     done = hushring("run", hosts / "alice/s.yaml", "--set=wait=0.3", *flags, status=status)
     assert message in done.stderr.partition("Error: ")[2]

@@ -63,6 +63,7 @@ def test_a_run_shows_results_receivers_and_the_cost_that_check_foretold(tmp_path
     assert written == pytest.approx(expected, abs=1e-5)
 
 
+@pytest.mark.long
 def test_json_from_a_plan_file_under_another_setting(tmp_path):
     hushring("check", write_payroll(tmp_path), "--save-plan", tmp_path / "p.plan")
     file = write_payroll(tmp_path, SCENARIO.replace("payroll.py:payroll", "p.plan"), "")
@@ -97,6 +98,7 @@ def test_a_shared_output_feeds_a_later_scenario(tmp_path):
     ],
     ids=["input", "program", "overflow"],
 )
+@pytest.mark.long
 def test_a_failed_run_names_the_cause_and_writes_nothing(
     tmp_path, scenario, program, status, message
 ):
@@ -142,6 +144,7 @@ def has_ended(pid):
         ("child", signal.SIGKILL, 1, "process ended by signal 9"),
     ],
 )
+@pytest.mark.long
 def test_a_signal_ends_every_process_and_leaves_nothing(tmp_path, victim, number, status, message):
     scratch = tmp_path / "scratch"
     scratch.mkdir()

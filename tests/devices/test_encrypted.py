@@ -57,6 +57,7 @@ def test_another_party_computes_on_ciphertexts_and_only_the_keeper_decrypts(plac
         {"protocol": "3pc", "fraction_bits": 48},
     ],
 )
+@pytest.mark.long
 def test_ciphertexts_become_shares_and_shares_ciphertexts(settings):
     reals = np.array([[0, 1.5, -1.5], [-(2.0**-18), 4000.25, -4000]])
     integers, names = np.array([0, -1, 2**57, -(2**57)]), NAMES[: int(settings["protocol"][0])]
@@ -107,6 +108,7 @@ def test_a_mark_crosses_both_ways_and_only_the_final_receiver_learns_of_it(apart
 
 
 @pytest.mark.parametrize("protocol", ["3pc", pytest.param("clear", marks=pytest.mark.long)])
+@pytest.mark.long
 def test_no_marked_value_becomes_a_number(protocol):
     with devices.init(NAMES, protocol=protocol) as cluster:
         secure, encrypted = cluster.secure(), cluster.encrypted("alice", 2048)

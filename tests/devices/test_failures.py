@@ -69,6 +69,7 @@ def test_only_the_keeper_learns_that_a_decrypted_value_overflows(apart):
     }
 
 
+@pytest.mark.long
 def test_a_long_decryption_does_not_count_against_wait(monkeypatch):
     pytest.importorskip("gmpy2")
     decrypt = PrivateKey.decrypt_integers

@@ -230,6 +230,7 @@ def nearest_to_ones(spec):
     return np.ones(spec.shape).clip(low, high).reshape(spec.shape)
 
 
+@pytest.mark.long
 def test_a_wrong_field_is_refused_or_leaves_a_plan_that_works(tmp_path):
     rng = random.Random(0)
     wrong = [None, True, -1, 0, 1, 2**63, 1.5, "", "real", "class", b"x", [], [0], [[]], {}]

@@ -90,8 +90,10 @@ def test_the_table_lists_every_protocol():
 
 
 @every_protocol
-@pytest.mark.parametrize("ring", [64, 128, pytest.param(256, marks=pytest.mark.long)])
-@pytest.mark.parametrize("checks", [True, False])
+@pytest.mark.parametrize(
+    "ring", [64, *(pytest.param(n, marks=pytest.mark.long) for n in (128, 256))]
+)
+@pytest.mark.parametrize("checks", [True, pytest.param(False, marks=pytest.mark.long)])
 async def test_results_match_numpy_and_costs_match_the_plan(entry, ring, checks):
     settings = {"protocol": entry.name, "ring": ring, "checks": checks}
     async with loopback(entry.names, wait=30, **settings) as parties:

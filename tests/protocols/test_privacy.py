@@ -451,6 +451,7 @@ def is_caught(entry, case, mask, mutation, executions=1):
     ("mutate", "executions"), [(zeroed, 1), (made_common, 1), (kept_for_the_next_execution, 2)]
 )
 @every_case
+@pytest.mark.long
 def test_spoiling_any_one_mask_is_caught(entry, case, mutate, executions):
     """Exactly the masks that the table lists can be spoiled unnoticed."""
     masks = dry_run(entry, case, case.tiny_width)[1]
@@ -460,6 +461,7 @@ def test_spoiling_any_one_mask_is_caught(entry, case, mutate, executions):
 
 
 @every_hiding_phase
+@pytest.mark.long
 def test_using_one_draw_for_two_masks_is_caught(entry):
     pairs = []
     for case in cases_of(entry):

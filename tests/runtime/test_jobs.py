@@ -224,6 +224,7 @@ async def test_abandoned_jobs_make_room_for_new_ones(parties, monkeypatch):
     assert session_of(parties["alice"]).jobs._unclaimed_count <= 4
 
 
+@pytest.mark.long
 async def test_nothing_is_kept_of_past_jobs(parties):
     servers = [asyncio.create_task(serve(parties[name])) for name in NAMES[:2]]
 

@@ -118,6 +118,7 @@ async def test_a_key_repeated_by_hand_cannot_stand_in_for_another_table(count):
     assert found["age"][found["matched"]].tolist() == [2]
 
 
+@pytest.mark.long
 async def test_the_order_of_the_rows_tells_nothing():
     """Two matches and a row left over. Without the shuffle, they would always come in one order."""
     left, right = keyed(["a", "b", "c"], {"age": [1, 2, 3]}), keyed(["b", "a", "d"], {})

@@ -38,6 +38,7 @@ def saved(fn, tmp_path, **inputs):
 
 
 @pytest.mark.parametrize("name", ROUTINES)
+@pytest.mark.long
 def test_a_correct_routine_agrees_also_from_a_file(name, tmp_path):
     def fn(a, b):
         found = ROUTINES[name](a, b)

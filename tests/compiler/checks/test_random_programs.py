@@ -18,6 +18,7 @@ from tests.compiler.checks.programs import Program
 from tests.compiler.running import NAMES, run_all
 
 FORMATS = [(64, 8), (64, 18), (64, 24), (128, 8), (128, 32), (128, 48), (256, 80)]
+DEFAULTS = [(128, 32), (256, 80)]
 SEEDS = range(*map(int, os.environ.get("HUSHRING_SEEDS", "0:22").split(":")))
 
 
@@ -92,7 +93,10 @@ async def outcomes_of(parties, program, opened):
     return outcomes
 
 
-@pytest.mark.parametrize(("ring", "bits"), FORMATS)
+@pytest.mark.parametrize(
+    ("ring", "bits"),
+    [x if x in DEFAULTS else pytest.param(*x, marks=pytest.mark.long) for x in FORMATS],
+)
 @pytest.mark.parametrize("protocol", ["3pc", "2pc-dealer"])
 async def test_a_result_is_faulty_or_right(protocol, ring, bits, opened):
     names = NAMES if protocol == "3pc" else NAMES[:2]
@@ -112,6 +116,7 @@ async def test_a_result_is_faulty_or_right(protocol, ring, bits, opened):
 
 
 @pytest.mark.parametrize(("ring", "bits"), FORMATS)
+@pytest.mark.long
 async def test_what_clear_accepts_is_right_without_checks(ring, bits, opened):
     settings, judged = {"ring": ring, "fraction_bits": bits, "checks": False}, Counter()
     async with (

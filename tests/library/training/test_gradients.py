@@ -169,6 +169,7 @@ SLOW = ("tall and wide", "lower triangle", "determinants")
 @pytest.mark.parametrize(
     "name", [pytest.param(n, marks=[pytest.mark.long] * (n in SLOW)) for n in CASES]
 )
+@pytest.mark.long
 def test_a_secret_gradient_is_the_plain_one(name):
     number, arguments = prepared(*CASES[name])
     found = engine.simulate(engine.grad(number), arguments, ranges=[(-5, 5)], checks=False).value

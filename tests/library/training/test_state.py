@@ -254,6 +254,7 @@ def through_files(model, folder):
 
 @pytest.mark.parametrize("checks", [True, False])
 @pytest.mark.parametrize(("protocol", "names"), [("3pc", NAMES), ("2pc-dealer", NAMES[:2])])
+@pytest.mark.long
 async def test_secret_state_survives_restarts(plans, protocol, names, checks, tmp_path):
     settings, models, expected = {"protocol": protocol, "checks": checks}, None, FIRST
     for plan in (plans[0], plans[1], plans[1]):
