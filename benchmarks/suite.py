@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from benchmarks import checks, paillier, prediction, waiting
+from benchmarks import checks, paillier, prediction, threads, waiting
 from benchmarks.measure import Comparison, compare, with_and_without_checks
 from benchmarks.report import figures, markdown, table
 from benchmarks.workloads import WORKLOADS
@@ -94,6 +94,11 @@ def sections(spu_python: str) -> dict[str, tuple[str, Callable[[], str]]]:
             "`2pc` beside CHEETAH, with the offline phase, which has most of the traffic and can "
             "be done ahead.",
             partial(timed, _FAST | {"protocol": "2pc"}, _SMALL, cheetah),
+        ),
+        "Threads": (
+            "One party's kernels with `threads` at 1 and at 2, and nothing else running. A time is "
+            f"the median of {threads.RUNS} runs.",
+            threads.report,
         ),
         "Slow links": (
             "The time that `hushring check` predicts, and the median of three shaped runs, in "

@@ -2,7 +2,7 @@
 
 /* The part of x that starts `offset` words in. */
 INLINE Matrix SIZED(skip)(Matrix x, size_t offset) {
-    return (Matrix){(const WORD *)x.words + offset, x.down, x.across};
+    return (Matrix){(const WORD *)x.words + offset, x.next, x.down, x.across};
 }
 
 INLINE WORD SIZED(dot)(const WORD *x, size_t x_step, const WORD *y, size_t y_step, size_t n) {
@@ -16,31 +16,32 @@ INLINE WORD SIZED(dot)(const WORD *x, size_t x_step, const WORD *y, size_t y_ste
 
 INLINE void SIZED(gain)(WORD *sum, WORD term) { *sum = PLUS(*sum, term); }
 
-INLINE void SIZED(direct)(WORD *restrict out, Product product) {
-    size_t m = product.m, n = product.n, p = product.p;
+INLINE void SIZED(direct)(Product product) {
+    WORD *restrict out = (WORD *)product.out.words;
+    size_t m = product.m, n = product.n, p = product.p, down = product.out.down;
     Matrix a = product.a, b = product.b;
-    for (size_t item = 0; item < product.batch; item++, out += m * p) {
-        const WORD *left = (const WORD *)a.words + item * m * n;
-        const WORD *right = (const WORD *)b.words + item * n * p;
+    for (size_t item = 0; item < product.batch; item++, out += product.out.next) {
+        const WORD *left = (const WORD *)a.words + item * a.next;
+        const WORD *right = (const WORD *)b.words + item * b.next;
         if (b.across == 1 && p >= LONG_ROW) {
             for (size_t i = 0; i < m; i++)
                 for (size_t k = 0; k < n; k++) {
                     WORD factor = left[i * a.down + k * a.across];
                     for (size_t j = 0; j < p; j++)
-                        SIZED(gain)(out + i * p + j, TIMES(factor, right[k * b.down + j]));
+                        SIZED(gain)(out + i * down + j, TIMES(factor, right[k * b.down + j]));
                 }
         } else {
             for (size_t k = 0; k < n; k += DOT_CHUNK)
                 for (size_t i = 0; i < m; i++)
                     for (size_t j = 0; j < p; j++)
-                        SIZED(gain)(out + i * p + j,
+                        SIZED(gain)(out + i * down + j,
                                     SIZED(dot)(left + i * a.down + k * a.across, a.across,
                                                right + k * b.down + j * b.across, b.down,
                                                smaller(DOT_CHUNK, n - k)));
         }
     }
 }
-ON_EVERY_PATH(SIZED(direct), (void *out, Product product), (out, product))
+ON_EVERY_PATH(SIZED(direct), (Product product), (product))
 
 INLINE void SIZED(put_limbs)(uint64_t *slot, const WORD *word, size_t lanes, int bits) {
     const word64 *whole = (const word64 *)word;
@@ -103,16 +104,17 @@ INLINE void SIZED(add_block)(WORD *restrict out, Matrix a, Matrix b, size_t m, s
     }
 }
 
-INLINE void SIZED(blocked)(WORD *out, Product product, const Tile *tile, uint64_t *panels) {
+INLINE void SIZED(blocked)(Product product, const Tile *tile, uint64_t *panels) {
+    WORD *out = (WORD *)product.out.words;
     size_t m = product.m, n = product.n, p = product.p, block = block_columns(tile);
     Matrix a = product.a, b = product.b;
-    for (size_t item = 0; item < product.batch; item++, out += m * p)
+    for (size_t item = 0; item < product.batch; item++, out += product.out.next)
         for (size_t j = 0; j < p; j += block)
             for (size_t k = 0; k < n; k += MAX_DEPTH)
-                SIZED(add_block)(out + j, SIZED(skip)(a, item * m * n + k * a.across),
-                                 SIZED(skip)(b, item * n * p + k * b.down + j * b.across), m,
-                                 smaller(MAX_DEPTH, n - k), smaller(block, p - j), p, tile,
-                                 panels);
+                SIZED(add_block)(out + j, SIZED(skip)(a, item * a.next + k * a.across),
+                                 SIZED(skip)(b, item * b.next + k * b.down + j * b.across), m,
+                                 smaller(MAX_DEPTH, n - k), smaller(block, p - j),
+                                 product.out.down, tile, panels);
 }
-ON_EVERY_PATH(SIZED(blocked), (void *out, Product product, const Tile *tile, uint64_t *panels),
-              (out, product, tile, panels))
+ON_EVERY_PATH(SIZED(blocked), (Product product, const Tile *tile, uint64_t *panels),
+              (product, tile, panels))

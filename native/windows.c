@@ -1,10 +1,10 @@
 /* Sliding windows: gathered whole for pooling, and a tile at a time for a convolution. */
 #include <stdlib.h>
 
-#include "common.h"
+#include "matmul.h"
 
 enum {
-    TILE_BYTES = 4 << 20, /* of patches and their products, unless one window needs more */
+    TILE_BYTES = 4 << 20, /* of patches, unless one window needs more */
     TILE_WINDOWS = 512,
 };
 
@@ -61,28 +61,31 @@ void hr_gather_windows(void *out, const void *x, size_t item_bytes, size_t chann
 
 int hr_convolve(int path, size_t word_bytes, void *out, const void *images, const void *weights,
                 size_t items, size_t batch, size_t groups, size_t channels, size_t filters,
-                const hr_axis *axes) {
-    size_t depth = channels * taps(axes), count = windows(axes);
-    size_t window_bytes = (depth + filters) * word_bytes;
+                const hr_axis *axes, size_t piece, size_t pieces) {
+    size_t depth = channels * taps(axes), count = windows(axes), window_bytes = depth * word_bytes;
     size_t step = window_bytes > TILE_BYTES ? 1 : TILE_BYTES / window_bytes;
     step = smaller(step, smaller(count, TILE_WINDOWS));
     char *patches = malloc(step * window_bytes);
     if (!patches) return 0;
-    char *products = patches + step * depth * word_bytes;
 
+    Matrix results = {out, filters * count, count, 1}, banks = {weights, filters * depth, depth, 1};
+    Piece part = piece_of(items * batch * groups, filters, count, piece, pieces);
+    size_t filter = part.rows.first, end = part.columns.first + part.columns.count;
     int ok = 1;
-    for (size_t part = 0; ok && part < items * batch * groups; part++) { /* a group of an image */
-        size_t bank = part / (batch * groups) * groups + part % groups;
-        const char *bank_weights = (const char *)weights + bank * filters * depth * word_bytes;
-        const char *image = (const char *)images + part * channels * volume(axes) * word_bytes;
-        for (size_t start = 0; ok && start < count; start += step) {
-            size_t n = smaller(step, count - start);
+    for (size_t done = 0; ok && done < part.items.count; done++) {
+        size_t group = part.items.first + done; /* of an image */
+        size_t bank = group / (batch * groups) * groups + group % groups;
+        const char *image = (const char *)images + group * channels * volume(axes) * word_bytes;
+        for (size_t start = part.columns.first; ok && start < end; start += step) {
+            size_t n = smaller(step, end - start);
             gather(patches, image, word_bytes, channels, axes, start, n, 0);
-            ok = hr_matmul(path, word_bytes, products, bank_weights, 0, patches, 0, 1, filters,
-                           depth, n);
-            for (size_t filter = 0; filter < filters; filter++)
-                memcpy((char *)out + ((part * filters + filter) * count + start) * word_bytes,
-                       products + filter * n * word_bytes, n * word_bytes);
+            Product product = {
+                from_entry(results, word_bytes, group, filter, start),
+                from_entry(banks, word_bytes, bank, filter, 0),
+                {patches, 0, n, 1},
+                1, part.rows.count, depth, n,
+            };
+            ok = hr_product(path, word_bytes, product);
         }
     }
     free(patches);

@@ -13,7 +13,8 @@ from engine.config.protocols import TRAITS, Traits, defaults
 from engine.errors import ConfigError, suggestion
 from engine.net.shaping import Shaping
 
-NAMES = ("protocol", "ring", "fraction_bits", "checks", "network", "timeout", "wait")
+_OWN = ("timeout", "wait", "threads")
+NAMES = ("protocol", "ring", "fraction_bits", "checks", "network", *_OWN)
 
 _FRACTION_BITS = {64: range(8, 25), 128: range(8, 49), 256: range(8, 113)}
 _DEFAULT_FRACTION_BITS = {64: 18, 128: 32, 256: 80}
@@ -38,6 +39,8 @@ class Settings:
     network: Shaping | None
     timeout: float
     wait: float
+    threads: int | None = None
+    """None where the machine's cores decide; see `cores.threads_for`."""
 
     @classmethod
     def resolve(cls, given: Mapping[str, Any], parties: int) -> Self:
@@ -54,15 +57,16 @@ class Settings:
         network = _network(given.get("network"))
         timeout = _seconds("timeout", given.get("timeout", 30))
         wait = _seconds("wait", given.get("wait", 300))
-        return cls(protocol, ring, fraction_bits, checks, network, timeout, wait)
+        threads = _threads(given.get("threads"))
+        return cls(protocol, ring, fraction_bits, checks, network, timeout, wait, threads)
 
     @property
     def traits(self) -> Traits:
         return TRAITS[self.protocol]
 
     def agreed(self) -> dict[str, Any]:
-        """What all parties must have in common. The time limits are each party's own."""
-        return {name: x for name, x in asdict(self).items() if name not in ("timeout", "wait")}
+        """What all parties must have in common. Time limits and threads are each party's own."""
+        return {name: x for name, x in asdict(self).items() if name not in _OWN}
 
 
 def _format(ring: object, fraction_bits: object) -> tuple[int | None, int | None]:
@@ -115,6 +119,14 @@ def _network(value: object) -> Shaping | None:
         if rtt_ms is not None and rtt_ms >= 0 and mbit is not None and mbit > 0:
             return Shaping(rtt_ms, mbit)
     raise _unfit("network", "lan, wan or {rtt_ms: 0 or more, mbit: more than 0}", value)
+
+
+def _threads(value: object) -> int | None:
+    if value is None:
+        return None
+    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < 1:
+        raise _unfit("threads", "a whole number from 1", value)
+    return int(value)
 
 
 def _seconds(name: str, value: object) -> float:

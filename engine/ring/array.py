@@ -20,6 +20,7 @@ import numpy as np
 
 from engine.ring import kernels, prg
 from engine.ring.kernels import BYTE, CARRIERS, WIDE, WORD, Array, Shape, carrier
+from engine.ring.matrices import matmul
 
 
 class RingArray:
@@ -107,9 +108,9 @@ class RingArray:
         """(..., m, n) @ (..., n, p), with equal batch dimensions."""
         a, b = self.data, self._operand(other)
         if self.width <= 8:
-            product = kernels.matmul(a.astype(WORD), b.astype(WORD))
+            product = matmul(a.astype(WORD), b.astype(WORD))
             return RingArray(product.astype(BYTE), self.width)
-        return RingArray(kernels.matmul(a, b), self.width)
+        return RingArray(matmul(a, b), self.width)
 
     def __lshift__(self, n: int) -> RingArray:
         if _distance(n) >= self.width:

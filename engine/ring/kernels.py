@@ -153,25 +153,6 @@ def running_sums(x: Array, axis: int) -> Array:
     return result
 
 
-def _matrix_input(x: Array, dtype: np.dtype[Any]) -> tuple[Any, bool]:
-    """The kernel reads a transposed view in place, which spares X.T @ X a copy."""
-    by_columns = not x.flags.c_contiguous and x.mT.flags.c_contiguous
-    stored = x.mT if by_columns else x
-    return checked_input(stored, dtype, stored.shape), by_columns
-
-
-def matmul(a: Array, b: Array) -> Array:
-    if not (a.ndim == b.ndim >= 2 and (*a.shape[:-2], a.shape[-1]) == b.shape[:-1]):
-        raise ValueError(f"cannot multiply matrices of shapes {a.shape} and {b.shape}")
-    batch, (m, n), p = a.shape[:-2], a.shape[-2:], b.shape[-1]
-    dtype, size = a.dtype, word_bytes(a.dtype)
-    result, out = new_output(dtype, (*batch, m, p))
-    left, right = _matrix_input(a, dtype), _matrix_input(b, dtype)
-    if not lib.hr_matmul(_path, size, out, *left, *right, prod(batch), m, n, p):
-        raise MemoryError("no memory for the panels of a matrix product")
-    return result
-
-
 def _check_row(row_bytes: int, bits: int) -> None:
     if not 0 < bits <= 8 * row_bytes:
         raise ValueError(f"a {row_bytes}-byte row has no {bits} bits to pack")

@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 from engine.ring._native import lib
 from engine.ring.array import RingArray, common_width
 from engine.ring.kernels import Array, Shape, checked_input, current_path, new_output, word_for
+from engine.ring.matrices import LEAST_PIECE
+from engine.ring.threads import pieces_for, spread
 
 _MAX_AXES = 3
 _MAX_LENGTH = 2**40
@@ -151,6 +153,8 @@ def convolve(images: RingArray, weights: RingArray, convolution: Convolution) ->
     operands = checked_input(images.data, dtype, left), checked_input(weights.data, dtype, right)
     result, out = new_output(dtype, shape)
     geometry = prod(items), *convolution[:4], _native_axes(convolution.axes)
-    if not lib.hr_convolve(current_path(), dtype.itemsize, out, *operands, *geometry):
+    arguments = current_path(), dtype.itemsize, out, *operands, *geometry
+    pieces = pieces_for(result.size * convolution.terms, LEAST_PIECE)
+    if not all(spread(lambda k: lib.hr_convolve(*arguments, k, pieces), pieces)):
         raise MemoryError("no memory for the patches of a convolution")
     return RingArray(result, width)

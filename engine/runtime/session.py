@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from engine.config.cluster import Cluster
+from engine.config.cores import threads_for
 from engine.config.settings import Settings
 from engine.net.address import Address
 from engine.net.endpoint import Endpoint
@@ -15,6 +16,7 @@ from engine.net.identity import Identity
 from engine.net.link import Link
 from engine.net.mesh import open_mesh
 from engine.release import RELEASE
+from engine.ring.threads import Pool
 from engine.runtime.jobs.table import JobTable
 from engine.runtime.jobs.terms import Terms
 from engine.runtime.kept import Kept
@@ -26,15 +28,16 @@ class Session:
     """One party's end of the mesh, as the engine uses it. Users hold it inside a `Party`."""
 
     def __init__(
-        self, name: str, settings: Settings, links: Mapping[str, Link], offline: Offline
+        self, name: str, settings: Settings, links: Mapping[str, Link], offline: Offline, pool: Pool
     ) -> None:
         self.name = name
         self.settings = settings
         self.links = links
         self.offline = offline
+        self.pool = pool
         self.parties = tuple(sorted([name, *links]))
         self.target_for: TargetFor = partial(target_of, settings, self.parties)
-        self.jobs = JobTable(name, links, settings.wait)
+        self.jobs = JobTable(name, links, settings.wait, pool)
         self.kept = Kept()
 
     @property
@@ -67,7 +70,7 @@ async def open_session(
             me, members, identity, hello=hello, timeout=settings.timeout, shaping=settings.network
         )
         mesh = await open_mesh(endpoint, wait=settings.wait, listen=listen)
-        session = Session(me, settings, mesh.links, offline)
+        session = Session(me, settings, mesh.links, offline, Pool(threads_for(cluster, me)))
         jobs = session.jobs
         try:
             yield session
@@ -79,5 +82,6 @@ async def open_session(
         finally:
             lost = jobs.failure.peer if jobs.failure and not jobs.ended_in_order else None
             jobs.shut()
+            session.pool.close()
             session.kept.clear()
             await mesh.close(blame=lost)

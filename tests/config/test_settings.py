@@ -18,8 +18,8 @@ def test_fraction_bits_alone_mean_ring_128_where_it_holds_them(fraction_bits, ri
     assert (settings.ring, settings.fraction_bits) == (ring, fraction_bits)
 
 
-def test_time_limits_are_each_partys_own():
-    mine = Settings.resolve({"network": "wan", "timeout": 5}, 3)
+def test_time_limits_and_threads_are_each_partys_own():
+    mine = Settings.resolve({"network": "wan", "timeout": 5, "threads": 3}, 3)
     theirs = Settings.resolve({"network": {"mbit": 100, "rtt_ms": 40}, "wait": 1}, 3)
     assert mine.network == Shaping(40, 100)
     assert msgpack.packb(mine.agreed()) == msgpack.packb(theirs.agreed())
@@ -51,6 +51,9 @@ def test_clear_fits_up_to_three_parties(parties):
         ({"network": {"rtt_ms": float("nan"), "mbit": 1}}, 3, "lan, wan or"),
         ({"timeout": float("nan")}, 3, "positive number"),
         ({"wait": True}, 3, "positive number"),
+        ({"threads": 0}, 3, "whole number from 1"),
+        ({"threads": 1.5}, 3, "whole number from 1"),
+        ({"threads": True}, 3, "whole number from 1"),
     ],
 )
 def test_a_wrong_setting_is_named(given, parties, message):

@@ -8,6 +8,7 @@ from engine.ring import kernels
 from engine.ring.array import RingArray, RingLayout
 from engine.ring.encoding import decode
 from engine.ring.fused import cross_terms, signed_sum
+from engine.ring.matrices import matmul
 from engine.ring.planes import BitPlanes, slice_bits
 from tests.ring.paths import PATHS, use_path
 from tests.ring.samples import check, sample, signed, unaligned
@@ -90,7 +91,7 @@ def test_nothing_of_the_wrong_type_or_size_reaches_c():
         (lambda: kernels.shift_wide(wide, 128, 0), "cannot shift"),
         (lambda: cross_terms(x, x, x, x[:3]), "expected"),
         (lambda: kernels.sum_axis(np.zeros(4, np.uint8), 0), "64-, 128- or 256-bit"),
-        (lambda: kernels.matmul(wide.reshape(2, 2), words.reshape(2, 2)), "expected"),
+        (lambda: matmul(wide.reshape(2, 2), words.reshape(2, 2)), "expected"),
         (lambda: kernels.add_wide(wide, np.zeros(4, kernels.WIDEST)), "expected"),
         (lambda: kernels.shift_wide(np.zeros(4, kernels.WIDEST), 0, 256), "cannot shift"),
         (lambda: kernels.pack_rows(wide, 16, 129), "no 129 bits"),

@@ -1,9 +1,11 @@
+from contextlib import closing
 from functools import cache
 
 import numpy as np
 import pytest
 
 from engine.ring.array import RingArray, RingLayout
+from engine.ring.threads import Pool
 from tests.ring.paths import use_path
 from tests.ring.samples import WIDTHS, check, sample, to_ints
 
@@ -70,6 +72,16 @@ def test_many_blocks_match_the_portable_path(width, path):
     with use_path("portable"):
         assert bytes(product.pack()) == bytes((a @ b).pack())
     check(product[-1], to_ints(a[-1]) @ to_ints(b), width)
+
+
+@pytest.mark.parametrize("threads", [2, 3, 7])
+@pytest.mark.parametrize("width", [64, 128, 256])
+def test_pieces_make_up_the_whole(width, threads, monkeypatch):
+    monkeypatch.setattr("engine.ring.matrices.LEAST_PIECE", 1)
+    with closing(Pool(threads)) as pool, pool.as_current():
+        for a, b, expected in cases(width):
+            check(a @ b, expected, width)
+            check(by_columns(a) @ by_columns(b), expected, width)
 
 
 @pytest.mark.parametrize(

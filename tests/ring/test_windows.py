@@ -1,7 +1,10 @@
+from contextlib import closing
+
 import numpy as np
 import pytest
 
 from engine.ring.array import RingLayout
+from engine.ring.threads import Pool
 from engine.ring.windows import Axis, Convolution, convolve, gather
 from tests.library.convolution.loops import convolved, random_convolution, reads
 from tests.ring.paths import PATHS, use_path
@@ -17,6 +20,17 @@ def test_convolution_against_python_integers(path, width):
         expected = [convolved(a, b, convolution.axes) for a, b in zip(xs, ws, strict=True)]
         check(convolve(x, w, convolution), expected, width)
         assert Convolution.from_dims(convolution.dims) == convolution
+
+
+@pytest.mark.parametrize("threads", [2, 3, 5])
+def test_pieces_make_up_the_whole(threads, monkeypatch):
+    monkeypatch.setattr("engine.ring.windows.LEAST_PIECE", 1)
+    rng = np.random.default_rng(threads)
+    wide, deep = Convolution(1, 1, 2, 3, (Axis(20, 2),) * 2), Convolution(1, 1, 2, 9, (Axis(4, 2),))
+    with closing(Pool(threads)) as pool, pool.as_current():
+        for convolution in wide, deep, *(random_convolution(rng, rank) for rank in [1, 2, 3]):
+            (x, xs), (w, ws) = (sample(rng, 128, shape) for shape in convolution.shapes[:2])
+            check(convolve(x, w, convolution), convolved(xs, ws, convolution.axes), 128)
 
 
 @pytest.mark.parametrize("width", [64, 128, 256])

@@ -25,6 +25,7 @@ from engine.net.link import Link
 from engine.preprocessing.offline_channel import OfflineChannel
 from engine.protocols.equality import Blinded, Points
 from engine.protocols.randomness import Streams
+from engine.ring.threads import Pool
 from engine.runtime.jobs.messages import KEY_BYTES, Message, explained, parting
 from engine.runtime.jobs.terms import Agreed, Terms, digest_of, first_difference
 
@@ -75,9 +76,11 @@ class Job:
         agreed: Agreed,
         wait: float,
         lasting: bytes,
+        pool: Pool,
     ) -> None:
         """`lasting` is this party's part of the key that all the connection's jobs share."""
         self.name = name
+        self.pool = pool
         self._topic = topic
         self._agreed = agreed
         self._wait = wait
@@ -200,7 +203,8 @@ class Job:
 
     async def in_thread(self, work: Callable[[], T]) -> T:
         """Run long work off the loop. A failure of the job does not wait for it."""
-        return await self.race(asyncio.get_running_loop().run_in_executor(None, work))
+        loop = asyncio.get_running_loop()
+        return await self.race(loop.run_in_executor(None, self.pool.call, work))
 
     async def prepare(self, work: Callable[[], T]) -> T:
         """As `in_thread`, but with a head start: a fault of our own says more than a peer's."""

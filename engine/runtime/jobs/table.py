@@ -15,6 +15,7 @@ from typing import TypeVar
 from engine.errors import InputError, PeerError
 from engine.net.link import Link
 from engine.protocols.equality import Blinded
+from engine.ring.threads import Pool
 from engine.runtime.jobs.job import Job, Offer
 from engine.runtime.jobs.messages import KEY_BYTES, WITHDREW, Message, check_message
 from engine.runtime.jobs.terms import Agreed
@@ -28,13 +29,14 @@ _NO_PLAN = "withdrawal"  # No job has this topic, so it is blinded as a plan's w
 
 
 class JobTable:
-    def __init__(self, me: str, links: Mapping[str, Link], wait: float) -> None:
+    def __init__(self, me: str, links: Mapping[str, Link], wait: float, pool: Pool) -> None:
         self.wait = wait
         self.failure: PeerError | None = None
         self.ended_in_order = False
         """Whether `failure` is only a goodbye, a peer's or our own."""
         self.running: dict[str, Job] = {}
         self._me = me
+        self._pool = pool
         self._links = links
         self._offers: dict[tuple[str, int], Offer] = {}
         self._unclaimed: dict[str, deque[Offer]] = {}
@@ -55,7 +57,7 @@ class JobTable:
         `topic` is its plan's digest or other purpose, or empty if unknown. By it, a peer tells
         whether the job is for its `requests`. It is blinded until all have agreed to it once.
         """
-        with self._attempt(name, topic) as job:
+        with self._attempt(name, topic) as job, self._pool.as_current():
             yield job
             await job.finish()
 
@@ -72,7 +74,9 @@ class JobTable:
     def _attempt(self, name: str, topic: str) -> Iterator[Job]:
         if name in self.running:
             raise InputError(f"Job {name!r} is still open. Give each concurrent job its own name.")
-        job = Job(name, topic, self._me, self._links, self._agreed, self.wait, self._lasting)
+        job = Job(
+            name, topic, self._me, self._links, self._agreed, self.wait, self._lasting, self._pool
+        )
         self.running[name] = job
         try:
             self._claim(job)

@@ -1,0 +1,51 @@
+/* A matrix product as the kernels pass it among themselves, and how threads divide one. */
+#ifndef HR_MATMUL_H
+#define HR_MATMUL_H
+#include "common.h"
+
+/* Entry (i, j) of a batch's matrix t is word t * next + i * down + j * across. */
+typedef struct {
+    const void *words;
+    size_t next, down, across;
+} Matrix;
+
+/* out = (batch, m, n) @ (batch, n, p), where out has an `across` of 1. */
+typedef struct {
+    Matrix out, a, b;
+    size_t batch, m, n, p;
+} Product;
+
+/* Returns 0 if memory ran out. */
+int hr_product(int path, size_t word_bytes, Product product);
+
+INLINE Matrix from_entry(Matrix x, size_t word_bytes, size_t t, size_t i, size_t j) {
+    x.words = (const char *)x.words + (t * x.next + i * x.down + j * x.across) * word_bytes;
+    return x;
+}
+
+typedef struct {
+    size_t first, count;
+} Span;
+
+typedef struct {
+    Span items, rows, columns;
+} Piece;
+
+/* One of `pieces` nearly equal spans. Long ones start where a tile does. */
+INLINE Span span_of(size_t length, size_t piece, size_t pieces) {
+    size_t unit = length >= 64 * pieces ? 16 : 1, units = (length + unit - 1) / unit;
+    size_t first = units * piece / pieces * unit, end = units * (piece + 1) / pieces * unit;
+    return (Span){first, smaller(end, length) - first};
+}
+
+/* Of a result (batch, m, p). All pieces of one matrix read one operand whole: the smaller. */
+INLINE Piece piece_of(size_t batch, size_t m, size_t p, size_t piece, size_t pieces) {
+    Piece part = {{0, batch}, {0, m}, {0, p}};
+    if (batch % pieces == 0 || batch >= 8 * pieces || (m < pieces && p < pieces))
+        part.items = span_of(batch, piece, pieces);
+    else if (m > p) part.rows = span_of(m, piece, pieces);
+    else part.columns = span_of(p, piece, pieces);
+    return part;
+}
+
+#endif
