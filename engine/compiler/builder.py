@@ -6,19 +6,20 @@ for twice is emitted once, and a step that does not depend on a loop is emitted 
 """
 
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from hashlib import sha256
 from itertools import count
 from math import prod
-from typing import Any, final
+from typing import Any, Final, final
 
 import numpy as np
 from numpy.typing import NDArray
 
 from engine.compiler.schedule import Call, Local, Payer, Step
-from engine.graph.ir import Shape
+from engine.graph.ir import Shape, broadcast_shapes
 from engine.protocols.bilinear import ELEMENTWISE, Bilinear
 from engine.protocols.circuits import Circuits
 from engine.protocols.clear import CLEAR
@@ -39,6 +40,8 @@ _FIRST_PART = local(lambda ctx, x: Share(x.parts[0]))
 
 _COMMON = local(lambda ctx: Share(ctx.common("public random", ctx.layout)))
 
+_HOLDER, _IS_RAW, _SHAPE, _WIDTH = map(operator.attrgetter, ("holder", "raw", "shape", "width"))
+
 EVERYONE = -1
 """The holder of a public value. A party's own value has that party's number as its holder."""
 
@@ -48,30 +51,65 @@ NOBODY = -2
 
 def joint_holder(*holders: int) -> int:
     """Who can compute on values with these holders in plain."""
-    private = set(holders) - {EVERYONE}
-    if len(private) > 1:
-        return NOBODY
-    return private.pop() if private else EVERYONE
+    joint = EVERYONE
+    for holder in holders:
+        if holder != EVERYONE and holder != joint:
+            joint = holder if joint == EVERYONE else NOBODY
+    return joint
+
+
+# A long program has a step for each of a million wires, and the garbage collector walks all that
+# they hold again and again. So equal steps share their functions and their payers.
+_method = lru_cache(maxsize=1024)(operator.methodcaller)
+
+
+@lru_cache(maxsize=1024)
+def _broadcasting(shape: Shape) -> Callable[[RingArray], RingArray]:
+    return lambda x: x.rearrange(lambda data: np.broadcast_to(data, shape))
+
+
+@lru_cache(maxsize=1024)
+def _concatenating(axis: int) -> Callable[..., RingArray]:
+    return lambda *xs: concatenate(xs, axis)
+
+
+@lru_cache(maxsize=1024)
+def _indexing(
+    shape: Shape, axis: int, part: int | tuple[int | None, ...]
+) -> tuple[Callable[[RingArray], RingArray], str, Shape]:
+    """The function, its key and its result's shape. A slice cannot be hashed, but its ends can."""
+    picked: int | slice
+    # In Python's integers: numpy's would find the same entry, and print otherwise in a digest.
+    if isinstance(part, tuple):
+        picked = slice(*(None if end is None else int(end) for end in part))
+        kept = [len(range(shape[axis])[picked])]
+    else:
+        picked, kept = int(part), []
+    index = (slice(None),) * axis + (picked,)
+    result = tuple(map(int, (*shape[:axis], *kept, *shape[axis + 1 :])))
+    return operator.itemgetter(index), repr(index), result
+
+
+@lru_cache(maxsize=1024)
+def _in_equal_parts(payers: tuple[Payer, ...], size: int) -> Mapping[Payer, int]:
+    return dict.fromkeys(payers, max(size // len(payers), 1))
 
 
 @final
-@dataclass(frozen=True, eq=False, slots=True)
+@dataclass(eq=False, slots=True)  # A frozen one takes four times as long to make.
 class Wire:
     """A tensor of ring elements at compile time. Its operators emit steps."""
 
-    builder: "Builder"
-    register: int
-    shape: Shape
-    width: int
-    holder: int
-    depth: int
+    builder: Final["Builder"]
+    register: Final[int]
+    shape: Final[Shape]
+    size: Final[int]
+    width: Final[int]
+    holder: Final[int]
+    depth: Final[int]
     """How many loops enclose the step that computes it."""
-    raw: bool = False
+    raw: Final[bool]
     """Whether it is a product that has yet to be reshared or truncated."""
-
-    @property
-    def size(self) -> int:
-        return prod(self.shape)
 
     def __add__(self, other: "Wire | int") -> "Wire":
         return self.builder.add(self, self._wire(other))
@@ -92,7 +130,7 @@ class Wire:
         return self.builder.bilinear(self, other, Bilinear((*self.shape[-2:], other.shape[-1])))
 
     def __lshift__(self, shift: int) -> "Wire":
-        return self.map("shift", lambda x: x << shift, shift) if shift else self
+        return self.map("shift", _method("__lshift__", shift), shift) if shift else self
 
     def __invert__(self) -> "Wire":
         return self + 1
@@ -107,41 +145,39 @@ class Wire:
         """The same value in a smaller ring, which shares can enter without a message."""
         if width >= self.width:
             return self
-        return self.builder.local("narrow", lambda x: x.resize(width), [self], width, width=width)
+        return self.builder.local("narrow", _method("resize", width), [self], width, width=width)
 
     def widen(self, width: int) -> "Wire":
         """Put each part in a larger ring. Their sum is then right in its old, low bits only."""
         if width == self.width:
             return self
         x = self.builder.truncate(self, 0)
-        return self.builder.local("widen", lambda v: v.resize(width), [x], width, width=width)
+        return self.builder.local("widen", _method("resize", width), [x], width, width=width)
 
     def cumsum(self, axis: int) -> "Wire":
-        return self.map("cumsum", lambda x: x.cumsum(axis), axis)
+        return self.map("cumsum", _method("cumsum", axis), axis)
 
     def sum(self, axis: int) -> "Wire":
         shape = self.shape[:axis] + self.shape[axis + 1 :]
-        return self.map("sum", lambda x: x.sum(axis), axis, shape)
+        return self.map("sum", _method("sum", axis), axis, shape)
 
     def reshape(self, shape: Shape) -> "Wire":
         if shape == self.shape:
             return self
-        return self.map("reshape", lambda x: x.reshape(shape), shape, shape)
+        return self.map("reshape", _method("reshape", shape), shape, shape)
 
     def broadcast(self, shape: Shape) -> "Wire":
         if shape == self.shape:
             return self
-        return self.move(lambda data: np.broadcast_to(data, shape), ("broadcast", shape), shape)
+        return self.map("move", _broadcasting(shape), ("broadcast", shape), shape)
 
     def along(self, axis: int, part: slice | int) -> "Wire":
         """Index one axis."""
-        index = (slice(None),) * axis + (part,)
-        kept = (len(range(self.shape[axis])[part]),) if isinstance(part, slice) else ()
-        shape = self.shape[:axis] + kept + self.shape[axis + 1 :]
-        return self.map("index", lambda x: x[index], repr(index), shape)
+        ends = (part.start, part.stop, part.step) if isinstance(part, slice) else part
+        return self.map("index", *_indexing(self.shape, axis, ends))
 
     def move(self, move: Callable[[NDArray[Any]], NDArray[Any]], key: Any, shape: Shape) -> "Wire":
-        return self.map("move", lambda x: x.rearrange(move), key, shape)
+        return self.map("move", operator.methodcaller("rearrange", move), key, shape)
 
     def map(
         self, name: str, linear: Callable[..., Any], key: Any = None, shape: Shape | None = None
@@ -178,7 +214,8 @@ class Builder:
 
     def parameter(self, shape: Shape, width: int, holder: int) -> Wire:
         """A register that is filled from outside the current block."""
-        return Wire(self, next(self._registers), shape, width, holder, len(self.blocks) - 1)
+        depth = len(self.blocks) - 1
+        return Wire(self, next(self._registers), shape, prod(shape), width, holder, depth, False)
 
     def spare(self) -> int:
         """A number above that of every register so far."""
@@ -192,9 +229,10 @@ class Builder:
     # Steps that send nothing.
 
     def constant(self, value: RingArray) -> Wire:
-        key = (value.shape, value.width, sha256(value.pack().data).digest())
+        packed = value.pack()
+        key = (value.shape, value.width, sha256(packed.data).digest())
         wire = self.local("constant", lambda: value, [], key, value.shape, value.width)
-        if not value.shape and not value.pack().any():
+        if not value.shape and not packed.any():
             self._zeros.add(wire)
         return wire
 
@@ -223,10 +261,14 @@ class Builder:
     ) -> Wire:
         """Apply a function part by part. The result is like the first operand unless told."""
         shape = operands[0].shape if shape is None else shape
-        work = max(work, prod(shape), *(wire.size for wire in operands))
+        holder, raw, work = EVERYONE, False, max(work, prod(shape))
+        for wire in operands:
+            if wire.holder != holder:
+                holder = joint_holder(holder, wire.holder)
+            if wire.size > work:
+                work = wire.size
+            raw = raw or wire.raw
         step = Local(name=name, key=key, work=work, function=function)
-        holder = joint_holder(*(wire.holder for wire in operands))
-        raw = any(wire.raw for wire in operands)
         return self._emit(step, operands, shape, width or operands[0].width, holder, raw)
 
     def add(self, x: Wire, y: Wire) -> Wire:
@@ -240,23 +282,24 @@ class Builder:
         return x if y in self._zeros else -y
 
     def combine(self, name: str, function: Callable[..., RingArray], x: Wire, y: Wire) -> Wire:
-        shape = np.broadcast_shapes(x.shape, y.shape)
-        return self.local(name, function, self.alike([x, y]), shape=shape)
+        shape = broadcast_shapes(x.shape, y.shape)
+        are_alike = x.holder == y.holder and x.raw == y.raw
+        return self.local(name, function, (x, y) if are_alike else self.alike([x, y]), None, shape)
 
     def concatenate(self, wires: Sequence[Wire], axis: int) -> Wire:
         shape = list(wires[0].shape)
         shape[axis] = sum(wire.shape[axis] for wire in wires)
         return self.local(
-            "concatenate", lambda *xs: concatenate(xs, axis), self.alike(wires), axis, tuple(shape)
+            "concatenate", _concatenating(axis), self.alike(wires), axis, tuple(shape)
         )
 
     # Changes of visibility.
 
     def alike(self, wires: Sequence[Wire]) -> list[Wire]:
         """The same values, in a form in which they can be added."""
-        if all(wire.raw for wire in wires):
+        if all(map(_IS_RAW, wires)):
             return list(wires)
-        if joint_holder(*(wire.holder for wire in wires)) == NOBODY:
+        if joint_holder(*map(_HOLDER, wires)) == NOBODY:
             return [self.share(wire) for wire in wires]
         return list(wires)
 
@@ -289,7 +332,7 @@ class Builder:
     # Products.
 
     def multiply(self, x: Wire, y: Wire) -> Wire:
-        shape = np.broadcast_shapes(x.shape, y.shape)
+        shape = broadcast_shapes(x.shape, y.shape)
         if self._is_linear(x, y):
             return self.local("scale", operator.mul, [x, y], shape=shape)
         factors = [self._factor(wire).broadcast(shape) for wire in (x, y)]
@@ -414,7 +457,7 @@ class Builder:
         **options: Any,
     ) -> Wire:
         """Any primitive on elements of this shape, in the widest ring that it meets."""
-        step = _call(name, primitive, options, max([width, *(x.width for x in operands)]), shape)
+        step = _call(name, primitive, options, max([width, *map(_WIDTH, operands)]), shape)
         return self._emit(step, operands, shape, width, holder, raw, by_chance)
 
     def _elementwise(
@@ -426,13 +469,13 @@ class Builder:
         **options: Any,
     ) -> Wire:
         """The protocol's primitive of this name, or `clear`'s if someone holds the operands."""
-        holder = joint_holder(*(wire.holder for wire in operands))
+        holder = joint_holder(*map(_HOLDER, operands))
         plain = holder != NOBODY
         circuits, protocol = self._circuits[plain], CLEAR if plain else self.protocol
         primitive = getattr(circuits if hasattr(circuits, name) else protocol, name)
-        shape = np.broadcast_shapes(*(wire.shape for wire in operands))
+        shape = broadcast_shapes(*map(_SHAPE, operands))
         operands = [(x if plain else self.share(x)).broadcast(shape) for x in operands]
-        width = max(result_width or 1, *(wire.width for wire in operands))
+        width = max(result_width or 1, *map(_WIDTH, operands))
         step = _call(name, primitive, options, width, shape)
         step.item, step.plain = item, plain
         return self._emit(step, operands, shape + item, result_width or step.width, holder)
@@ -452,16 +495,21 @@ class Builder:
         by_chance: bool = False,
     ) -> Wire:
         """A step whose result is left to chance runs anew each time, and at each turn of a loop."""
-        step.operands = tuple(wire.register for wire in operands)
+        registers, depth = [], len(self.blocks) - 1 if by_chance else 0
+        for operand in operands:
+            registers.append(operand.register)
+            if operand.depth > depth:
+                depth = operand.depth
+        step.operands = tuple(registers)
         identity = (step.name, step.key, step.operands, width)
-        if by_chance or identity not in self._emitted:
-            depth = len(self.blocks) - 1 if by_chance else max([0, *(w.depth for w in operands)])
-            wire = Wire(self, next(self._registers), shape, width, holder, depth, raw)
+        wire = None if by_chance else self._emitted.get(identity)
+        if wire is None:
+            wire = Wire(self, next(self._registers), shape, prod(shape), width, holder, depth, raw)
             step.results, step.by_chance = (wire.register,), by_chance
-            step.scopes = dict.fromkeys(self.scopes, max(wire.size // len(self.scopes), 1))
+            step.scopes = _in_equal_parts(self.scopes, wire.size)
             self.blocks[depth].append(step)
             self._emitted[identity] = wire
-        return self._emitted[identity]
+        return wire
 
 
 def _table_call(name: str, primitive: Primitive[Any], table: Wire, **options: Any) -> Call:

@@ -2,16 +2,18 @@
 
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import lru_cache
 from math import ceil, floor, isinf
+from typing import Final
 
 from engine.graph.ir import DType
 from engine.graph.precision import DOUBLE_BITS, NARROW, SINGLE_BITS, WIDE
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True, unsafe_hash=True)  # A frozen one takes twice as long to make.
 class Interval:
-    low: int
-    high: int
+    low: Final[int]
+    high: Final[int]
 
     @classmethod
     def within(cls, bound: int) -> "Interval":
@@ -37,11 +39,12 @@ class Interval:
         return Interval(-self.high, -self.low)
 
     def __sub__(self, other: "Interval") -> "Interval":
-        return self + -other
+        return Interval(self.low - other.high, self.high - other.low)
 
     def __mul__(self, other: "Interval") -> "Interval":
-        ends = (other.low, other.high)
-        return Interval.spanning(*(a * b for a in (self.low, self.high) for b in ends))
+        low, high = other.low, other.high
+        corners = (self.low * low, self.low * high, self.high * low, self.high * high)
+        return Interval(min(corners), max(corners))
 
     def __or__(self, other: "Interval") -> "Interval":
         return Interval(min(self.low, other.low), max(self.high, other.high))
@@ -53,12 +56,20 @@ class Interval:
         return self.low <= value <= self.high
 
     def clip(self, limits: "Interval") -> "Interval":
-        low, high = (min(max(end, limits.low), limits.high) for end in (self.low, self.high))
-        return Interval(low, high)
+        low, high = limits.low, limits.high
+        return Interval(min(max(self.low, low), high), min(max(self.high, low), high))
 
     def times(self, factor: int | Fraction) -> "Interval":
         """Rounded outwards, so it also bounds a truncation."""
-        return Interval.spanning(self.low * factor, self.high * factor)
+        above, below = factor.numerator, factor.denominator
+        low, high = (self.low, self.high) if above >= 0 else (self.high, self.low)
+        return Interval(low * above // below, -(-high * above // below))
+
+    def shifted(self, bits: int) -> "Interval":
+        """`times` 2^bits, for bits of either sign."""
+        if bits >= 0:
+            return Interval(self.low << bits, self.high << bits)
+        return Interval(self.low >> -bits, -(-self.high >> -bits))
 
     def inside(self, bits: int) -> "Interval":
         """The values that can be shifted left by so many bits, and stay in this."""
@@ -106,7 +117,7 @@ class Format:
 
     def capacity(self, scale: int) -> Interval:
         """The range that any value may use: it can be truncated, and two can be subtracted."""
-        return Interval.within((1 << self.ring - 2) - self._last_place(scale))
+        return _capacity(self.ring, max(scale - self.fraction_bits, 0))
 
     def declared(self, dtype: DType, low: float, high: float, kept: bool = False) -> Interval:
         """The encodings of the values from low to high that are in range, or that may be `kept`."""
@@ -118,6 +129,11 @@ class Format:
 
     def _last_place(self, scale: int) -> int:
         return 1 << max(scale - self.fraction_bits, 0)
+
+
+@lru_cache(maxsize=1024, typed=True)
+def _capacity(ring: int, extra_bits: int) -> Interval:
+    return Interval.within((1 << ring - 2) - (1 << extra_bits))
 
 
 DEFAULT_FORMATS = {SINGLE_BITS: Format(*NARROW), DOUBLE_BITS: Format(*WIDE)}

@@ -7,7 +7,7 @@ party that cannot see the value.
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from math import prod
 from typing import Any, NamedTuple
 
@@ -67,6 +67,37 @@ class Local(Step):
     function: Callable[..., RingArray]
 
 
+class Slicing(NamedTuple):
+    """How a call is cut up, and what that costs. Equal calls share one, so nothing changes it."""
+
+    slices: Sequence[range]
+    costs: Sequence[Cost]
+    bill: Bill
+    bytes: int
+    rounds: int
+
+
+@lru_cache(maxsize=4096)
+def _slicing(
+    cost_of: Callable[..., Cost],
+    options: tuple[tuple[str, Any], ...],
+    width: int,
+    count: int,
+    plain: bool,
+    most: int | None,
+    wave: int,
+) -> Slicing:
+    # A local step on shares is one pass over memory, which slices would only copy again.
+    talks = cost_of(1, width, **dict(options)).rounds
+    size = most if most and (talks or plain) else max(count, 1)
+    slices = [range(i, min(i + size, count)) for i in range(0, max(count, 1), size)]
+    by_length = {n: cost_of(n, width, **dict(options)) for n in set(map(len, slices))}
+    costs = [by_length[len(part)] for part in slices]
+    bill = sum((Counter(cost.material) for cost in costs), Counter[Kind]())
+    rounds = costs[0].rounds * -(-len(slices) // wave)
+    return Slicing(slices, costs, bill, sum(cost.bytes for cost in costs), rounds)
+
+
 @dataclass(eq=False, kw_only=True)
 class Call(Step):
     """A primitive. A batch has several results, and the operands of each in turn."""
@@ -83,30 +114,38 @@ class Call(Step):
     bounded: bool = False
     """Whether its cost is only a bound. It then asks for its material, and may finish early."""
 
+    _slicing: Slicing | None = field(init=False, repr=False, default_factory=lambda: None)
+
+    @property
+    def slicing(self) -> Slicing:
+        """Compiling reads only this. A `cached_property` would give each step a dict of its own."""
+        if self._slicing is None:
+            options, count = tuple(self.options.items()), sum(map(prod, self.shapes))
+            most = SLICE if self.elementwise else None
+            self._slicing = _slicing(
+                self.primitive.cost, options, self.width, count, self.plain, most, WAVE
+            )
+        return self._slicing
+
+    @property
+    def rounds(self) -> int:
+        return (self._slicing or self.slicing).rounds
+
     @cached_property
     def count(self) -> int:
-        return sum(prod(shape) for shape in self.shapes)
+        return self.slices[-1].stop
 
     @cached_property
-    def slices(self) -> list[range]:
-        # A local step on shares is one pass over memory, which slices would only copy again.
-        talks = self.primitive.cost(1, self.width, **self.options).rounds
-        size = SLICE if self.elementwise and (talks or self.plain) else max(self.count, 1)
-        return [range(i, min(i + size, self.count)) for i in range(0, max(self.count, 1), size)]
+    def slices(self) -> Sequence[range]:
+        return self.slicing.slices
 
     @cached_property
-    def slice_costs(self) -> list[Cost]:
-        counts = {len(part) for part in self.slices}
-        cost = {count: self.primitive.cost(count, self.width, **self.options) for count in counts}
-        return [cost[len(part)] for part in self.slices]
+    def slice_costs(self) -> Sequence[Cost]:
+        return self.slicing.costs
 
     @cached_property
     def bill(self) -> Bill:
-        return sum((Counter(cost.material) for cost in self.slice_costs), Counter())
-
-    @cached_property
-    def rounds(self) -> int:
-        return self.slice_costs[0].rounds * -(-len(self.slices) // WAVE)
+        return self.slicing.bill
 
 
 @dataclass(frozen=True)
@@ -230,5 +269,6 @@ class Schedule:
         total: Counter[Kind] = Counter()
         for step, repeats in self.steps:
             if isinstance(step, Call):
-                total.update({kind: count * repeats for kind, count in step.bill.items()})
+                for kind, count in step.slicing.bill.items():
+                    total[kind] += count * repeats
         return dict(sorted(total.items()))

@@ -1,10 +1,12 @@
 """Put steps into rounds: drop what nothing needs, start each step as early as it can, batch small
 calls of one kind, and free each register after its last use."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from hashlib import sha256
+from math import prod
+from operator import attrgetter
 
 from engine.compiler.schedule import Block, Call, Loop, Payer, Step
 from engine.protocols.primitive import SLICE
@@ -13,64 +15,83 @@ _SMALL = SLICE // 8
 
 
 def arrange(parameters: Sequence[int], steps: Sequence[Step], results: Sequence[int]) -> Block:
-    steps = needed(steps, results)
     ready: dict[int, int] = {}
-    for step in steps:
-        step.start = max((ready.get(register, 0) for register in step.operands), default=0)
-        ready.update(dict.fromkeys(step.results, step.start + step.rounds))
+    silent, talking = [], []
+    for step in needed(steps, results):
+        start, rounds = 0, step.rounds
+        for register in step.operands:
+            if ready.get(register, 0) > start:
+                start = ready[register]
+        step.start = start
+        for register in step.results:
+            ready[register] = start + rounds
+        (talking if rounds else silent).append(step)
     # Within a round, local steps come first: they may feed the calls that start in it.
-    ordered = sorted(_batched(steps), key=lambda step: (step.start, step.rounds > 0))
+    ordered = sorted(silent + _batched(talking), key=attrgetter("start"))
     used_later = set(results)
     for step in reversed(ordered):
-        step.frees = tuple(set(step.operands) - used_later)
-        used_later.update(step.operands)
+        frees = []
+        for register in step.operands:
+            if register not in used_later:
+                used_later.add(register)
+                frees.append(register)
+        step.frees = step.operands if len(frees) == len(step.operands) else tuple(frees)
     return Block(tuple(parameters), tuple(ordered), tuple(results), max(ready.values(), default=0))
 
 
 def needed(steps: Sequence[Step], results: Sequence[int]) -> list[Step]:
     wanted, kept = set(results), []
     for step in reversed(steps):
-        if not step.results or wanted.intersection(step.results):
+        if not step.results or not wanted.isdisjoint(step.results):
             wanted.update(step.operands)
             kept.append(step)
     return kept[::-1]
 
 
 def _batched(steps: Sequence[Step]) -> list[Step]:
+    """Of steps that take rounds."""
     alone: list[Step] = []
-    groups: dict[object, list[list[Call]]] = defaultdict(lambda: [[]])
-    sizes: Counter[object] = Counter()
+    groups: dict[object, list[Call]] = defaultdict(list)
     for step in steps:
-        if not (
+        if (
             isinstance(step, Call)
             and step.elementwise
-            and step.rounds
-            and step.count <= _SMALL
             and len(step.shapes) == 1  # A loop's body may be arranged again.
+            and prod(step.shapes[0]) <= _SMALL
         ):
+            groups[step.start, step.name, step.key, step.width].append(step)
+        else:
             alone.append(step)
-            continue
-        kind = (step.start, step.name, step.key, step.width)
-        if sizes[kind] + step.count > SLICE:  # a batch stays one slice, so its rounds stay the same
-            groups[kind].append([])
-            sizes[kind] = 0
-        groups[kind][-1].append(step)
-        sizes[kind] += step.count
-    return alone + [_merge(batch) for batches in groups.values() for batch in batches]
+    return alone + [_merge(batch) for calls in groups.values() for batch in _batches(calls)]
+
+
+def _batches(calls: Sequence[Call]) -> list[list[Call]]:
+    """A batch stays one slice, so its rounds stay the same."""
+    batches: list[list[Call]] = [[]]
+    size = 0
+    for call in calls:
+        count = prod(call.shapes[0])
+        if size + count > SLICE:
+            batches.append([])
+            size = 0
+        batches[-1].append(call)
+        size += count
+    return batches
 
 
 def _merge(calls: Sequence[Call]) -> Call:
     if len(calls) == 1:
         return calls[0]
-    scopes: Counter[Payer] = Counter()
+    scopes: dict[Payer, int] = {}
     for call in calls:
-        scopes.update(call.scopes)
+        for payer, weight in call.scopes.items():
+            scopes[payer] = scopes.get(payer, 0) + weight
     return replace(
         calls[0],
         operands=tuple(register for call in calls for register in call.operands),
         results=tuple(call.results[0] for call in calls),
         shapes=tuple(call.shapes[0] for call in calls),
-        scopes=dict(scopes),
+        scopes=scopes,
         work=sum(call.work for call in calls),
     )
 

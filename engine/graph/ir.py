@@ -7,10 +7,18 @@ A graph knows nothing of rings, shares or parties.
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
+import numpy as np
+
 Shape = tuple[int, ...]
+
+
+@lru_cache(maxsize=1024)
+def broadcast_shapes(*shapes: Shape) -> Shape:
+    """numpy's makes an array for each shape, which takes longer than emitting a step."""
+    return np.broadcast_shapes(*shapes)
 
 
 class DType(StrEnum):
