@@ -17,14 +17,17 @@ DATA = 3  # The next bytes of a channel.
 CREDIT = 4  # How many bytes, counted from a channel's start, its sender may send.
 HEARTBEAT = 5
 GOODBYE = 6  # The last frame: a message that may blame a third party.
+EXTENT = 7  # How many bytes a channel's next frames hold that should lie end to end in memory.
 
 HEADER = struct.Struct("<BQI")
 OFFSET = struct.Struct("<Q")
+_HEADER_BYTES = HEADER.size
 
 MAX_DATA = 256 << 10
 MAX_MESSAGE = 16 << 20
 MAX_ITEMS = 1 << 20  # In all of a message's lists and maps: a byte can unpack to a whole object.
 _SMALL_MESSAGE = 1024
+_READ_AHEAD = 4096
 MAX_PAYLOAD = {
     HELLO: 1 << 20,
     MESSAGE: MAX_MESSAGE,
@@ -32,6 +35,7 @@ MAX_PAYLOAD = {
     CREDIT: OFFSET.size,
     HEARTBEAT: 0,
     GOODBYE: 4096,
+    EXTENT: OFFSET.size,
 }
 
 Message = dict[str, Any]
@@ -119,26 +123,44 @@ class FrameParser:
     """Cuts a byte stream into frames. `read_into` fills a buffer as far as it can for now."""
 
     def __init__(self, read_into: Callable[[memoryview], int]) -> None:
+        self.room_for_data: Callable[[int, int], memoryview] = lambda _, length: allocate(length)
+        """Where the payload goes, given a channel's number and the length."""
         self._read_into = read_into
-        self._header = allocate(HEADER.size)
-        self._frame: Frame | None = None  # Set once its header has come.
-        self._missing = self._header
+        self._buffer = allocate(_READ_AHEAD)  # A short frame comes with its header, in one read.
+        self._ahead = self._missing = self._buffer[:0]
+        self._frame: Frame | None = None  # Set while a part of its payload is missing.
 
     def next_frame(self) -> Frame | None:
         """The next frame, or None until all of it has come."""
-        while True:
-            while self._missing:
-                count = self._read_into(self._missing)
+        if self._frame is None:
+            ahead, buffer = self._ahead, self._buffer
+            while (held := len(ahead)) < _HEADER_BYTES:
+                if held:
+                    buffer[:held] = ahead
+                count = self._read_into(buffer[held:] if held else buffer)
+                if not (held or count):
+                    return None
+                ahead = self._ahead = buffer[: held + count]
                 if not count:
                     return None
-                self._missing = self._missing[count:]
-            if self._frame is not None:
-                frame, self._frame, self._missing = self._frame, None, self._header
-                return frame
-            kind, number, length = HEADER.unpack(self._header)
+            kind, number, length = HEADER.unpack_from(ahead)
             if kind not in MAX_PAYLOAD:
                 raise Malformed("a frame of an unknown kind")
             if length > MAX_PAYLOAD[kind]:
                 raise Malformed(f"a frame of {length} bytes, over the limit of {MAX_PAYLOAD[kind]}")
-            self._missing = allocate(length)
-            self._frame = (kind, number, self._missing)
+            payload = self.room_for_data(number, length) if kind == DATA else allocate(length)
+            end = _HEADER_BYTES + length
+            self._ahead = ahead[end:]
+            if end <= held:
+                payload[:] = ahead[_HEADER_BYTES:end]
+                return kind, number, payload
+            payload[: held - _HEADER_BYTES] = ahead[_HEADER_BYTES:]
+            self._frame, self._missing = (kind, number, payload), payload[held - _HEADER_BYTES :]
+        missing, read_into = self._missing, self._read_into
+        while missing and (count := read_into(missing)):
+            missing = missing[count:]
+        if missing:
+            self._missing = missing
+            return None
+        frame, self._frame, self._missing = self._frame, None, self._ahead
+        return frame

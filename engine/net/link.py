@@ -16,7 +16,7 @@ from typing import Any
 
 from engine.errors import PeerError
 from engine.net import frames
-from engine.net.channel import Channel
+from engine.net.channel import Channel, Pieces
 from engine.net.frames import Malformed, Message
 from engine.net.tls import Connection, explain
 
@@ -25,6 +25,7 @@ _HELD_OVERHEAD = 512  # What even an empty message costs to hold.
 _BYTES_A_TURN = 1 << 20  # After so much writing, the rest of the event loop gets a turn.
 _BEATS_A_TIMEOUT = 10
 _BLAME_SECONDS = 1.0
+_OF_A_CHANNEL = frozenset((frames.DATA, frames.CREDIT, frames.EXTENT))
 
 
 class Link:
@@ -60,6 +61,7 @@ class Link:
         self._silent_seconds = 0.0
         self._timer = self._loop.call_later(self._beat_seconds, self._beat)
 
+        connection.parser.room_for_data = self._room_for_data
         connection.on_readable = self._read
         connection.on_writable = self._write
         self._loop.call_soon(self._read)  # Frames may have come right behind the hello.
@@ -99,6 +101,7 @@ class Link:
         self._channels_made += 1
         channel = Channel(
             self._channels_made,
+            write_if_idle=self._write_if_idle,
             request_turn=self._request_turn,
             send_control=self._send_control,
             forget=self._forget,
@@ -149,6 +152,12 @@ class Link:
             self._control.extend(memoryview(frame)[at : at + frames.MAX_DATA] for at in starts)
         self._write()
 
+    def _write_if_idle(self, frame: bytes) -> bool:
+        if self._control or self._turns or not self.connection.writable:
+            return False
+        self.connection.write(frame)
+        return True
+
     def _request_turn(self, channel: Channel) -> None:
         if channel.backlogged:
             self._turns[channel] = None
@@ -166,16 +175,15 @@ class Link:
             if written >= _BYTES_A_TURN:
                 self._next_write = self._loop.call_soon(self._write_on)
                 return
-            data = self._control.popleft() if self._control else self._take_turn()
-            if data is not None:
-                self.connection.write(data)
-                written += len(data)
+            if pieces := [self._control.popleft()] if self._control else self._take_turn():
+                self.connection.write(*pieces)
+                written += sum(map(len, pieces))
 
     def _write_on(self) -> None:
         self._next_write = None
         self._write()
 
-    def _take_turn(self) -> bytes | None:
+    def _take_turn(self) -> Pieces | None:
         channel = next(iter(self._turns))
         del self._turns[channel]
         frame = channel.next_frame()
@@ -196,17 +204,23 @@ class Link:
         if self.connection.closed.is_set():
             self._lose(f"Lost {self.peer}: the connection ended without a goodbye.")
 
+    def _room_for_data(self, number: int, length: int) -> memoryview:
+        channel = self._channels.get(number)
+        return frames.allocate(length) if channel is None else channel.room_for(length)
+
     def dispatch(self, kind: int, number: int, payload: memoryview) -> None:
         """Act on a frame that has come. Raises Malformed."""
-        if kind == frames.DATA or kind == frames.CREDIT:
+        if kind in _OF_A_CHANNEL:
             channel = self._channels.get(number)
             if channel is None:
                 if not 0 < number <= self._channels_made:
                     raise Malformed("a frame for a channel that was never opened")
             elif kind == frames.DATA:
                 channel.accept_data(payload)
-            else:
+            elif kind == frames.CREDIT:
                 channel.accept_credit(payload)
+            else:
+                channel.accept_extent(payload)
         elif kind == frames.MESSAGE:
             self._accept_message(payload)
         elif kind == frames.GOODBYE:

@@ -69,7 +69,8 @@ class Connection(asyncio.BufferedProtocol):
         self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
         server = context.protocol == ssl.PROTOCOL_TLS_SERVER
         self._tls = context.wrap_bio(self._incoming, self._outgoing, server_side=server)
-        self.next_frame = FrameParser(self._decrypt_into).next_frame
+        self.parser = FrameParser(self._decrypt_into)
+        self.next_frame = self.parser.next_frame
         """The next whole frame that has come. Raises Malformed or ssl.SSLError."""
         self._buffer = allocate(_RECEIVE_BYTES)
         self._transport: asyncio.Transport
@@ -95,7 +96,7 @@ class Connection(asyncio.BufferedProtocol):
             except ssl.SSLWantReadError:
                 pass
             finally:
-                self._flush()  # After a failure this sends the alert.
+                self.write()  # After a failure this sends the alert.
             await self._more()
 
     async def receive(self) -> Frame:
@@ -109,9 +110,15 @@ class Connection(asyncio.BufferedProtocol):
             return False
         return self._delay_line is None or not self._delay_line.full
 
-    def write(self, data: bytes | memoryview) -> None:
-        self._tls.write(data)
-        self._flush()
+    def write(self, *pieces: bytes | memoryview) -> None:
+        """Each piece starts a record of TLS, and all go to the socket together."""
+        for piece in pieces:
+            self._tls.write(piece)
+        records = self._outgoing.read()
+        if self._delay_line is None:
+            self.transmit(records)
+        else:
+            self._delay_line.write(records)
 
     def transmit(self, records: bytes | memoryview) -> None:
         """Put what TLS has made on the socket. Anything else there breaks the connection."""
@@ -188,19 +195,12 @@ class Connection(asyncio.BufferedProtocol):
         if not (self._incoming.pending or self._tls.pending()):
             return 0  # Much cheaper than the exception below.
         try:
-            count = cast(int, self._tls.read(len(buffer), buffer))
+            count: int = self._tls.read(len(buffer), buffer)  # type: ignore[assignment]
         except ssl.SSLWantReadError:
             return 0
         if not count:
             self.abort()  # The peer ended TLS.
         return count
-
-    def _flush(self) -> None:
-        records = self._outgoing.read()
-        if self._delay_line is None:
-            self.transmit(records)
-        else:
-            self._delay_line.write(records)
 
     def _send_delayed(self, records: memoryview) -> None:
         self.transmit(records)

@@ -1,12 +1,13 @@
 import asyncio
 import random
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
 
 from engine.errors import PeerError
 from engine.net import frames
-from engine.net.channel import WINDOW
+from engine.net.channel import MAX_EXTENT, WINDOW
 from tests.net.cluster import Inbox, channels, until
 
 
@@ -43,6 +44,39 @@ async def test_small_buffers_share_one_record_and_are_read_in_place(cluster):
     assert np.frombuffer(first, np.uint64).flags.aligned
     assert (list(first.cast("Q")), list(second.cast("q"))) == ([0, 1, 2, 3], [7])
     await until(lambda: alice.wire_bytes == bob.wire_bytes)
+
+
+@pytest.mark.parametrize("reader_is_late", [False, True])
+async def test_the_frames_of_one_call_are_read_in_place(cluster, reader_is_late):
+    here, there = channels(*await cluster.pair())
+    data = random.Random(4).randbytes(MAX_EXTENT)
+    here.send([data[:5], data[5:]])
+    if reader_is_late:
+        await until(lambda: there.ready(MAX_EXTENT))
+    pieces = [await there.read(size) for size in (8, MAX_EXTENT // 2, MAX_EXTENT // 2 - 8)]
+    assert b"".join(pieces) == data
+    assert len({id(piece.obj) for piece in pieces}) == 1
+
+
+@pytest.mark.parametrize("fails", [False, True])
+async def test_a_read_may_end_in_the_middle_of_an_extent(cluster, fails):
+    alice, bob = await cluster.pair()
+    _, there = channels(alice, bob)
+    alice.connection.write(
+        frames.pack_frame(frames.EXTENT, frames.OFFSET.pack(6), there.number),
+        frames.pack_frame(frames.DATA, b"abc", there.number),
+    )
+    await until(lambda: there.ready(3))
+    for size in (6, 7):
+        with pytest.raises(TimeoutError):
+            await asyncio.wait_for(there.read(size), 0.01)
+    reading = asyncio.create_task(there.read(6))
+    await asyncio.sleep(0)
+    if fails:
+        there.fail(KeyError("job"))
+    alice.connection.write(frames.pack_frame(frames.DATA, b"def", there.number))
+    with pytest.raises(KeyError) if fails else nullcontext():
+        assert await reading == b"abcdef"
 
 
 async def test_both_sides_may_send_more_than_a_window_before_reading(cluster):

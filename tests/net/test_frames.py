@@ -13,8 +13,8 @@ def parse(data, rng):
     stream = io.BytesIO(data)
     parser = FrameParser(lambda buffer: stream.readinto(buffer[: rng.choice([0, 1, 7, 5000])]))
     found = []
-    while stream.tell() < len(data):
-        if (frame := parser.next_frame()) is not None:
+    while (frame := parser.next_frame()) is not None or stream.tell() < len(data):
+        if frame is not None:
             found.append((frame[0], frame[1], bytes(frame[2])))
     return found
 

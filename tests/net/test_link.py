@@ -5,7 +5,7 @@ import pytest
 
 from engine.errors import PeerError
 from engine.net import frames, link
-from engine.net.channel import WINDOW
+from engine.net.channel import MAX_EXTENT, WINDOW
 from engine.net.shaping import Shaping
 from tests.net.cluster import Inbox, channels, until
 
@@ -64,6 +64,10 @@ async def test_a_handler_that_raises_fails_the_link_without_quoting(cluster):
     assert [str(error) for error in losses] == ["alice sent a malformed message."]
 
 
+def extent(size):
+    return frames.pack_frame(frames.EXTENT, frames.OFFSET.pack(size), 1)
+
+
 @pytest.mark.parametrize(
     ("data", "cause"),
     [
@@ -74,8 +78,22 @@ async def test_a_handler_that_raises_fails_the_link_without_quoting(cluster):
         (frames.pack_frame(frames.CREDIT, b"x", 1), "malformed credit"),
         (frames.pack_frame(frames.MESSAGE, b"\xc1"), "malformed message"),
         (frames.pack_frame(frames.HELLO), "second hello"),
+        (extent(MAX_EXTENT + 1), "malformed extent"),
+        (extent(2) + frames.pack_frame(frames.DATA, b"x", 1) + extent(2), "malformed extent"),
+        (extent(2) + frames.pack_frame(frames.DATA, b"xyz", 1), "more data than it had announced"),
     ],
-    ids=["message", "data", "kind", "channel", "credit", "msgpack", "hello"],
+    ids=[
+        "message",
+        "data",
+        "kind",
+        "channel",
+        "credit",
+        "msgpack",
+        "hello",
+        "long",
+        "open",
+        "over",
+    ],
 )
 async def test_bad_frames_end_the_link(cluster, data, cause):
     alice, bob = await cluster.pair()

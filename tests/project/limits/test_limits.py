@@ -27,8 +27,8 @@ def plan_file(path, body):
 @pytest.mark.parametrize("kind", frames.MAX_PAYLOAD)
 def test_a_frame_is_refused_by_its_header(kind):
     def read_into(buffer):
-        buffer[:] = frames.HEADER.pack(kind, 0, frames.MAX_PAYLOAD[kind] + 1)
-        return len(buffer)
+        frames.HEADER.pack_into(buffer, 0, kind, 0, frames.MAX_PAYLOAD[kind] + 1)
+        return frames.HEADER.size
 
     with memory_below(1), pytest.raises(frames.Malformed, match="over the limit"):
         frames.FrameParser(read_into).next_frame()
