@@ -6,7 +6,6 @@ yields evidence against the whole result; see `overflow`.
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 
 from engine.compiler.builder import Builder, Wire
 from engine.compiler.interval import DEFAULT_FORMATS, Format, Interval
@@ -69,7 +68,7 @@ class Lowering:
         limit = limit or self.format.limit(x.dtype, x.scale)
         if self.must_check(proved=False):
             self.new_faults.append(self.outside(x, limit))
-        return replace(x, range=x.range.clip(limit))
+        return x.but(range=x.range.clip(limit))
 
     def confine(self, x: Number, limit: Interval) -> Number:
         """Hold an operand to `limit`. The fault goes into its own marks."""
@@ -79,7 +78,7 @@ class Lowering:
         if self.must_check(proved=False):
             fault = self.raised(self.outside(x, limit), marks.nan)
             marks = marks._replace(fault=self.faults.either(marks.fault, fault))
-        return replace(x, range=x.range.clip(limit), marks=marks, columns=())
+        return x.but(range=x.range.clip(limit), marks=marks, columns=())
 
     def raised(self, failed: Wire, nan: Wire | None) -> Wire:
         """The fault mark for a failed check. What lies beneath a NaN cannot fail."""

@@ -107,7 +107,7 @@ def settle(ctx: Lowering, x: Number) -> Number:
         return x
     with ctx.builder.charging(*(x.unpaid or ctx.builder.scopes)):
         wire = ctx.builder.truncate(x.wire, shift)
-    range = x.range.times(Fraction(1, 1 << shift))
+    range = x.range.shifted(-shift)
     return Number(wire, x.dtype, x.scale - shift, range, x.marks, x.huge)
 
 

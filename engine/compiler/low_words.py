@@ -10,8 +10,6 @@ begins at the last matrix product, convolution or loop.
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
-from fractions import Fraction
 from functools import reduce
 
 from engine.compiler.algebra import Algebra
@@ -34,11 +32,11 @@ _ROOM = 8
 def wanted(graph: Graph, opened: Iterable[int], algebra: Callable[[Node], Algebra]) -> set[int]:
     """The values that should have a low word, if they are rounded."""
     shown, found = set(opened), set[int]()
-    for node, numbers in reversed(graph.numbered()) if shown else ():
-        reals = [
-            n for n, kind in zip(numbers, node.results, strict=True) if kind.dtype is DType.REAL
-        ]
-        if (how := algebra(node)) is Algebra.DENSE or shown.isdisjoint(reals):
+    for node, numbers in graph.backwards() if shown else ():
+        if (how := algebra(node)) is Algebra.DENSE or shown.isdisjoint(numbers):
+            continue
+        kinds = zip(numbers, node.results, strict=True)
+        if not any(kind.dtype is DType.REAL and n in shown for n, kind in kinds):
             continue
         shown.update(node.operands)
         if how in (*_LINEAR, Algebra.MEAN, Algebra.CHOICE):
@@ -61,10 +59,10 @@ def refine(
     if x.dtype is not DType.REAL or x.huge or not (is_wanted or any(lows)):
         return x
     if how is Algebra.CHOICE and is_wanted and any(lows):
-        return replace(x, low=_of_extreme(ctx, rule, operands, x))
+        return x.but(low=_of_extreme(ctx, rule, operands, x))
     if how not in _FACTORS:
         follows = is_wanted and any(lows) and how in _LINEAR
-        return replace(x, low=rule(*(_low(ctx, each) for each in operands))) if follows else x
+        return x.but(low=rule(*(_low(ctx, each) for each in operands))) if follows else x
 
     high, extras, rest = settle(ctx, x), [], []
     for at, low in enumerate(lows[: _FACTORS[how]]):
@@ -83,9 +81,9 @@ def refine(
         rest.append(_rest(ctx, z, high))
     for extra in extras:
         carry = _at(ctx, extra, ctx.format.fraction_bits)
-        high = replace(high, wire=high.wire + carry.wire, range=high.range + carry.range)
+        high = high.but(wire=high.wire + carry.wire, range=high.range + carry.range)
         rest.append(_rest(ctx, extra, carry))
-    return replace(high, low=reduce(_add, rest) if is_wanted and rest else None)
+    return high.but(low=reduce(_add, rest) if is_wanted and rest else None)
 
 
 def _fine(ctx: Lowering) -> int:
@@ -120,7 +118,7 @@ def _of_extreme(
 def _at(ctx: Lowering, x: Number, scale: int) -> Number:
     shift = x.scale - scale
     wire = shift_right(ctx, x, shift) if shift > 0 else ctx.builder.truncate(x.wire, 0) << -shift
-    return x.holding(wire, x.range.times(Fraction(2) ** -shift), scale)
+    return x.holding(wire, x.range.shifted(-shift), scale)
 
 
 def _rest(ctx: Lowering, x: Number, rounded: Number) -> Number:

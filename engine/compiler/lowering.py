@@ -88,7 +88,7 @@ def lower(
                     own = value.doubt if how.nests else doubt
                     noise = noise_of(ctx, node, how.algebra, operands, value)
                     if value.low and value is not operands[0]:
-                        value = replace(value, low=None)
+                        value = value.but(low=None)
                     if precise and not how.bare:
                         is_wanted = len(values) in precise
                         again = partial(rule, ctx, node, **how.options)
@@ -97,8 +97,8 @@ def lower(
                         )
                     if summed[len(values)] != [True]:
                         value = settle(ctx, value)
-                    value = replace(
-                        value, doubt=own, noise=noise, from_integers=from_integers, unrounded=None
+                    value = value.but(
+                        doubt=own, noise=noise, from_integers=from_integers, unrounded=None
                     )
                     if ctx.probe:
                         ctx.probe(node, at, value)
@@ -136,7 +136,7 @@ def lower_node(
         waiting = [scope for x in operands if isinstance(x, Number) for scope in x.unpaid]
         unpaid = tuple(dict.fromkeys(waiting)) or ctx.builder.scopes
     marked = _mark(ctx, node, [_for_marks(ctx, x) for x in operands], result)
-    return [replace(marked, unpaid=unpaid)]
+    return [marked.but(unpaid=unpaid)]
 
 
 def _can_sum_first(ctx: Lowering, node: Node, operands: list[Number]) -> bool:
@@ -171,4 +171,4 @@ def _mark(ctx: Lowering, node: Node, operands: list[Number], result: Number) -> 
         if result.dtype is DType.BOOLEAN:
             result = boolean(result.wire & ~nan)
         nan = None
-    return replace(result, marks=result.marks._replace(fault=fault, nan=nan))
+    return result.but(marks=result.marks._replace(fault=fault, nan=nan))

@@ -1,8 +1,12 @@
-"""What the compiler knows of a value of the graph."""
+"""What the compiler knows of a value of the graph.
+
+Nothing here changes once it is made. Where that is said by `Final`, a frozen class was too slow.
+"""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass, fields
+from operator import attrgetter
+from typing import Any, Final, NamedTuple
 
 from engine.compiler.builder import Wire
 from engine.compiler.interval import BIT, Interval
@@ -22,6 +26,9 @@ class Marks(NamedTuple):
     below: Wire | None = None
     above: Wire | None = None
     """These two stand for minus and plus infinity; see `infinities`."""
+
+
+UNMARKED = Marks()
 
 
 class Huge(NamedTuple):
@@ -53,64 +60,75 @@ class Term(NamedTuple):
     share: float
 
     def on(self, wire: Wire) -> "Term":
-        return self._replace(size=self.size.holding(wire, self.size.range | Interval(0, 0)))
+        return Term(self.size.holding(wire, self.size.range | Interval(0, 0)), self.share)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Noise:
     """How far a real may be from what decimal arithmetic would give; see `ties`."""
 
-    exact: bool = False
+    exact: Final[bool] = False
     """Whether it is an input, or was only chosen from inputs."""
-    long: bool = False
+    long: Final[bool] = False
     """Whether, though it compares exactly, it may have more significant bits than its float."""
-    pair: bool = False
+    pair: Final[bool] = False
     """Whether it is the sum of two such, and so has the right sign."""
-    waived: bool = False
+    waived: Final[bool] = False
     """Whether the library has asked for plain comparisons."""
-    places: float = 4
-    terms: tuple[Term, ...] = ()
+    places: Final[float] = 4
+    terms: Final[tuple[Term, ...]] = ()
 
 
+ROUNDED = Noise()
 EXACT = Noise(exact=True, places=0.5)
 LONG = Noise(exact=True, long=True, places=0.5)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Number:
-    wire: Wire
+    wire: Final[Wire]
     """The integers value * 2^scale. Who can see them is the wire's `holder`."""
-    dtype: DType
-    scale: int
-    range: Interval
+    dtype: Final[DType]
+    scale: Final[int]
+    range: Final[Interval]
     """Holds every unmarked integer on the wire: proved, checked, or without checks promised."""
-    marks: Marks = field(default_factory=Marks)
-    huge: Huge | None = None
-    doubt: Doubt | None = None
-    noise: Noise = Noise()
-    from_integers: bool = False
+    marks: Final[Marks] = UNMARKED
+    huge: Final[Huge | None] = None
+    doubt: Final[Doubt | None] = None
+    noise: Final[Noise] = ROUNDED
+    from_integers: Final[bool] = False
     """Whether no real input went into it, so that numpy would hold it in float64."""
-    low: "Number | None" = None
+    low: Final["Number | None"] = None
     """What it lacks; see `low_words`. `lowering.lower` sets these four, so rules need not."""
-    unrounded: "Number | None" = None
+    unrounded: Final["Number | None"] = None
     """The product that its check has truncated."""
 
-    columns: tuple[Interval, ...] = ()
+    columns: Final[tuple[Interval, ...]] = ()
     """An input's range for each position on its last axis."""
-    bit: Wire | None = None
+    bit: Final[Wire | None] = None
     """The boolean that this number was cast from. A product with it is a selection."""
-    source: "tuple[Number, Callable[[Wire], Wire]] | None" = None
+    source: Final["tuple[Number, Callable[[Wire], Wire]] | None"] = None
     """The number that this one rearranges, and how, so that both are read at once."""
-    unpaid: tuple[Payer, ...] = ()
+    unpaid: Final[tuple[Payer, ...]] = ()
     """The scopes whose products are in it and still await their truncation."""
 
     @property
     def shape(self) -> Shape:
         return self.wire.shape
 
+    def but(self, **changes: Any) -> "Number":
+        """As `dataclasses.replace`, in a third of the time."""
+        copy = Number(*_fields_of(self))
+        for name, value in changes.items():
+            setattr(copy, name, value)
+        return copy
+
     def holding(self, wire: Wire, range: Interval, scale: int | None = None) -> "Number":
         """Another number of this dtype, without marks."""
         return Number(wire, self.dtype, self.scale if scale is None else scale, range)
+
+
+_fields_of = attrgetter(*(each.name for each in fields(Number)))
 
 
 def boolean(wire: Wire) -> Number:

@@ -10,8 +10,6 @@ up to three times the range may be right and pass, or may not: that depends on t
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
-from fractions import Fraction
 from functools import reduce
 from math import prod
 from operator import add
@@ -56,12 +54,12 @@ def bounded(
     format, limit = ctx.format, limit or ctx.format.limit(z.dtype, z.scale)
     if z.range <= format.capacity(z.scale) or not z.wire.size:
         ctx.must_check(proved=True)
-        return replace(z, range=z.range.clip(format.capacity(z.scale)))
+        return z.but(range=z.range.clip(format.capacity(z.scale)))
     if not ctx.must_check(proved=False):
-        return replace(z, range=z.range.clip(limit))
+        return z.but(range=z.range.clip(limit))
     if ctx.trusting:
         ctx.new_faults.append(_is_outside(ctx, z, terms, form, limit))
-        return replace(z, range=z.range.clip(limit))
+        return z.but(range=z.range.clip(limit))
 
     shift, raised = z.scale - format.fraction_bits, 0
     passes, proved = format.capacity(z.scale), _readable(ctx, 0)
@@ -72,19 +70,19 @@ def bounded(
         passes, proved = format.capacity(0).inside(raised), _readable(ctx, raised)
     elif shift < _SPARE_BITS:
         passes = proved = limit
-    result = replace(z, range=z.range.clip(proved))
+    result = z.but(range=z.range.clip(proved))
 
     if z.wire.holder != NOBODY or not ctx.builder.protocol.hides:
         suspect(ctx, _is_outside(ctx, z, terms, form, passes))
         if proved <= format.capacity(z.scale):
             return result
-        return replace(settle(ctx, result), unrounded=replace(z, range=z.range.clip(passes)))
+        return settle(ctx, result).but(unrounded=z.but(range=z.range.clip(passes)))
     if shift >= _SPARE_BITS:
         wire, read = ctx.modular.truncate(z.wire, shift)
-        result = z.holding(wire, result.range.times(Fraction(1, 1 << shift)), z.scale - shift)
-        result = replace(result, unrounded=replace(z, range=z.range.clip(passes)))
+        result = z.holding(wire, result.range.shifted(-shift), z.scale - shift)
+        result = result.but(unrounded=z.but(range=z.range.clip(passes)))
     else:
-        result = replace(result, wire=ctx.builder.share(z.wire))
+        result = result.but(wire=ctx.builder.share(z.wire))
         read = ctx.modular.read(result.wire << raised)
         if not raised:  # No bit is spare, as for integers in ring 64.
             suspect(ctx, ctx.outside(_anywhere(result), limit))
@@ -111,7 +109,7 @@ def hold(ctx: Lowering, x: Number) -> Number:
         modular = ctx.modular
         expected = modular.scale(modular.read(bare.wire), 1 << raised)
         ctx.evidence.append(modular.difference(modular.read(bare.wire << raised), expected))
-    return replace(x, range=x.range.clip(_readable(ctx, raised)), columns=())
+    return x.but(range=x.range.clip(_readable(ctx, raised)), columns=())
 
 
 def _readable(ctx: Lowering, raised: int) -> Interval:
@@ -162,7 +160,7 @@ def _residue(ctx: Lowering, x: Number, as_factor: bool = False) -> Wire:
 
 def _anywhere(z: Number) -> Number:
     half = 1 << z.wire.width - 1
-    return replace(z, range=Interval(-half, half - 1))
+    return z.but(range=Interval(-half, half - 1))
 
 
 def _is_outside(ctx: Lowering, z: Number, terms: Terms, form: Bilinear, limit: Interval) -> Wire:

@@ -6,6 +6,7 @@ multiplies x / 2^jd. So x / 7, or a mean over a million rows, is as exact as its
 place. All of this is exact in floating point, so every machine derives the same integers.
 """
 
+from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import replace
 from fractions import Fraction
@@ -194,10 +195,12 @@ def _scale(
     finest = min(ring - 3 - whole_bits, f + ring - 4)
     if finest < max(2 * f - 4, f + 2 * GUARD_BITS, x.scale + least_bits):
         finest = 2 * f  # The result may be out of range, and is checked.
-    for scale in (x.scale, *range(max(f, x.scale + 1), finest)):
-        if is_exact and not np.modf(np.ldexp(value, scale - x.scale))[0].any():
-            return scale
-    return finest
+
+    def is_whole(scale: int) -> bool:
+        return is_exact and not np.modf(np.ldexp(value, scale - x.scale))[0].any()
+
+    scales = [x.scale, *range(max(f, x.scale + 1), finest), finest]
+    return scales[bisect_left(scales, True, hi=len(scales) - 1, key=is_whole)]
 
 
 def _scaled(ctx: Lowering, factor: Constant, value: Array, shift: int) -> Array:

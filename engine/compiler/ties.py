@@ -10,7 +10,6 @@ twice, side by side, with the share added and taken off.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from fractions import Fraction
 from math import ceil, hypot, log2
 
@@ -92,7 +91,7 @@ def _of_sum(ctx: Lowering, how: Algebra, x: Operand, y: Operand) -> Noise:
     if isinstance(x, Number) and isinstance(y, Number):
         other = -y.range if how is Algebra.DIFFERENCE else y.range
         if (x.range * other).low < 0:
-            terms.append(Term(replace(y, noise=EXACT), share))
+            terms.append(Term(y.but(noise=EXACT), share))
     else:
         constant = x if isinstance(x, Constant) else y
         assert isinstance(constant, Constant)
@@ -179,11 +178,11 @@ def share_of(ctx: Lowering, term: Term, scale: int) -> Number:
     shift = ctx.significant_bits - _SPARE_BITS - ceil(log2(term.share)) + x.scale - scale
     shift = min(shift, ctx.format.ring - 3)
     if shift >= 12:
-        return x.holding(shift_right(ctx, x, shift), x.range.times(Fraction(1, 1 << shift)), scale)
+        return x.holding(shift_right(ctx, x, shift), x.range.shifted(-shift), scale)
     if x.range.bound << 12 - shift > ctx.format.capacity(0).high:
         return _constant(ctx, x, 0)  # Only a vast factor leads here, and no margin would fit.
     wire = shift_right(ctx, x, shift) if shift > 0 else ctx.builder.truncate(x.wire, 0) << -shift
-    return x.holding(wire, x.range.times(Fraction(2) ** -shift), scale)
+    return x.holding(wire, x.range.shifted(-shift), scale)
 
 
 class Margin:
@@ -262,7 +261,7 @@ class Margin:
         limit = self._ctx.format.capacity(x.scale).times(Fraction(255, 256))
         if not x.range <= limit and self._ctx.must_check(proved=False):
             self._ctx.new_faults.append(self._ctx.outside(x, limit))
-        return replace(x, range=x.range.clip(limit))
+        return x.but(range=x.range.clip(limit))
 
 
 def margin_between(ctx: Lowering, x: Number, y: Number) -> Margin | None:

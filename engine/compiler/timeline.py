@@ -16,7 +16,8 @@ _SMALL = SLICE // 8
 
 def arrange(parameters: Sequence[int], steps: Sequence[Step], results: Sequence[int]) -> Block:
     ready: dict[int, int] = {}
-    silent, talking = [], []
+    silent: list[Step] = []
+    talking: list[Step] = []
     for step in needed(steps, results):
         start, rounds = 0, step.rounds
         for register in step.operands:

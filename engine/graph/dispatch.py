@@ -8,7 +8,7 @@ TypeError or IndexError as numpy would, and the user gets a TraceError that name
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -88,13 +88,20 @@ def call(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
             continue
         instead = _INSTEAD_OF_ARGUMENT.get(key, "Leave it out.")
         raise mistake(f"{name} does not take {key}= on secrets. {instead}")
-    try:
-        rule.signature.bind(*args, **honoured)
-    except TypeError:
+    if not _takes(rule.function, len(args), *honoured):
         takes = ", ".join(rule.signature.parameters)
-        raise mistake(f"on secrets, {name} takes ({takes}). Pass options by keyword.") from None
+        raise mistake(f"on secrets, {name} takes ({takes}). Pass options by keyword.")
     with blaming(name):
         return rule.function(*args, **honoured)
+
+
+@lru_cache(maxsize=1024)
+def _takes(function: Callable[..., Any], count: int, *keywords: str) -> bool:
+    try:
+        inspect.signature(function).bind(*range(count), **dict.fromkeys(keywords))
+    except TypeError:
+        return False
+    return True
 
 
 @contextmanager

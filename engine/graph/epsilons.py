@@ -29,9 +29,12 @@ class Epsilons(NamedTuple):
 
 def find_epsilons(graph: Graph) -> Epsilons:
     found, logged = Epsilons(set(), set()), Epsilons(set(), set())
-    _guarded(graph, set(), found, _GUARDED, _PASSING)
+    operations = {node.op for node in graph.all_nodes()}
+    if not operations.isdisjoint(_GUARDED):
+        _guarded(graph, set(), found, _GUARDED, _PASSING)
     # A logarithm's operand may be a divisor too, as it is in the gradient.
-    _guarded(graph, set(), logged, _LOGARITHMS, _KEEPING_SIZE)
+    if found.takers and not operations.isdisjoint(_LOGARITHMS):
+        _guarded(graph, set(), logged, _LOGARITHMS, _KEEPING_SIZE)
     return Epsilons(found.takers - logged.takers, found.terms)
 
 
@@ -40,7 +43,7 @@ def _guarded(
 ) -> set[int]:
     """The values that go on to one of the `ends`, given the positions of such results."""
     guarded, terms = {graph.results[at] for at in results}, set[int]()
-    for node, numbers in reversed(graph.numbered()):
+    for node, numbers in graph.backwards():
         if terms.intersection(numbers):
             found.terms.add(id(node))
         wanted = {at for at, number in enumerate(numbers) if number in guarded}

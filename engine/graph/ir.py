@@ -4,11 +4,11 @@ Values are numbered: a graph's parameters come first, then each node's results, 
 A graph knows nothing of rings, shares or parties.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property, lru_cache
-from typing import Any, NamedTuple
+from typing import Any, Final, NamedTuple
 
 import numpy as np
 
@@ -42,14 +42,18 @@ class Line(NamedTuple):
         return f"{self.file}:{self.number}" if self.number else self.file
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)  # A frozen one takes four times as long to make.
 class Node:
-    op: str
-    operands: tuple[int, ...]
-    results: tuple[TensorType, ...]
-    attrs: Mapping[str, Any] = field(default_factory=dict)
-    scope: str = ""
-    line: Line = Line("<unknown>", 0)  # noqa: RUF009
+    op: Final[str]
+    operands: Final[tuple[int, ...]]
+    results: Final[tuple[TensorType, ...]]
+    attrs: Final[Mapping[str, Any]] = field(default_factory=dict)
+    scope: Final[str] = ""
+    line: Final[Line] = Line("<unknown>", 0)  # noqa: RUF009
+
+    def reading(self, operands: Iterable[int]) -> "Node":
+        """The same node on other values."""
+        return Node(self.op, tuple(operands), self.results, self.attrs, self.scope, self.line)
 
 
 @dataclass(frozen=True)
@@ -62,10 +66,16 @@ class Graph:
         """The type of every value, by number."""
         return [*self.parameters, *(result for node in self.nodes for result in node.results)]
 
+    def backwards(self) -> Iterator[tuple[Node, range]]:
+        """Each node from the last, with the numbers of its results."""
+        count = len(self.parameters) + sum(len(node.results) for node in self.nodes)
+        for node in reversed(self.nodes):
+            yield node, range(count - len(node.results), count)
+            count -= len(node.results)
+
     def numbered(self) -> list[tuple[Node, range]]:
-        """Each node, with the numbers of its results."""
-        count = len(self.parameters)
-        return [(node, range(count, count := count + len(node.results))) for node in self.nodes]
+        """Likewise from the first."""
+        return list(self.backwards())[::-1]
 
     @cached_property
     def spent(self) -> list[list[int]]:

@@ -9,7 +9,7 @@ what every protocol must approach. To add an operation, add a line to `OPERATION
 import math
 from collections.abc import Callable, Mapping, Sequence
 from enum import Enum, auto
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +17,7 @@ import numpy as np
 from engine.graph import hashing, matrices, reference
 from engine.graph.causes import CAUSES
 from engine.graph.dtypes import NUMPY, Array, dtype_of, widest
-from engine.graph.ir import DType, Graph, Node, Shape, TensorType
+from engine.graph.ir import DType, Graph, Node, Shape, TensorType, broadcast_shapes
 from engine.ring import windows
 
 MAX_RANK = 32
@@ -67,13 +67,24 @@ def result_types(
     results = tuple(inferred) if isinstance(inferred, list) else (inferred,)
     for result in results:
         check_shape(result.shape)
-    return results
+    return _shared(results)
+
+
+@lru_cache(maxsize=1024)
+def _shared(types: tuple[TensorType, ...]) -> tuple[TensorType, ...]:
+    """One object for equal types, of which a long program would otherwise hold very many."""
+    return types
 
 
 def check_shape(shape: Shape) -> None:
-    require(all(_is_count(n) for n in shape), f"shape {shape} needs whole numbers, none negative")
-    require(len(shape) <= MAX_RANK, f"an array has at most {MAX_RANK} axes")
-    if math.prod(n or 1 for n in shape) > MAX_ELEMENTS:
+    elements = 1
+    for length in shape[: MAX_RANK + 1]:
+        if not _is_count(length):
+            raise ValueError(f"shape {shape} needs whole numbers, none negative")
+        elements *= length or 1
+    if len(shape) > MAX_RANK:
+        raise ValueError(f"an array has at most {MAX_RANK} axes")
+    if elements > MAX_ELEMENTS:
         raise ValueError(f"shape {shape} has more than 2^40 elements")
 
 
@@ -121,14 +132,15 @@ def _is_count(number: object) -> bool:
 def _dtype(operands: Sequence[TensorType], allowed: Sequence[DType]) -> DType:
     dtypes = {operand.dtype for operand in operands}
     require(len(dtypes) == 1, "the operands need one dtype")
-    require(dtypes <= set(allowed), f"the operands must be {' or '.join(allowed)}")
-    return dtypes.pop()
+    if (dtype := dtypes.pop()) not in allowed:
+        raise ValueError(f"the operands must be {' or '.join(allowed)}")
+    return dtype
 
 
 def _broadcast(*operands: TensorType) -> Shape:
     shapes = [operand.shape for operand in operands]
     try:
-        return np.broadcast_shapes(*shapes)
+        return broadcast_shapes(*shapes)
     except ValueError:
         raise ValueError(
             f"shapes {' and '.join(map(str, shapes))} do not broadcast together. "

@@ -6,14 +6,11 @@ only on the flow of data, so that the order in which a dict was filled cannot ch
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 from engine.graph.ir import Graph, Node
 
-
-class _Step(NamedTuple):
-    node: Node
-    values: Sequence[int]  # the old numbers of the node's results
+_Step = tuple[Node, Sequence[int]]
+"""A node, and the old numbers of its results."""
 
 
 def prune(graph: Graph) -> Graph:
@@ -26,39 +23,41 @@ def _needed(graph: Graph, results: Sequence[int]) -> tuple[list[_Step], list[int
     """The steps that `results` need, operands first, and the parameters in order of first use."""
     live = set(results)
     makers: dict[int, _Step] = {}
-    for step in map(_Step._make, reversed(graph.numbered())):
-        if live.intersection(step.values):
-            step = _narrowed_loop(step, live) if step.node.op == "scan" else step
-            live.update(step.node.operands)
-            makers.update(dict.fromkeys(step.values, step))
+    values: Sequence[int]
+    for node, values in graph.backwards():
+        if not live.isdisjoint(values):
+            if node.op == "scan":
+                node, values = _narrowed_loop(node, values, live)
+            live.update(node.operands)
+            for value in values:
+                makers[value] = node, values
 
     # Depth first, on a stack of our own: a long chain of nodes would exhaust Python's.
     steps: list[_Step] = []
     parameters: list[int] = []
     done: set[int] = set()
-    stack = [(result, False) for result in reversed(results)]
+    stack = list(reversed(results))  # The complement of a value follows its operands.
     while stack:
-        value, operands_done = stack.pop()
-        if value in done:
+        value = stack.pop()
+        if value < 0:
+            steps.append(makers[~value])
+            done.update(makers[~value][1])
+        elif value in done:
             continue
-        if value not in makers:
+        elif value in makers:
+            stack.append(~value)
+            stack += makers[value][0].operands[::-1]
+        else:
             parameters.append(value)
             done.add(value)
-        elif operands_done:
-            steps.append(makers[value])
-            done.update(makers[value].values)
-        else:
-            stack.append((value, True))
-            stack.extend((operand, False) for operand in reversed(makers[value].node.operands))
     return steps, parameters
 
 
-def _narrowed_loop(step: _Step, live: set[int]) -> _Step:
+def _narrowed_loop(node: Node, values: Sequence[int], live: set[int]) -> _Step:
     """A loop without the carries, xs, captured values and ys that nothing needs."""
-    node = step.node
     body: Graph = node.attrs["body"]
     carries, first_captured = node.attrs["carries"], node.attrs["carries"] + node.attrs["sliced"]
-    kept = [at for at, value in enumerate(step.values) if value in live]
+    kept = [at for at, value in enumerate(values) if value in live]
     while True:  # A carry that the body reads must be kept, and may need further carries.
         results = [body.results[at] for at in kept]
         steps, read = _needed(body, results)
@@ -76,18 +75,16 @@ def _narrowed_loop(step: _Step, live: set[int]) -> _Step:
         results=tuple(node.results[at] for at in kept),
         attrs={**node.attrs, "body": body, "carries": len(carried), "sliced": len(sliced)},
     )
-    return _Step(narrowed, [step.values[at] for at in kept])
+    return narrowed, [values[at] for at in kept]
 
 
 def _renumbered(
     graph: Graph, parameters: Sequence[int], steps: Sequence[_Step], results: Sequence[int]
 ) -> Graph:
-    old_numbers = [*parameters, *(value for step in steps for value in step.values)]
+    old_numbers = [*parameters, *(value for _, values in steps for value in values)]
     new = {old: number for number, old in enumerate(old_numbers)}
     return Graph(
         tuple(graph.parameters[at] for at in parameters),
-        tuple(
-            replace(node, operands=tuple(new[old] for old in node.operands)) for node, _ in steps
-        ),
+        tuple(node.reading(map(new.__getitem__, node.operands)) for node, _ in steps),
         tuple(new[old] for old in results),
     )

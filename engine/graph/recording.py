@@ -7,8 +7,8 @@ in a context variable, so threads and tasks that trace at the same time never me
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any, Final, NamedTuple
 
 from engine.graph.ir import DType, Graph, Node, Shape, TensorType
 from engine.graph.operations import MAX_LOOP_DEPTH, result_types
@@ -22,14 +22,14 @@ _ESCAPED = (
 )
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class TracedValue:
     """A parameter or a node's result. It never changes."""
 
-    recording: "Recording"
-    type: TensorType
-    node: Node | None = None
-    unsigned: int = 0
+    recording: Final["Recording"]
+    type: Final[TensorType]
+    node: Final[Node | None] = None
+    unsigned: Final[int] = 0
     """Its width; see `graph.unsigned`."""
 
     @property
@@ -53,7 +53,9 @@ class Recording:
         self.captured: dict[TracedValue, None] = {}  # what a loop's body takes from outside
         self.models: list[ModelUse] = outer.models if outer else []
         self._parameters: list[TracedValue] = []
-        self._steps: list[tuple[Node, Sequence[TracedValue], list[TracedValue]]] = []
+        self._made: list[TracedValue] = []
+        self._nodes: list[Node] = []
+        self._operands: list[Sequence[TracedValue]] = []
 
     def parameter(self, type: TensorType, unsigned: int = 0) -> TracedValue:
         self._parameters.append(TracedValue(self, type, None, unsigned))
@@ -68,16 +70,20 @@ class Recording:
         unsigned: int | None = None,
     ) -> list[TracedValue]:
         """Record a node. Operands that do not fit its type rule raise ValueError."""
+        given, has_widths = [], False
         for operand in operands:
             self._use(operand)
-        types = result_types(op, [operand.type for operand in operands], attrs, to)
+            given.append(operand.type)
+            has_widths = has_widths or bool(operand.unsigned)
+        types = result_types(op, given, attrs, to)
         node = Node(op, (), types, attrs, current_scope(), user_line())
-        widths = widths_after(node, [operand.say_in_width for operand in operands])
-        results = [
-            TracedValue(self, type, node, width if unsigned is None else unsigned)
-            for type, width in zip(types, widths, strict=True)
-        ]
-        self._steps.append((node, operands, results))
+        widths = [unsigned or 0] * len(types)
+        if has_widths and unsigned is None:
+            widths = widths_after(node, [operand.say_in_width for operand in operands])
+        results = [TracedValue(self, type, node, widths[at]) for at, type in enumerate(types)]
+        self._made += results
+        self._nodes.append(node)
+        self._operands.append(operands)
         return results
 
     def graph(self, results: Sequence[TracedValue]) -> Graph:
@@ -85,14 +91,11 @@ class Recording:
         for result in results:
             self._use(result)
         parameters = [*self._parameters, *self.captured]
-        values = parameters + [value for _, _, made in self._steps for value in made]
-        numbers = {value: number for number, value in enumerate(values)}
+        numbers = {value: number for number, value in enumerate(parameters + self._made)}
+        steps = zip(self._nodes, self._operands, strict=True)
         return Graph(
             tuple(parameter.type for parameter in parameters),
-            tuple(
-                replace(node, operands=tuple(numbers[operand] for operand in operands))
-                for node, operands, _ in self._steps
-            ),
+            tuple(node.reading(map(numbers.__getitem__, operands)) for node, operands in steps),
             tuple(numbers[result] for result in results),
         )
 

@@ -6,6 +6,7 @@ import linecache
 import os
 from collections.abc import Iterator
 from contextvars import ContextVar
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,7 @@ _LIBRARIES = (
     contextlib.contextmanager.__code__.co_filename,  # It stands between a `with` and our errors.
 )
 _place: ContextVar[Line | None] = ContextVar("place", default=None)
+_line = lru_cache(maxsize=1024)(Line)  # The nodes of a long loop share theirs.
 
 
 @contextlib.contextmanager
@@ -40,9 +42,9 @@ def user_line() -> Line:
     if place := _place.get():
         return place
     frame = inspect.currentframe()
-    while frame is not None and is_library(frame.f_code.co_filename):
+    while frame is not None and frame.f_code.co_filename.startswith(_LIBRARIES):
         frame = frame.f_back
-    return Line(frame.f_code.co_filename, frame.f_lineno) if frame else Line("<unknown>", 0)
+    return _line(frame.f_code.co_filename, frame.f_lineno) if frame else Line("<unknown>", 0)
 
 
 def explain(message: str, line: Line | None = None) -> str:
