@@ -40,7 +40,7 @@ _FIRST_PART = local(lambda ctx, x: Share(x.parts[0]))
 
 _COMMON = local(lambda ctx: Share(ctx.common("public random", ctx.layout)))
 
-_HOLDER, _IS_RAW, _SHAPE, _WIDTH = map(operator.attrgetter, ("holder", "raw", "shape", "width"))
+_HOLDER, _IS_RAW, _SHAPE = map(operator.attrgetter, ("holder", "raw", "shape"))
 
 EVERYONE = -1
 """The holder of a public value. A party's own value has that party's number as its holder."""
@@ -202,6 +202,7 @@ class Builder:
         self._publish = local(lambda ctx, x: protocol.public(ctx, x.only))
         self._registers = count()
         self._emitted: dict[Any, Wire] = {}
+        self._entered: dict[Wire, Wire] = {}
         self._zeros: set[Wire] = set()
 
     @contextmanager
@@ -225,6 +226,11 @@ class Builder:
         """x, which a later run takes from memory if it follows from Secrets that come again."""
         self.worth_keeping.add(x.register)
         return x
+
+    def finish(self) -> list[Step]:
+        """The main block's steps. Wires refer to their builder, so it must let go of them."""
+        self._emitted.clear()
+        return self.blocks.pop()
 
     # Steps that send nothing.
 
@@ -261,7 +267,9 @@ class Builder:
     ) -> Wire:
         """Apply a function part by part. The result is like the first operand unless told."""
         shape = operands[0].shape if shape is None else shape
-        holder, raw, work = EVERYONE, False, max(work, prod(shape))
+        holder, raw = operands[0].holder if operands else EVERYONE, False
+        if (size := prod(shape)) > work:
+            work = size
         for wire in operands:
             if wire.holder != holder:
                 holder = joint_holder(holder, wire.holder)
@@ -282,7 +290,7 @@ class Builder:
         return x if y in self._zeros else -y
 
     def combine(self, name: str, function: Callable[..., RingArray], x: Wire, y: Wire) -> Wire:
-        shape = broadcast_shapes(x.shape, y.shape)
+        shape = x.shape if x.shape == y.shape else broadcast_shapes(x.shape, y.shape)
         are_alike = x.holder == y.holder and x.raw == y.raw
         return self.local(name, function, (x, y) if are_alike else self.alike([x, y]), None, shape)
 
@@ -297,17 +305,20 @@ class Builder:
 
     def alike(self, wires: Sequence[Wire]) -> list[Wire]:
         """The same values, in a form in which they can be added."""
-        if all(map(_IS_RAW, wires)):
+        if all(map(_IS_RAW, wires)) or joint_holder(*map(_HOLDER, wires)) != NOBODY:
             return list(wires)
-        if joint_holder(*map(_HOLDER, wires)) == NOBODY:
-            return [self.share(wire) for wire in wires]
-        return list(wires)
+        return list(map(self.share, wires))
 
     def share(self, x: Wire) -> Wire:
         if x.raw:
             return self._shared("reshare", self.protocol.reshare, x)
         if x.holder == NOBODY:
             return x
+        if x not in self._entered:
+            self._entered[x] = self._enter(x)
+        return self._entered[x]
+
+    def _enter(self, x: Wire) -> Wire:
         if x.holder == EVERYONE:
             return self._shared("publish", self._publish, x)
         with self.charging(Payer(INPUTS)):
@@ -457,7 +468,7 @@ class Builder:
         **options: Any,
     ) -> Wire:
         """Any primitive on elements of this shape, in the widest ring that it meets."""
-        step = _call(name, primitive, options, max([width, *map(_WIDTH, operands)]), shape)
+        step = _call(name, primitive, options, _widest(width, operands), shape)
         return self._emit(step, operands, shape, width, holder, raw, by_chance)
 
     def _elementwise(
@@ -475,14 +486,14 @@ class Builder:
         primitive = getattr(circuits if hasattr(circuits, name) else protocol, name)
         shape = broadcast_shapes(*map(_SHAPE, operands))
         operands = [(x if plain else self.share(x)).broadcast(shape) for x in operands]
-        width = max(result_width or 1, *map(_WIDTH, operands))
-        step = _call(name, primitive, options, width, shape)
+        step = _call(name, primitive, options, _widest(result_width or 1, operands), shape)
         step.item, step.plain = item, plain
         return self._emit(step, operands, shape + item, result_width or step.width, holder)
 
     def _shared(self, name: str, primitive: Primitive[Any], x: Wire, **options: Any) -> Wire:
         """A primitive of the protocol whose result is shaped like its operand."""
-        return self.call(name, primitive, [x], x.shape, x.width, **options)
+        step = _call(name, primitive, options, x.width, x.shape)
+        return self._emit(step, [x], x.shape, x.width, NOBODY)
 
     def _emit(
         self,
@@ -510,6 +521,13 @@ class Builder:
             self.blocks[depth].append(step)
             self._emitted[identity] = wire
         return wire
+
+
+def _widest(width: int, operands: Sequence[Wire]) -> int:
+    for wire in operands:
+        if wire.width > width:
+            width = wire.width
+    return width
 
 
 def _table_call(name: str, primitive: Primitive[Any], table: Wire, **options: Any) -> Call:

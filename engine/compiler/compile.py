@@ -100,7 +100,7 @@ def compile_program(
         outputs = deliver(ctx, target, program.outputs, results, lines)
     inputs = tuple(port for _, port in admitted)
     weights = find_weights(builder, program, inputs, outputs)
-    main = arrange(_registers(inputs), builder.blocks[0], _registers(outputs))
+    main = arrange(_registers(inputs), builder.finish(), _registers(outputs))
     culprits = tuple(ctx.faults.lines) if isinstance(ctx.faults, Blame) else ()
     return Schedule(
         main,
@@ -129,8 +129,9 @@ def _scopes(graph: Graph) -> tuple[str, ...]:
     """Every scope and every scope around one, in order of appearance."""
     names: dict[str, None] = {}
     for node in graph.nodes:
-        parts = node.scope.split("/")
-        names.update(dict.fromkeys("/".join(parts[: n + 1]) for n in range(len(parts))))
+        if node.scope not in names:
+            parts = node.scope.split("/")
+            names.update(dict.fromkeys("/".join(parts[: n + 1]) for n in range(len(parts))))
         if family(node) is Family.LOOP:
             names.update(dict.fromkeys(_scopes(node.attrs["body"])))
     return tuple(names)

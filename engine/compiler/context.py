@@ -41,6 +41,9 @@ class Lowering:
         self.modular = Modular(builder)
         self.pool = Pool(builder, self.modular)
 
+        self.scalars: dict[object, Number] = {}
+        """The constants that are encoded already. A Python loop gives them anew at each turn."""
+
         self.line = Line("<input>", 0)
         self.checked: dict[Line, bool] = {}
         self.causes: dict[int, str] = {}

@@ -33,8 +33,12 @@ def suspect(ctx: Lowering, failed: Wire) -> None:
 
 
 def doubt_of(evidence: Iterable[Wire], earlier: Iterable[Doubt | None]) -> Doubt | None:
-    own, others = tuple(evidence), tuple(dict.fromkeys(filter(None, earlier)))
-    return Doubt(own, others) if own or len(others) > 1 else next(iter(others), None)
+    own, others = tuple(evidence), tuple(filter(None, earlier))
+    if len(others) > 1:
+        others = tuple(dict.fromkeys(others))
+    if own or len(others) > 1:
+        return Doubt(own, others)
+    return others[0] if others else None
 
 
 def behind(doubts: Iterable[Doubt | None]) -> Iterator[Doubt]:

@@ -23,6 +23,14 @@ GUARD_BITS = 3
 def as_number(ctx: Lowering, x: Operand) -> Number:
     if isinstance(x, Number):
         return x
+    if x.shape:
+        return _encoded(ctx, x)
+    if (key := (x.value.tobytes(), x.value.dtype, x.dtype, x.line)) not in ctx.scalars:
+        ctx.scalars[key] = _encoded(ctx, x)
+    return ctx.scalars[key]
+
+
+def _encoded(ctx: Lowering, x: Constant) -> Number:
     format, builder, value = ctx.format, ctx.builder, x.value
     if x.dtype is DType.BOOLEAN:
         return Number(builder.constant(RingArray.from_ints(value, 1)), x.dtype, 0, BIT)

@@ -1,10 +1,10 @@
 """Walk a graph, and lower each node in three steps: prepare the operands, apply the operation's
 rule, and pass the marks on. To add an operation, write its rule under `@Lowers`."""
 
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,7 +16,7 @@ from engine.compiler.doubts import doubt_of
 from engine.compiler.fixed_point import align, as_epsilon, as_number, settle
 from engine.compiler.interval import Interval
 from engine.compiler.marks import MarkRule, elementwise
-from engine.compiler.number import Constant, Marks, Number, Operand, boolean
+from engine.compiler.number import UNMARKED, Constant, Marks, Number, Operand, boolean
 from engine.compiler.schedule import Payer
 from engine.compiler.ties import noise_of
 from engine.graph.ir import DType, Graph, Node
@@ -61,49 +61,64 @@ def lower(
     ctx: Lowering, graph: Graph, arguments: Sequence[Operand], opened: Sequence[int] = ()
 ) -> list[Operand]:
     precise = low_words.wanted(graph, opened if ctx.conceals_rounding else (), _algebra)
-    summed: dict[int, list[bool]] = defaultdict(list)  # for each use of a value
-    for node in graph.nodes:
-        for operand in node.operands:
-            summed[operand].append(RULES[node.op][0].sums)
-    for result in graph.results:
-        summed[result].append(False)
+    reads = Counter(graph.results)
+    reads.update(operand for node in graph.nodes for operand in node.operands)
+    summed = {
+        operand
+        for node in graph.nodes
+        if RULES[node.op][0].sums
+        for operand in node.operands
+        if reads[operand] == 1
+    }
 
-    values = list(arguments)
+    values, count = dict(enumerate(arguments)), len(arguments)
+    builder, outer = ctx.builder, ctx.builder.scopes
     for node in graph.nodes:
         ctx.line, (how, rule) = node.line, RULES[node.op]
-        ctx.operands = operands = [values[operand] for operand in node.operands]
-        numbers = [x for x in operands if isinstance(x, Number)]
-        from_integers = all(x.from_integers or x.dtype is not DType.REAL for x in numbers)
+        operands, doubts, from_integers = [], [], True
+        for operand in node.operands:
+            operands.append(x := values[operand])
+            if isinstance(x, Number):
+                doubts.append(x.doubt)
+                from_integers = from_integers and (x.from_integers or x.dtype is not DType.REAL)
+            reads[operand] -= 1
+            if not reads[operand]:
+                del values[operand]
+        ctx.operands, ctx.evidence = operands, []
         ctx.significant_bits = 53 if from_integers else ctx.input_bits
         if id(node) in ctx.epsilons.takers:
             operands = [as_epsilon(x, ctx.format.fraction_bits) for x in operands]
         ctx.may_vanish = id(node) in ctx.epsilons.terms
         linear = how.linear(*operands) if callable(how.linear) else how.linear
-        with ctx.builder.charging(Payer(node.scope, linear)):
-            ctx.evidence = []
-            results = lower_node(ctx, node, list(operands))
-            doubt = doubt_of(ctx.evidence, (x.doubt for x in numbers))
-            for at, value in enumerate(results):
-                if isinstance(value, Number):
-                    own = value.doubt if how.nests else doubt
-                    noise = noise_of(ctx, node, how.algebra, operands, value)
-                    if value.low and value is not operands[0]:
-                        value = value.but(low=None)
-                    if precise and not how.bare:
-                        is_wanted = len(values) in precise
-                        again = partial(rule, ctx, node, **how.options)
-                        value = low_words.refine(
-                            ctx, again, how.algebra, operands, value, is_wanted
-                        )
-                    if summed[len(values)] != [True]:
-                        value = settle(ctx, value)
-                    value = value.but(
-                        doubt=own, noise=noise, from_integers=from_integers, unrounded=None
-                    )
-                    if ctx.probe:
-                        ctx.probe(node, at, value)
-                values.append(value)
+        builder.scopes = _paid_by(node.scope, linear)
+        results = lower_node(ctx, node, list(operands))
+        doubt = doubt_of(ctx.evidence, doubts)
+        for at, value in enumerate(results):
+            if isinstance(value, Number):
+                own = value.doubt if how.nests else doubt
+                noise = noise_of(ctx, node, how.algebra, operands, value)
+                if value.low and value is not operands[0]:
+                    value = value.but(low=None)
+                if precise and not how.bare:
+                    again = partial(rule, ctx, node, **how.options)
+                    is_wanted = count in precise
+                    value = low_words.refine(ctx, again, how.algebra, operands, value, is_wanted)
+                if count not in summed:
+                    value = settle(ctx, value)
+                value = value.but(
+                    doubt=own, noise=noise, from_integers=from_integers, unrounded=None
+                )
+                if ctx.probe:
+                    ctx.probe(node, at, value)
+            values[count] = value
+            count += 1
+    builder.scopes = outer
     return [values[result] for result in graph.results]
+
+
+@lru_cache(maxsize=1024)
+def _paid_by(scope: str, linear: bool) -> tuple[Payer]:
+    return (Payer(scope, linear),)
 
 
 def _algebra(node: Node) -> Algebra:
@@ -117,13 +132,14 @@ def lower_node(
     how, rule = RULES[node.op][0], instead or RULES[node.op][1]
     if how.bare:
         return list(rule(ctx, node, *operands))
-    if family(node) is Family.MOVE and isinstance(operands[0], Constant):
+    if operands and isinstance(operands[0], Constant) and family(node) is Family.MOVE:
         return [replace(operands[0], value=rearrangement(node)(operands[0].value))]
     if how.aligns:
-        numbers = [as_number(ctx, x) for x in operands]
+        numbers = [x if isinstance(x, Number) else as_number(ctx, x) for x in operands]
         if how.sums and not _can_sum_first(ctx, node, numbers):
             numbers = [settle(ctx, x) for x in numbers]
-        operands = [how.prepare(ctx, x) for x in align(ctx, numbers)]
+        numbers = align(ctx, numbers) if len(numbers) > 1 else numbers
+        operands = [how.prepare(ctx, x) for x in numbers]
     elif not any(isinstance(x, Number) for x in operands):
         operands[0] = as_number(ctx, operands[0])
 
@@ -135,8 +151,13 @@ def lower_node(
     if result.wire.raw or result.scale > ctx.format.fraction_bits:
         waiting = [scope for x in operands if isinstance(x, Number) for scope in x.unpaid]
         unpaid = tuple(dict.fromkeys(waiting)) or ctx.builder.scopes
-    marked = _mark(ctx, node, [_for_marks(ctx, x) for x in operands], result)
-    return [marked.but(unpaid=unpaid)]
+    if ctx.new_faults or ctx.new_nan or _may_have_marks(result, *operands):
+        result = _mark(ctx, node, [_for_marks(ctx, x) for x in operands], result)
+    return [result.but(unpaid=unpaid)]
+
+
+def _may_have_marks(*operands: Operand) -> bool:
+    return any(isinstance(x, Constant) or x.marks != UNMARKED for x in operands)
 
 
 def _can_sum_first(ctx: Lowering, node: Node, operands: list[Number]) -> bool:
@@ -156,7 +177,7 @@ def _for_marks(ctx: Lowering, x: Operand) -> Number:
         return x
     missing = np.isnan(x.value)
     nan = ctx.builder.constant(RingArray.from_ints(missing, 1)) if missing.any() else None
-    return replace(boolean(ctx.nans.full(nan, missing.shape)), marks=Marks(nan=nan))
+    return boolean(ctx.nans.full(nan, missing.shape)).but(marks=Marks(nan=nan))
 
 
 def _mark(ctx: Lowering, node: Node, operands: list[Number], result: Number) -> Number:

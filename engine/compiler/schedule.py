@@ -114,7 +114,7 @@ class Call(Step):
     bounded: bool = False
     """Whether its cost is only a bound. It then asks for its material, and may finish early."""
 
-    _slicing: Slicing | None = field(init=False, repr=False, default_factory=lambda: None)
+    _slicing: Slicing | None = field(default=None, init=False, repr=False)
 
     @property
     def slicing(self) -> Slicing:

@@ -24,7 +24,7 @@ from engine.compiler.interval import Interval
 from engine.compiler.marks import mover
 from engine.compiler.number import EXACT, LONG, Constant, Noise, Number, Operand, Term
 from engine.graph.dtypes import Array
-from engine.graph.ir import DType, Node
+from engine.graph.ir import DType, Node, broadcast_shapes
 from engine.ring.array import RingArray
 from engine.ring.encoding import encode
 
@@ -36,6 +36,7 @@ MOST_BITS = 4
 
 _MOST_TERMS = 3
 _LARGE_FACTOR = 128
+_MOST_OF_RING = Fraction(255, 256)
 _CHOOSING = (Algebra.MOVE, Algebra.JOIN, Algebra.SELECTION, Algebra.CHOICE)
 
 
@@ -60,15 +61,15 @@ def noise_of(
         return _own(operands[0])
     if how not in _CHOOSING:
         return Noise()
-    noises = [_own(each) for each in operands if each.dtype is DType.REAL]
-    return Noise(
-        exact=all(noise.exact for noise in noises),
-        long=any(noise.long for noise in noises),
-        pair=all(noise.pair for noise in noises),
-        waived=any(noise.waived for noise in noises),
-        places=max(noise.places for noise in noises),
-        terms=tuple(_chosen_terms(ctx, node, how, operands))[:_MOST_TERMS],
-    )
+    exact, long, pair, waived, places = True, False, True, False, 0.0
+    for each in operands:
+        if each.dtype is DType.REAL:
+            noise = _own(each)
+            exact, pair = exact and noise.exact, pair and noise.pair
+            long, waived = long or noise.long, waived or noise.waived
+            places = max(places, noise.places)
+    terms = tuple(_chosen_terms(ctx, node, how, operands))[:_MOST_TERMS]
+    return Noise(exact, long, pair, waived, places, terms)
 
 
 def _own(x: Operand) -> Noise:
@@ -78,15 +79,12 @@ def _own(x: Operand) -> Noise:
 def _of_sum(ctx: Lowering, how: Algebra, x: Operand, y: Operand) -> Noise:
     """Where summands cancel, their rounding is large beside the result. All but one bound it."""
     first, second = _own(x), _own(y)
-    constants = [each.value for each in (x, y) if isinstance(each, Constant)]
-    with np.errstate(over="ignore"):
-        are_alike = ctx.significant_bits == 53 or all(np.all(np.float32(c) == c) for c in constants)
-    is_pair = first.exact and second.exact and are_alike
-    terms = [
-        t._replace(share=max(t.share, t.share * 4 * n.pair))
-        for n in (first, second)
-        for t in n.terms
-    ]
+    is_pair = first.exact and second.exact
+    if is_pair and ctx.significant_bits != 53:
+        constants = [each.value for each in (x, y) if isinstance(each, Constant)]
+        with np.errstate(over="ignore"):
+            is_pair = all(np.all(np.float32(c) == c) for c in constants)
+    terms = [Term(t.size, t.share * 4) if n.pair else t for n in (first, second) for t in n.terms]
     places, share = hypot(first.places, second.places), 1 / 4 if is_pair else 1
     if isinstance(x, Number) and isinstance(y, Number):
         other = -y.range if how is Algebra.DIFFERENCE else y.range
@@ -109,7 +107,7 @@ def _of_multiple(ctx: Lowering, how: Algebra, x: Operand, factor: Operand) -> No
         size = float(sizes.min() if how is Algebra.PRODUCT else 1 / sizes.max())
     if not 0 < size < 2.0**256:
         return Noise()
-    terms = tuple(term._replace(share=term.share * size) for term in _own(x).terms)
+    terms = tuple(Term(term.size, term.share * size) for term in _own(x).terms)
     places = _own(x).places * size
     if size <= _LARGE_FACTOR or not isinstance(x, Number):
         return Noise(places=hypot(places, Noise().places), terms=terms)
@@ -127,7 +125,8 @@ def _chosen_terms(
 ) -> Iterator[Term]:
     x, y = operands[0], operands[-1]
     if how is Algebra.MOVE:
-        yield from (t.on(mover(node)(t.size.wire.broadcast(x.shape))) for t in _own(x).terms)
+        for term in _own(x).terms:
+            yield term.on(mover(node)(term.size.wire.broadcast(x.shape)))
     elif how is Algebra.SELECTION and any(_own(branch).terms for branch in operands):
         condition = as_number(ctx, x).wire
         for bit, branch in (condition, operands[1]), (~condition, y):
@@ -167,6 +166,9 @@ def _sizes(ctx: Lowering, x: Constant, scale: int) -> Array:
 
 
 def _constant(ctx: Lowering, like: Number, units: Array | float) -> Number:
+    if isinstance(units, float | int):
+        count = ceil(min(units, 2.0 ** (ctx.format.ring - 12)))
+        return like.holding(ctx.builder.integer(count, like.wire.width), Interval(0, count))
     whole = np.ceil(np.minimum(units, 2.0 ** (ctx.format.ring - 12)))
     wire = ctx.builder.constant(encode(whole, 0, like.wire.width))
     return like.holding(wire, Interval(0, int(np.max(whole, initial=0))))
@@ -252,14 +254,16 @@ class Margin:
             if share.range.low < 0:
                 tries.append(x.holding(raised.wire - share.wire, raised.range - share.range))
         bits = [is_less(ctx, each, y) for each in tries or [raised]]
-        shape = np.broadcast_shapes(*(bit.shape for bit in bits))
+        shape = broadcast_shapes(*(bit.shape for bit in bits))
         stack = [bit.broadcast(shape).reshape((1, *shape)) for bit in bits]
         return merged(ctx.builder.concatenate(stack, 0), 0, Wire.__and__) if bits[1:] else bits[0]
 
     def _inside(self, x: Number) -> Number:
         """x, far enough from the ring's end for a margin."""
-        limit = self._ctx.format.capacity(x.scale).times(Fraction(255, 256))
-        if not x.range <= limit and self._ctx.must_check(proved=False):
+        limit = self._ctx.format.capacity(x.scale).times(_MOST_OF_RING)
+        if x.range <= limit:
+            return x
+        if self._ctx.must_check(proved=False):
             self._ctx.new_faults.append(self._ctx.outside(x, limit))
         return x.but(range=x.range.clip(limit))
 

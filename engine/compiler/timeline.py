@@ -4,6 +4,7 @@ calls of one kind, and free each register after its last use."""
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from hashlib import sha256
 from math import prod
 from operator import attrgetter
@@ -63,11 +64,13 @@ def _batched(steps: Sequence[Step]) -> list[Step]:
             groups[step.start, step.name, step.key, step.width].append(step)
         else:
             alone.append(step)
-    return alone + [_merge(batch) for calls in groups.values() for batch in _batches(calls)]
+    return alone + [merged for calls in groups.values() for merged in _batches(calls)]
 
 
-def _batches(calls: Sequence[Call]) -> list[list[Call]]:
+def _batches(calls: Sequence[Call]) -> Sequence[Call]:
     """A batch stays one slice, so its rounds stay the same."""
+    if len(calls) == 1:
+        return calls
     batches: list[list[Call]] = [[]]
     size = 0
     for call in calls:
@@ -77,7 +80,7 @@ def _batches(calls: Sequence[Call]) -> list[list[Call]]:
             size = 0
         batches[-1].append(call)
         size += count
-    return batches
+    return list(map(_merge, batches))
 
 
 def _merge(calls: Sequence[Call]) -> Call:
@@ -89,9 +92,9 @@ def _merge(calls: Sequence[Call]) -> Call:
             scopes[payer] = scopes.get(payer, 0) + weight
     return replace(
         calls[0],
-        operands=tuple(register for call in calls for register in call.operands),
-        results=tuple(call.results[0] for call in calls),
-        shapes=tuple(call.shapes[0] for call in calls),
+        operands=tuple([register for call in calls for register in call.operands]),
+        results=tuple([call.results[0] for call in calls]),
+        shapes=tuple([call.shapes[0] for call in calls]),
         scopes=scopes,
         work=sum(call.work for call in calls),
     )
@@ -100,12 +103,20 @@ def _merge(calls: Sequence[Call]) -> Call:
 def seal(main: Block) -> bytes:
     """Number the steps, and digest all that the parties must agree on."""
     digest = sha256(repr((main.parameters, main.results)).encode())
+    shown = cache(_shown)  # Most steps differ from some other in their registers alone.
     for number, (step, repeats) in enumerate(main.walk()):
         step.number = number
-        facts: list[object] = [step.name, step.key, step.operands, step.results, repeats]
         if isinstance(step, Call):
-            facts += [step.width, step.shapes, step.plain]
+            more = shown(repeats, step.width, step.shapes, step.plain)
         elif isinstance(step, Loop):
-            facts += [step.body.parameters, step.body.results, step.carries, step.sliced]
-        digest.update(repr(facts).encode())
+            body = step.body
+            more = shown(repeats, body.parameters, body.results, step.carries, step.sliced)
+        else:
+            more = str(repeats)
+        facts = f"[{shown(step.name, step.key)}, {step.operands}, {step.results}, {more}]"
+        digest.update(facts.encode())
     return digest.digest()
+
+
+def _shown(*facts: object) -> str:
+    return ", ".join(map(repr, facts))

@@ -8,6 +8,7 @@ import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -134,7 +135,7 @@ def predict(
 ) -> Profile:
     """`times` are each step's seconds, online and offline."""
     sent = [
-        repeats * sum(cost.bytes for cost in step.slice_costs) if isinstance(step, Call) else 0
+        repeats * step.slicing.bytes if isinstance(step, Call) else 0
         for step, repeats in schedule.steps
     ]
     profile = account(schedule, Tally(sent, schedule.main.rounds, offline_sent, 0, *(times or ())))
@@ -167,8 +168,13 @@ def account(schedule: Schedule, tally: Tally) -> Profile:
 def _payers(step: Step) -> Mapping[Payer, int]:
     if not isinstance(step, Call) or step.primitive.linear:
         return step.scopes
+    return _nonlinear(*step.scopes.items())
+
+
+@lru_cache(maxsize=1024)
+def _nonlinear(*weights: tuple[Payer, int]) -> Mapping[Payer, int]:
     payers: Counter[Payer] = Counter()
-    for payer, weight in step.scopes.items():
+    for payer, weight in weights:
         payers[payer._replace(linear=False)] += weight
     return payers
 
@@ -182,7 +188,10 @@ def _book(schedule: Schedule, tally: Tally) -> dict[Payer, Phases]:
     """Book each step to those who pay for it, and each kind to the steps that use it."""
     spent: dict[Payer, Phases] = defaultdict(lambda: _zero(tally))
     users: dict[Kind, Counter[Payer]] = defaultdict(Counter)
+    is_timed = tally.seconds is not None or tally.offline_seconds is not None
     for step, repeats in schedule.steps:
+        if not (isinstance(step, Call) or tally.sent[step.number] or is_timed):
+            continue
         payers = _payers(step)
         for payer, part in _apportion(tally.sent[step.number], payers).items():
             row = spent[payer]
@@ -190,8 +199,9 @@ def _book(schedule: Schedule, tally: Tally) -> dict[Payer, Phases]:
             for phase, times in ((row.online, tally.seconds), (row.offline, tally.offline_seconds)):
                 if times is not None and phase.seconds is not None:
                     phase.seconds += times[step.number] / len(payers)
-        for kind, count in step.bill.items() if isinstance(step, Call) else ():
-            users[kind].update(_apportion(count * repeats, payers))
+        for kind, count in step.slicing.bill.items() if isinstance(step, Call) else ():
+            for payer, part in _apportion(count * repeats, payers).items():
+                users[kind][payer] += part
     for kind, sent in tally.offline_sent.items():
         for payer, part in _apportion(sent, +users[kind]).items():
             spent[payer].offline.bytes += part
@@ -211,6 +221,8 @@ def _rows(
         name: ScopeProfile(**vars(_zero(tally)), linear=_zero(tally), nonlinear=_zero(tally))
         for name in names
     }
+    if not rows:
+        return rows
     for payer, cost in spent.items():
         for row in (rows[name] for name in counted_in(payer.scope) if name in rows):
             for whole in row, row.linear if payer.linear else row.nonlinear:
@@ -243,13 +255,17 @@ def _apportion(amount: int, weights: Mapping[K, int]) -> dict[K, int]:
 
 def _busy_rounds(block: Block, rows_of: Callable[[Payer], list[str]]) -> Counter[str]:
     """The rounds in which each row has a message under way."""
-    calls: dict[str, set[int]] = defaultdict(set)
+    rounds_of: dict[Payer, set[int]] = defaultdict(set)
     looped: Counter[str] = Counter()
     for step in block.steps:
         if isinstance(step, Loop):
             turn = _busy_rounds(step.body, rows_of)
             looped.update({name: rounds * step.length for name, rounds in turn.items()})
-        elif step.rounds:
-            for name in {name for payer in _payers(step) for name in rows_of(payer)}:
-                calls[name].update(range(step.start, step.start + step.rounds))
+        elif isinstance(step, Call) and step.rounds:
+            for payer in _payers(step):
+                rounds_of[payer].update(range(step.start, step.start + step.rounds))
+    calls: dict[str, set[int]] = defaultdict(set)
+    for payer, busy in rounds_of.items():
+        for name in rows_of(payer):
+            calls[name] |= busy
     return Counter({n: min(len(calls[n]) + looped[n], block.rounds) for n in {*calls, *looped}})
