@@ -29,7 +29,7 @@ class Payer(NamedTuple):
     linear: bool = True
 
 
-@dataclass(eq=False, kw_only=True)
+@dataclass(eq=False, kw_only=True, slots=True)
 class Step:
     name: str
     key: Any = None
@@ -52,15 +52,13 @@ class Step:
     def rounds(self) -> int:
         return 0
 
-    @cached_property
+    @property
     def is_immediate(self) -> bool:
         """Whether it is done in one go, without a message or material."""
-        if isinstance(self, Call):
-            return not (self.rounds or self.bill or self.bounded) and len(self.slices) == 1
         return isinstance(self, Local)
 
 
-@dataclass(eq=False, kw_only=True)
+@dataclass(eq=False, kw_only=True, slots=True)
 class Local(Step):
     """A function applied part by part. On a shared value it has to be linear."""
 
@@ -130,6 +128,10 @@ class Call(Step):
     @property
     def rounds(self) -> int:
         return (self._slicing or self.slicing).rounds
+
+    @cached_property
+    def is_immediate(self) -> bool:
+        return not (self.rounds or self.bill or self.bounded) and len(self.slices) == 1
 
     @cached_property
     def count(self) -> int:
