@@ -10,16 +10,18 @@ from typing import Protocol, TypeVar
 
 from engine.config.cluster import DEALER
 from engine.errors import Error, MismatchError, PeerError
+from engine.net.channel import Channel
 from engine.net.endpoint import Endpoint, Refused, dial
 from engine.net.frames import Message
 from engine.net.link import Link
 from engine.preprocessing.dealer import dealing
 from engine.preprocessing.offline_channel import OfflineChannel
+from engine.preprocessing.supply import Cutter, SourceToMeasure
 from engine.protocols.material import Bill, Kind, MaskKeys, Material
-from engine.protocols.randomness import Stream
 
 _log = logging.getLogger("engine.net")
 _INLINE_BYTES = 8 << 20
+_SPARE_BYTES = 64 << 10  # Expanded at once for small takes, which then only cut.
 T = TypeVar("T")
 
 
@@ -104,22 +106,41 @@ class DealerClient:
             source.lose(error)
 
 
-class DealerSource:
+class _Corrections(Cutter):
+    """The last array of each kind that this party completes, as the dealer streams it."""
+
+    def __init__(self, job: OrderingJob, bill: Bill, channels: dict[Kind, Channel]) -> None:
+        super().__init__()
+        self.traffic: Counter[Kind] = Counter()
+        self._job, self._channels = job, channels
+        self._chunks = {kind: dealing.chunks(kind, bill[kind]) for kind in channels}
+
+    async def next_chunk(self, kind: Kind, wanted: int) -> Material:
+        layout = dealing.correction_layout(kind, next(self._chunks[kind]))
+        size, channel = layout.nbytes, self._channels[kind]
+        reading = channel.read(size)
+        data = await (reading if channel.ready(size) else self._job.race(reading))
+        self.traffic[kind] += size
+        return (layout.unpack(data),)
+
+
+class DealerSource(SourceToMeasure):
     """One job's material. The job fails if the dealer is lost before all of it has arrived."""
 
     def __init__(
         self, client: DealerClient, link: Link, job: OrderingJob, bill: Bill, keys: MaskKeys
     ) -> None:
         offline = job.offline_channel
-        self.traffic: Counter[Kind] = Counter()
         self.rounds = 2  # The order, and the answer.
         self._client, self._link, self._job = client, link, job
-        self._chunks = {kind: enumerate(dealing.chunks(kind, n)) for kind, n in bill.items()}
-        self._due = dealing.estimate(bill)
+        self._bill = bill
+        self._fetched = dict.fromkeys(bill, 0)
         self._channels = {
             kind: link.channel() for kind in sorted(bill) if kind.completed_by == offline.me
         }
-        self._seed: asyncio.Future[Stream] = asyncio.get_running_loop().create_future()
+        self._corrections = _Corrections(job, bill, self._channels)
+        self.traffic = self._corrections.traffic
+        self._seed: asyncio.Future[bytes] = asyncio.get_running_loop().create_future()
         client.sources[offline.job_id] = self
         numbers = [channel.number for channel in self._channels.values()]
         self._post(
@@ -131,36 +152,37 @@ class DealerSource:
         if link.error is not None:
             self.lose(link.error)
 
-    async def fetch(self, kind: Kind) -> Material:
+    async def fetch(self, kind: Kind, wanted: int = 1) -> Material:
         offline = self._job.offline_channel
         seed = self._seed.result() if self._seed.done() else await self._job.race(self._seed)
-        chunk, count = next(self._chunks[kind])
-        expand = partial(dealing.expand, seed, kind, offline.me, chunk, count)
-        inline = kind.nbytes(offline.me, count) < _INLINE_BYTES
+        start, count, item_bytes = self._fetched[kind], wanted, dealing.item_bytes(kind)
+        if wanted * item_bytes < _SPARE_BYTES // 4:
+            count = max(wanted, min(dealing.items_in(_SPARE_BYTES, kind), self._bill[kind] - start))
+        count += -count % kind.granule
+        if start + count > self._bill[kind]:
+            raise RuntimeError(f"more of {kind} is taken than was ordered")
+        self._fetched[kind] = start + count
+        expand = partial(dealing.expand, seed, kind, offline.me, range(start, start + count))
+        inline = count * item_bytes < _INLINE_BYTES
         material: Material = expand() if inline else await offline.in_thread(expand)
-        if kind not in self._channels:
-            return material
-        layout, channel = dealing.correction_layout(kind, count), self._channels[kind]
-        reading = channel.read(layout.nbytes)
-        data = await (reading if channel.ready(layout.nbytes) else self._job.race(reading))
-        self.traffic[kind] += layout.nbytes
-        return (*material, layout.unpack(data))
+        if kind in self._channels:
+            material += (await self._corrections.take({kind: count}))[kind]
+        return material
 
     def hear(self, message: Message) -> None:
         if "refusal" in message:
             self._job.fail(PeerError(DEALER, f"The dealer gave up: {message['refusal']}."))
             return
-        if len(message["seed"]) != dealing.SEED_BYTES:
+        if not isinstance(message["seed"], bytes) or len(message["seed"]) != dealing.SEED_BYTES:
             raise ValueError("a seed of the wrong size")
         for channel, number in zip(self._channels.values(), message["channels"], strict=True):
             channel.connect(number)
         if not self._seed.cancelled():
-            self._seed.set_result(Stream(message["seed"]))
+            self._seed.set_result(message["seed"])
 
     def lose(self, error: PeerError) -> None:
-        arrived = (
-            c.ready(self._due[kind] - self.traffic[kind]) for kind, c in self._channels.items()
-        )
+        due = dealing.estimate(self._bill)
+        arrived = (c.ready(due[kind] - self.traffic[kind]) for kind, c in self._channels.items())
         if not (self._seed.done() and all(arrived)):
             self._job.fail(PeerError(DEALER, str(error)))
 

@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import accumulate, pairwise
 
 from engine.config.cluster import DEALER, Cluster
 from engine.errors import ConfigError, PeerError
@@ -17,9 +18,9 @@ from engine.net.endpoint import Endpoint, Listener
 from engine.net.frames import Message
 from engine.net.identity import Identity
 from engine.net.link import Link
-from engine.preprocessing.dealer.dealing import SEED_BYTES, chunks, correction, read_bill, read_keys
+from engine.preprocessing.dealer import dealing
+from engine.preprocessing.dealer.dealing import SEED_BYTES, read_bill, read_keys
 from engine.protocols.material import Kind, MaskKeys
-from engine.protocols.randomness import Stream
 from engine.release import RELEASE
 from engine.ring.memory import expect_large_arrays
 
@@ -130,23 +131,25 @@ async def _supply(
         async with asyncio.TaskGroup() as group:
             for (kind, channel), number in zip(channels.items(), order.channels, strict=True):
                 channel.connect(number)
-                streams = [*map(Stream, seeds)]
-                group.create_task(_stream(channel, kind, order.bill[kind], streams, keys))
+                group.create_task(_stream(channel, kind, order.bill[kind], seeds, keys))
     finally:
         for channel in channels.values():
             channel.close()
 
 
 async def _stream(
-    channel: Channel, kind: Kind, total: int, seeds: list[Stream], keys: list[MaskKeys]
+    channel: Channel, kind: Kind, total: int, seeds: list[bytes], keys: list[MaskKeys]
 ) -> None:
     expect_large_arrays()
     with suppress(PeerError):  # The party has gone, and needs no more.
-        for chunk, count in enumerate(chunks(kind, total)):
-            make = partial(correction, seeds, kind, chunk, count, keys)
-            small = max(kind.triple.nbytes(party, count) for party in (0, 1)) < _SMALL_BYTES
-            channel.send([make() if small else await asyncio.to_thread(make)])
+        for start, stop in pairwise(accumulate(dealing.chunks(kind, total), initial=0)):
+            items = range(start, stop)
+            make = partial(dealing.correction, seeds, kind, items, keys)
+            # A chunk of elementwise items takes under a millisecond, which is not worth a thread.
+            is_long = kind.triple.dims and len(items) * dealing.item_bytes(kind) >= _SMALL_BYTES
+            channel.send([await asyncio.to_thread(make) if is_long else make()])
             await channel.drain(channel.sent)
+            await asyncio.sleep(0)
 
 
 @asynccontextmanager

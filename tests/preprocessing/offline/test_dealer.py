@@ -85,9 +85,9 @@ async def test_a_killed_dealer_is_named_by_both_and_may_be_restarted(cluster):
 async def test_the_dealer_may_leave_once_it_has_finished(cluster, monkeypatch):
     left, fetch = asyncio.Event(), DealerSource.fetch
 
-    async def fetch_once_it_has_left(source, kind):
+    async def fetch_once_it_has_left(source, *wanted):
         await left.wait()
-        return await fetch(source, kind)
+        return await fetch(source, *wanted)
 
     monkeypatch.setattr(DealerSource, "fetch", fetch_once_it_has_left)
     async with connected(cluster, network={"rtt_ms": 10, "mbit": 1000}) as parties:
