@@ -40,7 +40,7 @@ _FIRST_PART = local(lambda ctx, x: Share(x.parts[0]))
 
 _COMMON = local(lambda ctx: Share(ctx.common("public random", ctx.layout)))
 
-_HOLDER, _IS_RAW, _SHAPE = map(operator.attrgetter, ("holder", "raw", "shape"))
+_HOLDER, _IS_RAW = operator.attrgetter("holder"), operator.attrgetter("raw")
 
 EVERYONE = -1
 """The holder of a public value. A party's own value has that party's number as its holder."""
@@ -480,11 +480,12 @@ class Builder:
         **options: Any,
     ) -> Wire:
         """The protocol's primitive of this name, or `clear`'s if someone holds the operands."""
-        holder = joint_holder(*map(_HOLDER, operands))
+        holder, shape = operands[0].holder, operands[0].shape
+        for wire in operands[1:]:
+            holder, shape = joint_holder(holder, wire.holder), broadcast_shapes(shape, wire.shape)
         plain = holder != NOBODY
         circuits, protocol = self._circuits[plain], CLEAR if plain else self.protocol
         primitive = getattr(circuits if hasattr(circuits, name) else protocol, name)
-        shape = broadcast_shapes(*map(_SHAPE, operands))
         operands = [(x if plain else self.share(x)).broadcast(shape) for x in operands]
         step = _call(name, primitive, options, _widest(result_width or 1, operands), shape)
         step.item, step.plain = item, plain

@@ -5,16 +5,19 @@ bit for each element, which `lowering` turns into a fault mark on the result. Th
 yields evidence against the whole result; see `overflow`.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
 
 from engine.compiler.builder import Builder, Wire
 from engine.compiler.interval import DEFAULT_FORMATS, Format, Interval
 from engine.compiler.marks import Blame, Flags
-from engine.compiler.number import Number, Operand
+from engine.compiler.number import Constant, Number, Operand
 from engine.compiler.pooling import Pool
 from engine.compiler.residues import Modular
 from engine.graph.epsilons import Epsilons
 from engine.graph.ir import Line, Node
+
+_T = TypeVar("_T")
 
 
 class Lowering:
@@ -41,8 +44,7 @@ class Lowering:
         self.modular = Modular(builder)
         self.pool = Pool(builder, self.modular)
 
-        self.scalars: dict[object, Number] = {}
-        """The constants that are encoded already. A Python loop gives them anew at each turn."""
+        self._of_scalars: dict[object, Any] = {}
 
         self.line = Line("<input>", 0)
         self.checked: dict[Line, bool] = {}
@@ -58,6 +60,17 @@ class Lowering:
         self.new_faults: list[Wire] = []
         self.new_nan: Wire | None = None
         self.evidence: list[Wire] = []
+
+    def once_for(self, x: Constant, facts: Hashable, work: Callable[[], _T]) -> _T:
+        """`work()`, which follows from x and the facts. A Python loop gives x anew at each turn."""
+        if x.shape:
+            return work()
+        tail = None if x.tail is None else x.tail.tobytes()
+        key = (x.value.tobytes(), x.value.dtype, tail, x.dtype, x.line, facts)
+        if key not in self._of_scalars:
+            self._of_scalars[key] = work()
+        known: _T = self._of_scalars[key]
+        return known
 
     def must_check(self, proved: bool) -> bool:
         self.checked[self.line] = self.checked.get(self.line, False) or not proved

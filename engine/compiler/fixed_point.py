@@ -21,13 +21,7 @@ GUARD_BITS = 3
 
 
 def as_number(ctx: Lowering, x: Operand) -> Number:
-    if isinstance(x, Number):
-        return x
-    if x.shape:
-        return _encoded(ctx, x)
-    if (key := (x.value.tobytes(), x.value.dtype, x.dtype, x.line)) not in ctx.scalars:
-        ctx.scalars[key] = _encoded(ctx, x)
-    return ctx.scalars[key]
+    return x if isinstance(x, Number) else ctx.once_for(x, _encoded, lambda: _encoded(ctx, x))
 
 
 def _encoded(ctx: Lowering, x: Constant) -> Number:

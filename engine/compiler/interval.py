@@ -117,7 +117,7 @@ class Format:
 
     def capacity(self, scale: int) -> Interval:
         """The range that any value may use: it can be truncated, and two can be subtracted."""
-        return _capacity(self.ring, max(scale - self.fraction_bits, 0))
+        return _capacity(self.ring, scale - self.fraction_bits)
 
     def declared(self, dtype: DType, low: float, high: float, kept: bool = False) -> Interval:
         """The encodings of the values from low to high that are in range, or that may be `kept`."""
@@ -133,7 +133,7 @@ class Format:
 
 @lru_cache(maxsize=1024, typed=True)
 def _capacity(ring: int, extra_bits: int) -> Interval:
-    return Interval.within((1 << ring - 2) - (1 << extra_bits))
+    return Interval.within((1 << ring - 2) - (1 << max(extra_bits, 0)))
 
 
 DEFAULT_FORMATS = {SINGLE_BITS: Format(*NARROW), DOUBLE_BITS: Format(*WIDE)}

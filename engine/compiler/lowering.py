@@ -175,6 +175,10 @@ def _for_marks(ctx: Lowering, x: Operand) -> Number:
     """A constant that was used as it is still passes on its NaN."""
     if isinstance(x, Number):
         return x
+    return ctx.once_for(x, _nan_of, lambda: _nan_of(ctx, x))
+
+
+def _nan_of(ctx: Lowering, x: Constant) -> Number:
     missing = np.isnan(x.value)
     nan = ctx.builder.constant(RingArray.from_ints(missing, 1)) if missing.any() else None
     return boolean(ctx.nans.full(nan, missing.shape)).but(marks=Marks(nan=nan))

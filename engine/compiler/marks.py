@@ -5,15 +5,16 @@ marks depends on the plan alone, so the messages say nothing of them.
 """
 
 from collections.abc import Callable, Sequence
-from functools import reduce
-from typing import NamedTuple
+from functools import lru_cache, reduce
+from operator import methodcaller
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from engine.compiler.builder import Builder, Wire
 from engine.compiler.folds import merged
 from engine.compiler.number import Number
-from engine.graph.ir import Line, Node, Shape
+from engine.graph.ir import Line, Node, Shape, TensorType
 from engine.graph.operations import rearrangement
 from engine.ring.array import RingArray
 
@@ -31,9 +32,18 @@ MarkRule = Callable[..., Wire | None]
 
 
 def mover(node: Node) -> Callable[[Wire], Wire]:
-    attrs = [v.tobytes() if isinstance(v, np.ndarray) else v for _, v in sorted(node.attrs.items())]
-    shape = node.results[0].shape
-    return lambda wire: wire.move(rearrangement(node), (node.op, shape, *attrs), shape)
+    attrs, to = sorted(node.attrs.items()), node.results[0]
+    values = [v.tobytes() if isinstance(v, np.ndarray) else v for _, v in attrs]
+    holds_array = any(isinstance(v, np.ndarray) for _, v in attrs)
+    move = (_moving if holds_array else _shared_moving)(node.op, to, *attrs)
+    return methodcaller("map", "move", move, (node.op, to.shape, *values), to.shape)
+
+
+def _moving(op: str, to: TensorType, *attrs: tuple[str, Any]) -> Callable[[RingArray], RingArray]:
+    return methodcaller("rearrange", rearrangement(Node(op, (), (to,), dict(attrs))))
+
+
+_shared_moving = lru_cache(maxsize=1024)(_moving)
 
 
 class Flags:

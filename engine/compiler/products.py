@@ -13,6 +13,7 @@ from fractions import Fraction
 from functools import reduce
 from math import frexp, prod
 from operator import add
+from typing import NamedTuple
 
 import numpy as np
 
@@ -135,7 +136,18 @@ def inverse_of(value: Array, line: Line, numerator: float = 1) -> Constant:
     return Constant(head, DType.REAL, line, np.nan_to_num(tail, posinf=0, neginf=0))
 
 
-def times_constant(ctx: Lowering, x: Number, factor: Constant) -> Number:
+class _Cut(NamedTuple):
+    """A constant factor in limbs, and the scale and the range of its product."""
+
+    limbs: list[Array]
+    limb_bits: int
+    extra: Array
+    scale: int
+    derived: Interval
+    limit: Interval | None
+
+
+def _cut(ctx: Lowering, x: Number, factor: Constant) -> _Cut:
     value = _finite(ctx, factor)
     tail = factor.tail if factor.tail is not None and ctx.format.ring > 128 else np.zeros(())
     scale = _scale(ctx, x, value, terms=1, is_exact=not tail.any())
@@ -149,8 +161,16 @@ def times_constant(ctx: Lowering, x: Number, factor: Constant) -> Number:
         refuse_vanishing(ctx, factor.line, value, np.stack(limbs))
     ends = (scaled.min(initial=np.inf), scaled.max(initial=-np.inf)) if scaled.size else (0, 0)
     derived = x.range.times(Fraction(ends[0])) | x.range.times(Fraction(ends[1]))
-    derived += Interval.within(error)
+    limit = None
+    if abs(value).max(initial=0) >= 2.0**ctx.format.whole_bits:  # -1e9, say, needs the spare bits
+        limit = ctx.format.capacity(scale).times(Fraction(1, 2))
+    return _Cut(limbs, limb_bits, extra, scale, derived + Interval.within(error), limit)
 
+
+def times_constant(ctx: Lowering, x: Number, factor: Constant) -> Number:
+    facts = (_cut, x.range, x.scale, ctx.may_vanish, ctx.significant_bits)
+    cut = ctx.once_for(factor, facts, lambda: _cut(ctx, x, factor))
+    limbs, limb_bits, extra, scale, derived, limit = cut
     x, terms = prepared(ctx, x, derived, scale), []
     for position, limb in enumerate(limbs):
         part = x.holding(shift_right(ctx, x, position * limb_bits), x.range) if position else x
@@ -159,9 +179,6 @@ def times_constant(ctx: Lowering, x: Number, factor: Constant) -> Number:
             whole = x.holding(whole.wire + _constant(ctx, extra), whole.range + span(extra))
         terms.append((part, whole))
     wire = reduce(add, (part.wire * limb.wire for part, limb in terms))
-    limit = None
-    if abs(value).max(initial=0) >= 2.0**ctx.format.whole_bits:  # -1e9, say, needs the spare bits
-        limit = ctx.format.capacity(scale).times(Fraction(1, 2))
     return bounded(ctx, x.holding(wire, derived, scale), terms, ELEMENTWISE, limit)
 
 

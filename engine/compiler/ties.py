@@ -98,13 +98,19 @@ def _of_sum(ctx: Lowering, how: Algebra, x: Operand, y: Operand) -> Noise:
     return Noise(pair=is_pair, places=places, terms=tuple(terms[-_MOST_TERMS:]))
 
 
+def _least_gain(how: Algebra, factor: Constant) -> float:
+    if not (sizes := abs(np.nan_to_num(factor.value))).any():
+        return 0
+    with np.errstate(over="ignore"):
+        return float(sizes.min() if how is Algebra.PRODUCT else 1 / sizes.max())
+
+
 def _of_multiple(ctx: Lowering, how: Algebra, x: Operand, factor: Operand) -> Noise:
     if how is Algebra.PRODUCT and isinstance(x, Constant):
         x, factor = factor, x
-    if not isinstance(factor, Constant) or not (sizes := abs(np.nan_to_num(factor.value))).any():
+    if not isinstance(factor, Constant):
         return Noise()
-    with np.errstate(over="ignore"):
-        size = float(sizes.min() if how is Algebra.PRODUCT else 1 / sizes.max())
+    size = ctx.once_for(factor, (_least_gain, how), lambda: _least_gain(how, factor))
     if not 0 < size < 2.0**256:
         return Noise()
     terms = tuple(Term(term.size, term.share * size) for term in _own(x).terms)
