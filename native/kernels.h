@@ -75,10 +75,11 @@ void hr_field_fold(void *out, const void *x, const void *weights, uint64_t p, si
  * stored by rows, or by columns if its flag is set. Returns 0 if memory ran out. */
 int hr_matmul(int path, size_t word_bytes, void *out, const void *a, int a_by_columns,
               const void *b, int b_by_columns, size_t batch, size_t m, size_t n, size_t p);
-/* Writes one of `pieces` parts of that result, which do not overlap. */
+/* Writes one of `pieces` parts of that result, which do not overlap. With `low_bits`, each word
+ * of a stands for its lowest bit. */
 int hr_matmul_piece(int path, size_t word_bytes, void *out, const void *a, int a_by_columns,
                     const void *b, int b_by_columns, size_t batch, size_t m, size_t n, size_t p,
-                    size_t piece, size_t pieces);
+                    int low_bits, size_t piece, size_t pieces);
 
 /* windows.c. `count` windows of `kernel` taps slide along each of three axes. */
 typedef struct {
@@ -89,10 +90,10 @@ void hr_gather_windows(void *out, const void *x, size_t item_bytes, size_t chann
                        const hr_axis *axes, int repeat);
 /* Images (items, batch, groups, channels, *sizes) and weights (items, groups, filters, channels,
  * *kernels) give (items, batch, groups, filters, *counts), of which this writes one of `pieces`
- * parts. Returns 0 if memory ran out. */
+ * parts. `low_bits` is for the weights. Returns 0 if memory ran out. */
 int hr_convolve(int path, size_t word_bytes, void *out, const void *images, const void *weights,
                 size_t items, size_t batch, size_t groups, size_t channels, size_t filters,
-                const hr_axis *axes, size_t piece, size_t pieces);
+                const hr_axis *axes, int low_bits, size_t piece, size_t pieces);
 
 /* packing.c. The low `bits` of each row, end to end, and back. Unpacking leaves garbage above. */
 void hr_pack_rows(void *packed, const void *rows, size_t count, size_t row_bytes, size_t bits);

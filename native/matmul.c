@@ -9,12 +9,19 @@
 #include "tiles.h"
 
 enum {
-    DOT_CHUNK = 2048, /* words of a long dot product that stay cached for the next one */
-    LONG_ROW = 8,     /* words from which a row is worth a vector loop */
+    DOT_CHUNK = 2048,        /* words of a long dot product that stay cached for the next one */
+    LONG_ROW = 8,            /* words from which a row is worth a vector loop */
+    BLOCK_ROWS = 512,        /* of A in panels at one time */
+    BLOCK_BYTES = 256 << 10, /* of B's panels at one time, which should stay cached */
 };
 
-/* Of B in panels at one time, which should stay cached. A multiple of every tile's columns. */
-INLINE size_t block_columns(const Tile *tile) { return tile->limbs <= 3 ? 512 : 128; }
+/* How a product is cut, and the room for its blocks. */
+typedef struct {
+    const Tile *tile;
+    size_t depth, columns;
+    uint64_t *a_panels, *b_panels;
+    void *row_terms, *column_terms; /* what a paired tile adds too much */
+} Blocks;
 
 INLINE Matrix transposed(Matrix x) { return (Matrix){x.words, x.next, x.across, x.down}; }
 
@@ -31,7 +38,7 @@ static int is_thin(size_t m, size_t n, size_t p) {
     return m <= 2 || p <= 2 || m * p <= 16 || n * p <= 16 || m * n * p <= 256;
 }
 
-static void clear(Product x, size_t word_bytes) {
+void hr_clear_result(size_t word_bytes, Product x) {
     size_t rows = x.m, length = x.p, batch = x.batch;
     if (x.out.down == length) length *= rows, rows = 1;
     if (rows == 1 && x.out.next == length) length *= batch, batch = 1;
@@ -40,21 +47,33 @@ static void clear(Product x, size_t word_bytes) {
             memset((void *)from_entry(x.out, word_bytes, t, i, 0).words, 0, length * word_bytes);
 }
 
-int hr_product(int path, size_t word_bytes, Product x) {
-    clear(x, word_bytes);
-    if (is_thin(x.m, x.n, x.p)) {
-        /* A column of results is also a row of them, and a stored column of A is a row of A^T. */
-        if (x.p == 1 && x.a.across != 1 && x.out.down == 1)
-            x = (Product){x.out, transposed(x.b), transposed(x.a), x.batch, 1, x.n, x.m};
-        FOR_SIZE(hr_direct, word_bytes)(path, x);
-        return 1;
-    }
-    const Tile *tile = hr_tile(path, word_bytes);
-    size_t lines = tile->rows + smaller(x.p, block_columns(tile)) + tile->columns;
-    void *panels;
-    if (posix_memalign(&panels, 64, lines * smaller(x.n, MAX_DEPTH) * tile->limbs * 8)) return 0;
-    FOR_SIZE(hr_blocked, word_bytes)(path, x, tile, panels);
-    free(panels);
+static int add_blocked(int path, size_t word_bytes, Product x) {
+    const Tile *tile = (x.low_bits ? hr_bit_tile : hr_tile)(path, word_bytes);
+    size_t depth = even_parts(x.n, MAX_DEPTH, 2), column_words = depth * tile->b_limbs;
+    size_t most = rounded_up(BLOCK_BYTES / 8 / column_words, tile->columns);
+    size_t columns = even_parts(x.p, most, tile->columns);
+    /* A's panels are kept only if a second block of B will need them. */
+    size_t rows = x.p > columns ? rounded_up(smaller(x.m, BLOCK_ROWS), tile->rows) : tile->rows;
+    size_t a_words = rows * tile->a_limbs * LINE, b_words = rounded_up(columns * column_words, 8);
+    char *room = malloc(63 + 8 * (a_words + b_words) + (BLOCK_ROWS + x.p) * word_bytes);
+    if (!room) return 0;
+    uint64_t *panels = (uint64_t *)(room + -(uintptr_t)room % 64);
+    char *terms = (char *)(panels + a_words + b_words);
+    Blocks blocks = {
+        tile, depth, columns, panels, panels + a_words, terms, terms + BLOCK_ROWS * word_bytes,
+    };
+    FOR_SIZE(hr_blocked, word_bytes)(path, x, blocks);
+    free(room);
+    return 1;
+}
+
+int hr_add_product(int path, size_t word_bytes, Product x) {
+    if (!x.batch || !x.m || !x.n || !x.p) return 1;
+    if (x.low_bits || !is_thin(x.m, x.n, x.p)) return add_blocked(path, word_bytes, x);
+    /* A column of results is also a row of them, and a stored column of A is a row of A^T. */
+    if (x.p == 1 && x.a.across != 1 && x.out.down == 1)
+        x = (Product){x.out, transposed(x.b), transposed(x.a), x.batch, 1, x.n, x.m, 0};
+    FOR_SIZE(hr_direct, word_bytes)(path, x);
     return 1;
 }
 
@@ -64,20 +83,21 @@ static Matrix stored(const void *words, size_t rows, size_t columns, int by_colu
 
 int hr_matmul_piece(int path, size_t word_bytes, void *out, const void *a, int a_by_columns,
                     const void *b, int b_by_columns, size_t batch, size_t m, size_t n, size_t p,
-                    size_t piece, size_t pieces) {
+                    int low_bits, size_t piece, size_t pieces) {
     Piece part = piece_of(batch, m, p, piece, pieces);
     size_t t = part.items.first, i = part.rows.first, j = part.columns.first;
     Product product = {
         from_entry(stored(out, m, p, 0), word_bytes, t, i, j),
         from_entry(stored(a, m, n, a_by_columns), word_bytes, t, i, 0),
         from_entry(stored(b, n, p, b_by_columns), word_bytes, t, 0, j),
-        part.items.count, part.rows.count, n, part.columns.count,
+        part.items.count, part.rows.count, n, part.columns.count, low_bits,
     };
-    return hr_product(path, word_bytes, product);
+    hr_clear_result(word_bytes, product);
+    return hr_add_product(path, word_bytes, product);
 }
 
 int hr_matmul(int path, size_t word_bytes, void *out, const void *a, int a_by_columns,
               const void *b, int b_by_columns, size_t batch, size_t m, size_t n, size_t p) {
     return hr_matmul_piece(path, word_bytes, out, a, a_by_columns, b, b_by_columns, batch, m, n, p,
-                           0, 1);
+                           0, 0, 1);
 }

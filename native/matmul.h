@@ -9,14 +9,16 @@ typedef struct {
     size_t next, down, across;
 } Matrix;
 
-/* out = (batch, m, n) @ (batch, n, p), where out has an `across` of 1. */
+/* (batch, m, n) @ (batch, n, p). `out` has an `across` of 1. */
 typedef struct {
     Matrix out, a, b;
     size_t batch, m, n, p;
+    int low_bits; /* Whether each word of `a` stands for its lowest bit. */
 } Product;
 
-/* Returns 0 if memory ran out. */
-int hr_product(int path, size_t word_bytes, Product product);
+void hr_clear_result(size_t word_bytes, Product product);
+/* Adds to `out`. Returns 0 if memory ran out. */
+int hr_add_product(int path, size_t word_bytes, Product product);
 
 INLINE Matrix from_entry(Matrix x, size_t word_bytes, size_t t, size_t i, size_t j) {
     x.words = (const char *)x.words + (t * x.next + i * x.down + j * x.across) * word_bytes;

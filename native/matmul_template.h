@@ -1,8 +1,7 @@
 /* Both ways to add a product of BITS-bit words to `out`. Part of matmul.c. */
 
-/* The part of x that starts `offset` words in. */
-INLINE Matrix SIZED(skip)(Matrix x, size_t offset) {
-    return (Matrix){(const WORD *)x.words + offset, x.next, x.down, x.across};
+INLINE Matrix SIZED(from)(Matrix x, size_t t, size_t i, size_t j) {
+    return from_entry(x, sizeof(WORD), t, i, j);
 }
 
 INLINE WORD SIZED(dot)(const WORD *x, size_t x_step, const WORD *y, size_t y_step, size_t n) {
@@ -43,78 +42,80 @@ INLINE void SIZED(direct)(Product product) {
 }
 ON_EVERY_PATH(SIZED(direct), (Product product), (product))
 
-INLINE void SIZED(put_limbs)(uint64_t *slot, const WORD *word, size_t lanes, int bits) {
-    const word64 *whole = (const word64 *)word;
-    UNROLLED for (int low = 0; low < BITS; low += bits, slot += lanes) {
-        int at = low / 64, shift = low % 64;
-        int straddles = shift + bits > 64 && at + 1 < BITS / 64;
-        uint64_t above = straddles ? whole[at + 1] << (64 - shift) : 0;
-        *slot = (whole[at] >> shift | above) & UINT64_MAX >> (64 - bits);
-    }
-}
-
-/* Copies `used` columns of x into a panel with room for `lanes`, and zeroes the spare ones. */
-INLINE void SIZED(fill_limbs)(uint64_t *restrict panel, Matrix x, size_t depth, size_t used,
-                              size_t lanes, int bits) {
+/* Adds x[k][j] x[k + 1][j], for all even k, to each column's term. */
+INLINE void SIZED(add_pairs)(WORD *restrict terms, Matrix x, size_t depth, size_t columns) {
     const WORD *words = x.words;
-    size_t step = (BITS + bits - 1) / bits * lanes;
-    if (used < lanes) memset(panel, 0, depth * step * sizeof *panel);
-    if (x.across == 1 && used >= LONG_ROW) { /* read in the order of storage */
-        for (size_t k = 0; k < depth; k++)
-            for (size_t j = 0; j < used; j++)
-                SIZED(put_limbs)(panel + k * step + j, words + k * x.down + j, lanes, bits);
-    } else {
-        for (size_t j = 0; j < used; j++)
-            for (size_t k = 0; k < depth; k++)
-                SIZED(put_limbs)(panel + k * step + j, words + k * x.down + j * x.across, lanes,
-                                 bits);
+    if (x.down == 1)
+        for (size_t j = 0; j < columns; j++, words += x.across)
+            SIZED(gain)(terms + j, SIZED(dot)(words, 2, words + 1, 2, depth / 2));
+    else /* and then `across` is 1 */
+        for (size_t k = 0; k + 1 < depth; k += 2, words += 2 * x.down)
+            for (size_t j = 0; j < columns; j++)
+                SIZED(gain)(terms + j, TIMES(words[j], words[x.down + j]));
+}
+
+/* Adds the product of one panel of A with a block's panels of B to `rows` by `columns` words. */
+INLINE void SIZED(add_strip)(Matrix result, size_t rows, size_t columns, const Tile *tile,
+                             const uint64_t *a, const uint64_t *b, size_t depth) {
+    WORD *out = (WORD *)result.words;
+    size_t wide = tile->columns;
+    for (size_t j = 0; j < columns; j += wide, b += wide * depth * tile->b_limbs) {
+        size_t used = smaller(wide, columns - j);
+        if (rows == tile->rows && used == wide) {
+            tile->multiply(out + j, result.down, a, b, depth);
+            continue;
+        }
+        _Alignas(64) WORD edge[MAX_TILE_BYTES / sizeof(WORD)];
+        memset(edge, 0, tile->rows * wide * sizeof(WORD));
+        tile->multiply(edge, wide, a, b, depth);
+        for (size_t r = 0; r < rows; r++)
+            for (size_t c = 0; c < used; c++)
+                SIZED(gain)(out + r * result.down + j + c, edge[r * wide + c]);
     }
 }
 
-/* Each size of limb gets a loop of its own, with constant shifts. */
-INLINE void SIZED(fill_panel)(uint64_t *panel, Matrix x, size_t depth, size_t used, size_t lanes,
-                              size_t bits) {
-    if (BITS == 64 || bits == 64) SIZED(fill_limbs)(panel, x, depth, used, lanes, 64);
-    else if (BITS == 128 || bits == IFMA_BITS)
-        SIZED(fill_limbs)(panel, x, depth, used, lanes, IFMA_BITS);
-    else SIZED(fill_limbs)(panel, x, depth, used, lanes, AVX2_BITS);
-}
-
-/* Adds (m, depth) @ (depth, columns), a block small enough for the panels, to rows of p words. */
-INLINE void SIZED(add_block)(WORD *restrict out, Matrix a, Matrix b, size_t m, size_t depth,
-                             size_t columns, size_t p, const Tile *tile, uint64_t *panels) {
-    size_t tall = tile->rows, wide = tile->columns, line = depth * tile->limbs;
-    uint64_t *a_panel = panels, *b_panels = panels + tall * line;
-    _Alignas(64) WORD sums[MAX_TILE_BYTES / sizeof(WORD)];
-
-    for (size_t j = 0; j < columns; j += wide)
-        SIZED(fill_panel)(b_panels + j * line, SIZED(skip)(b, j * b.across), depth,
-                          smaller(wide, columns - j), wide, tile->limb_bits);
-    for (size_t i = 0; i < m; i += tall) {
-        size_t rows = smaller(tall, m - i);
-        Matrix strip = transposed(SIZED(skip)(a, i * a.down));
-        SIZED(fill_panel)(a_panel, strip, depth, rows, tall, tile->limb_bits);
-        for (size_t j = 0; j < columns; j += wide) {
-            size_t used = smaller(wide, columns - j);
-            tile->multiply(sums, a_panel, b_panels + j * line, depth);
-            for (size_t r = 0; r < rows; r++)
-                for (size_t c = 0; c < used; c++)
-                    SIZED(gain)(out + (i + r) * p + j + c, sums[r * wide + c]);
+/* Of one matrix of at most BLOCK_ROWS rows, and one block deep. */
+INLINE void SIZED(add_layer)(Product x, Blocks blocks) {
+    const Tile *tile = blocks.tile;
+    for (size_t j = 0; j < x.p; j += blocks.columns) {
+        size_t columns = smaller(blocks.columns, x.p - j);
+        Matrix b = SIZED(from)(x.b, 0, 0, j);
+        tile->fill_b(blocks.b_panels, b, x.n, columns);
+        if (tile->paired) SIZED(add_pairs)((WORD *)blocks.column_terms + j, b, x.n, columns);
+        for (size_t i = 0; i < x.m; i += tile->rows) {
+            size_t rows = smaller(tile->rows, x.m - i);
+            uint64_t *panel = blocks.a_panels + (x.p > blocks.columns) * i * tile->a_limbs * LINE;
+            Matrix a = SIZED(from)(x.a, 0, i, 0);
+            if (j == 0) tile->fill_a(panel, a, rows, x.n);
+            if (j == 0 && tile->paired)
+                SIZED(add_pairs)((WORD *)blocks.row_terms + i, transposed(a), x.n, rows);
+            SIZED(add_strip)(SIZED(from)(x.out, 0, i, j), rows, columns, tile, panel,
+                             blocks.b_panels, rounded_up(x.n, 2));
         }
     }
 }
 
-INLINE void SIZED(blocked)(Product product, const Tile *tile, uint64_t *panels) {
-    WORD *out = (WORD *)product.out.words;
-    size_t m = product.m, n = product.n, p = product.p, block = block_columns(tile);
-    Matrix a = product.a, b = product.b;
-    for (size_t item = 0; item < product.batch; item++, out += product.out.next)
-        for (size_t j = 0; j < p; j += block)
-            for (size_t k = 0; k < n; k += MAX_DEPTH)
-                SIZED(add_block)(out + j, SIZED(skip)(a, item * a.next + k * a.across),
-                                 SIZED(skip)(b, item * b.next + k * b.down + j * b.across), m,
-                                 smaller(MAX_DEPTH, n - k), smaller(block, p - j),
-                                 product.out.down, tile, panels);
+INLINE void SIZED(subtract_terms)(WORD *restrict out, size_t down, const WORD *of_rows, size_t m,
+                                  const WORD *of_columns, size_t p) {
+    for (size_t i = 0; i < m; i++, out += down)
+        for (size_t j = 0; j < p; j++) out[j] = MINUS(out[j], PLUS(of_rows[i], of_columns[j]));
 }
-ON_EVERY_PATH(SIZED(blocked), (Product product, const Tile *tile, uint64_t *panels),
-              (product, tile, panels))
+
+INLINE void SIZED(blocked)(Product x, Blocks blocks) {
+    for (size_t t = 0; t < x.batch; t++)
+        for (size_t i = 0; i < x.m; i += BLOCK_ROWS) {
+            Matrix out = SIZED(from)(x.out, t, i, 0);
+            size_t m = smaller(BLOCK_ROWS, x.m - i);
+            memset(blocks.row_terms, 0, m * sizeof(WORD));
+            memset(blocks.column_terms, 0, x.p * sizeof(WORD));
+            for (size_t k = 0; k < x.n; k += blocks.depth) {
+                Matrix a = SIZED(from)(x.a, t, i, k), b = SIZED(from)(x.b, t, k, 0);
+                size_t n = smaller(blocks.depth, x.n - k);
+                SIZED(add_layer)((Product){out, a, b, 1, m, n, x.p, x.low_bits}, blocks);
+            }
+            if (blocks.tile->paired)
+                SIZED(subtract_terms)((WORD *)out.words, out.down, blocks.row_terms, m,
+                                      blocks.column_terms, x.p);
+        }
+}
+ON_EVERY_PATH(SIZED(blocked), (Product x, Blocks blocks), (x, blocks))

@@ -1,20 +1,43 @@
 /* The innermost step of a blocked matrix product: a tile of sums that stays in registers. */
 #ifndef HR_TILES_H
 #define HR_TILES_H
+#include "matmul.h"
 #include "words.h"
 
+enum { MAX_DEPTH = 256, MAX_TILE_BYTES = 1280 };
+enum { LINE = MAX_DEPTH + 8 }; /* A power of two would put all lines in the same sets of a cache. */
+
 /* A tile multiplies two panels: `rows` rows of A and `columns` columns of B, `depth` words long.
- * A panel is stored as [depth][limb][row or column], so that the tile reads it straight through.
- * A 64-bit word is one limb. A wider one has limbs of 64, IFMA_BITS or AVX2_BITS. */
+ * In a panel a word is cut into limbs. A's is stored as [row][limb][LINE], and B's as
+ * [depth][limb][column]. Zeros fill them up, and make the depth even.
+ *
+ * A `paired` tile halves the multiplications by Winograd's identity ("A new algorithm for inner
+ * product", 1968): a0 b0 + a1 b1 = (a0 + b1) (a1 + b0) - a0 a1 - b0 b1. It sums the first product
+ * only. The other two belong to a whole row and a whole column, so its caller subtracts them. */
 typedef struct {
-    size_t rows, columns, limbs, limb_bits;
-    /* Writes rows * columns words. */
-    void (*multiply)(void *out, const uint64_t *a, const uint64_t *b, size_t depth);
+    size_t rows, columns, a_limbs, b_limbs;
+    int paired;
+    /* From x of shape (used, depth), where used <= rows. */
+    void (*fill_a)(uint64_t *panel, Matrix x, size_t used, size_t depth);
+    /* From x of shape (depth, used), into as many panels as that takes, end to end. */
+    void (*fill_b)(uint64_t *panels, Matrix x, size_t depth, size_t used);
+    /* Adds to rows that start `down` words apart. */
+    void (*multiply)(void *out, size_t down, const uint64_t *a, const uint64_t *b, size_t depth);
 } Tile;
 
-enum { IFMA_BITS = 52, AVX2_BITS = 29, MAX_DEPTH = 128, MAX_TILE_BYTES = 1024 };
+INLINE size_t rounded_up(size_t n, size_t unit) { return (n + unit - 1) / unit * unit; }
+
+/* The size of the fewest equal parts of n that are at most `most`, rounded up to `unit`. */
+INLINE size_t even_parts(size_t n, size_t most, size_t unit) {
+    size_t count = (n + most - 1) / most;
+    return rounded_up((n + count - 1) / count, unit);
+}
 
 const Tile *hr_tile(int path, size_t word_bytes);
+/* One that takes only the lowest bit of each word of A. */
+const Tile *hr_bit_tile(int path, size_t word_bytes);
+
+enum { IFMA_BITS = 52 };
 
 #ifdef __x86_64__
 /* IFMA adds the low or the high 52 bits of a product of 52-bit limbs to a 64-bit sum. Nine such

@@ -1,5 +1,6 @@
 """The checked door to the matrix product, which spreads a large one over the current pool."""
 
+from functools import partial
 from math import prod
 from typing import Any
 
@@ -20,7 +21,8 @@ def _matrix_input(x: Array, dtype: np.dtype[Any]) -> tuple[Any, bool]:
     return checked_input(stored, dtype, stored.shape), by_columns
 
 
-def matmul(a: Array, b: Array) -> Array:
+def matmul(a: Array, b: Array, low_bits: bool = False) -> Array:
+    """With `low_bits`, each word of a stands for its lowest bit, which takes no multiplication."""
     if not (a.ndim == b.ndim >= 2 and (*a.shape[:-2], a.shape[-1]) == b.shape[:-1]):
         raise ValueError(f"cannot multiply matrices of shapes {a.shape} and {b.shape}")
     batch, (m, n), p = a.shape[:-2], a.shape[-2:], b.shape[-1]
@@ -28,10 +30,12 @@ def matmul(a: Array, b: Array) -> Array:
     result, out = new_output(dtype, (*batch, m, p))
     left, right = _matrix_input(a, dtype), _matrix_input(b, dtype)
     arguments = current_path(), size, out, *left, *right, prod(batch), m, n, p
-    if (pieces := pieces_for(result.size * n, LEAST_PIECE)) == 1:
+    pieces = pieces_for(result.size * n, LEAST_PIECE)
+    if pieces == 1 and not low_bits:
         had_memory = lib.hr_matmul(*arguments)
     else:
-        had_memory = all(spread(lambda k: lib.hr_matmul_piece(*arguments, k, pieces), pieces))
+        piece = partial(lib.hr_matmul_piece, *arguments, low_bits)
+        had_memory = all(spread(lambda number: piece(number, pieces), pieces))
     if not had_memory:
         raise MemoryError("no memory for the panels of a matrix product")
     return result

@@ -2,7 +2,7 @@
 
 Images have shape (batch, channels, *spatial), with one to three spatial axes. A window's *taps* are
 the positions that it reads. A convolution is a matrix product of the filters with the *patches*,
-which hold a column of taps for each window. The kernel makes them a few megabytes at a time.
+which hold a column of taps for each window. The kernel makes them a tile at a time.
 """
 
 from collections.abc import Sequence
@@ -142,18 +142,23 @@ def gather(x: Array, axes: Sequence[Axis], repeat: bool = False) -> Array:
     return result
 
 
-def convolve(images: RingArray, weights: RingArray, convolution: Convolution) -> RingArray:
-    """Further axes in front, the same for both operands, count separate convolutions."""
+def convolve(
+    images: RingArray, weights: RingArray, convolution: Convolution, low_bits: bool = False
+) -> RingArray:
+    """Further axes in front, the same for both operands, count separate convolutions.
+
+    With `low_bits`, each weight stands for its lowest bit, which takes no multiplication.
+    """
     convolution.check()
     width = common_width((images, weights))
     if width <= 8:
-        return convolve(images.resize(64), weights.resize(64), convolution).resize(width)
+        return convolve(images.resize(64), weights.resize(64), convolution, low_bits).resize(width)
     dtype, items = word_for(width), images.shape[: -2 - len(convolution.axes)]
     left, right, shape = (items + shape for shape in convolution.shapes)
     operands = checked_input(images.data, dtype, left), checked_input(weights.data, dtype, right)
     result, out = new_output(dtype, shape)
     geometry = prod(items), *convolution[:4], _native_axes(convolution.axes)
-    arguments = current_path(), dtype.itemsize, out, *operands, *geometry
+    arguments = current_path(), dtype.itemsize, out, *operands, *geometry, low_bits
     pieces = pieces_for(result.size * convolution.terms, LEAST_PIECE)
     if not all(spread(lambda k: lib.hr_convolve(*arguments, k, pieces), pieces)):
         raise MemoryError("no memory for the patches of a convolution")

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from engine.ring.array import RingArray, RingLayout
+from engine.ring.matrices import matmul
 from engine.ring.threads import Pool
 from tests.ring.paths import use_path
 from tests.ring.samples import WIDTHS, check, sample, to_ints
@@ -21,6 +22,8 @@ SHAPES = [
     ((), 8, 128, 16),
     ((), 19, 131, 21),
     ((), 3, 5, 530),
+    ((), 5, 259, 17),
+    ((), 517, 3, 9),
     ((2, 3), 3, 2, 4),
     ((3,), 9, 10, 1),
     ((2,), 9, 10, 17),
@@ -56,6 +59,15 @@ def test_products_match_python_integers(width, path):
             for right in (b, by_columns(b)):
                 check(left @ right, expected, width)
         check(spaced_out(a) @ spaced_out(b), expected, width)
+
+
+@pytest.mark.parametrize("width", [64, 128, 256])
+def test_low_bits_multiply_as_zeros_and_ones(width, path):
+    ones = RingArray.from_ints(np.full((9, 600), -1), width)
+    for a, b, *_ in [*cases(width), (ones, ones.rearrange(np.transpose))]:
+        expected = RingArray.from_ints(to_ints(a) & 1, width) @ b
+        for left, right in (a, b), (by_columns(a), by_columns(b)):
+            assert matmul(left.data, right.data, low_bits=True).tobytes() == expected.data.tobytes()
 
 
 @pytest.mark.parametrize("width", [64, 128, 256])
