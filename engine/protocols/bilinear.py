@@ -1,11 +1,17 @@
 """Bilinear maps. A protocol multiplies secrets with one routine, whatever the map."""
 
+from collections.abc import Sequence
+from math import prod
 from typing import NamedTuple
 
 from engine.ring.array import RingArray, RingLayout
-from engine.ring.fused import cross_terms
+from engine.ring.fused import cross_terms, signed_sum
 from engine.ring.kernels import Shape
+from engine.ring.matrices import LEAST_PIECE, matmul
 from engine.ring.windows import Convolution, convolve
+
+_LEAST_USES = 32
+"""The products that each element of the operands must enter, to repay a further pass over them."""
 
 
 class Bilinear(NamedTuple):
@@ -57,6 +63,40 @@ class Bilinear(NamedTuple):
         if self.dims:
             return self.apply(x0, y0 + y1) + self.apply(x1, y0)
         return cross_terms(x0, x1, y0, y1)
+
+    def addend(self, party: int, x: Sequence[RingArray], y: Sequence[RingArray]) -> RingArray:
+        """Party i's addend of x y, from parts i and i + 1 of three. It must be masked to move.
+
+        A large map takes one product where `cross_terms` takes two. Shamir's shares allow that,
+        but their weights need a division by 2, which this ring lacks. So x2 is written 2 h + l,
+        with bits l that are cheap to multiply by. Then x y is the sum of
+
+            party 0:  (x0 - x1) (y1 - y0)
+            party 1:  (x1 + h) (2 y1 + y2) + l (y1 + y2)
+            party 2:  (x0 + h) (2 y0 + y2) + l y0
+        """
+        if not self._is_large or x[0].width <= 8:
+            return self.cross_terms(*x, *y)
+        if party == 0:
+            return self.apply(x[0] - x[1], y[1] - y[0])
+        if self.convolution:  # Its kernel takes the weights as the left operand.
+            x, y = y, x
+        (own_x, x2), (own_y, y2) = (x, y) if party == 1 else (x[::-1], y[::-1])
+        doubled = signed_sum([own_y, own_y, y2], [])
+        product = self._in_kernel_order(own_x + (x2 >> 1), doubled, low_bits=False)
+        product += self._in_kernel_order(x2, own_y + y2 if party == 1 else own_y, low_bits=True)
+        return product
+
+    @property
+    def _is_large(self) -> bool:
+        """By `dims` alone, since all parties must answer alike."""
+        left, right, result = map(prod, self.shapes)
+        return result * self.terms >= max(LEAST_PIECE, _LEAST_USES * max(left, right))
+
+    def _in_kernel_order(self, a: RingArray, b: RingArray, low_bits: bool) -> RingArray:
+        if convolution := self.convolution:
+            return convolve(b, a, convolution, low_bits)
+        return RingArray(matmul(a.data, b.data, low_bits), a.width)
 
 
 ELEMENTWISE = Bilinear()
