@@ -11,6 +11,7 @@ from typing import Any
 
 import engine
 from benchmarks.measure import PROTOCOLS, compare
+from benchmarks.paths import PATHS
 from benchmarks.report import table
 from benchmarks.worker import BenchmarkError
 from benchmarks.workloads import WORKLOADS
@@ -44,6 +45,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--protocol", choices=PROTOCOLS, default="3pc")
     add("--set", action="append", default=[], metavar="KEY=VALUE", help="change a setting")
     add("--spu-python", type=_interpreter, metavar="PATH", help="a Python that has spu 0.9.5")
+    add("--path", choices=PATHS, help="of Hushring's kernels; the fastest by default")
     add("--runs", type=_positive, default=5, metavar="N", help="timed runs; 5 by default")
     add("--size", type=_positive, metavar="N", help="in place of each workload's own")
     add("--json", action="store_true", help="print JSON, with every run, in place of the table")
@@ -71,9 +73,11 @@ def _benchmark(options: argparse.Namespace) -> str:
     for name in options.workloads or WORKLOADS:
         print(f"Running {name}", file=sys.stderr)
         size = options.size or WORKLOADS[name].size
-        comparisons.append(compare(name, size, settings, options.runs, options.spu_python))
+        runs, spu_python = options.runs, options.spu_python
+        comparisons.append(compare(name, size, settings, runs, spu_python, path=options.path))
     spu_protocol = PROTOCOLS[options.protocol].spu_protocol if options.spu_python else None
     machine = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores"
+    machine += f", kernels held to {options.path}" if options.path else ""
     if options.json:
         facts = {"release": engine.__version__, "machine": machine, "settings": settings}
         results = [asdict(comparison) for comparison in comparisons]

@@ -5,6 +5,7 @@ import asyncio
 import uvloop
 
 from benchmarks.hushring_party import cluster
+from benchmarks.paths import use_path
 from benchmarks.worker import Line, Task, assignment
 from engine.config.cluster import DEALER, load_cluster
 from engine.preprocessing.dealer.server import open_dealer
@@ -18,4 +19,6 @@ async def serve(line: Line, task: Task) -> None:
 
 
 if __name__ == "__main__":
-    uvloop.run(serve(*assignment()[:2]))
+    line, task, _ = assignment()
+    with use_path(task.kernel_path):
+        uvloop.run(serve(line, task))

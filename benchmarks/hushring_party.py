@@ -1,4 +1,4 @@
-"""One of Hushring's parties. It uses the public interface alone."""
+"""One of Hushring's parties. It computes through the public interface alone."""
 
 import asyncio
 from collections.abc import Callable
@@ -9,6 +9,7 @@ import numpy as np
 import uvloop
 
 import engine
+from benchmarks.paths import use_path
 from benchmarks.worker import NAMES, Line, Task, assignment, peak_memory
 from benchmarks.workloads import WORKLOADS
 
@@ -90,4 +91,6 @@ async def serve(line: Line, task: Task, rank: int) -> None:
 
 
 if __name__ == "__main__":
-    uvloop.run(serve(*assignment()))
+    line, task, rank = assignment()
+    with use_path(task.kernel_path):
+        uvloop.run(serve(line, task, rank))

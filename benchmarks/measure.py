@@ -94,13 +94,15 @@ def compare(
     runs: int,
     spu_python: str | None,
     patience: float = inf,
+    path: str | None = None,
 ) -> Comparison:
     """`settings` are Hushring's, and must state the protocol, the ring and the fraction bits.
 
-    No further turn begins once the timed runs have taken `patience` seconds.
+    No further turn begins once the timed runs have taken `patience` seconds. `path` is that of
+    Hushring's kernels.
     """
     with ExitStack() as stack:
-        systems = [stack.enter_context(_hushring(workload, size, settings))]
+        systems = [stack.enter_context(_hushring(workload, size, settings, path))]
         if spu_python:
             theirs = WORKLOADS[workload].stand_in or workload
             systems.append(stack.enter_context(_spu(theirs, size, settings, spu_python)))
@@ -142,14 +144,16 @@ def _verify(workload: str, settings: Mapping[str, Any], ours: Measurement) -> No
 
 
 @contextmanager
-def _hushring(workload: str, size: int, settings: Mapping[str, Any]) -> Iterator[_System]:
+def _hushring(
+    workload: str, size: int, settings: Mapping[str, Any], path: str | None = None
+) -> Iterator[_System]:
     count = PROTOCOLS[settings["protocol"]].parties
     with TemporaryDirectory() as directory, ExitStack() as stack:
         for name in (*NAMES[:count], DEALER):
             write_identity(name, directory)
         *ports, spare = _free_ports(count + 1)
         dealer_port = spare if settings["protocol"] == "2pc-dealer" else None
-        task = Task(workload, size, dict(settings), ports, directory, dealer_port)
+        task = Task(workload, size, dict(settings), ports, directory, dealer_port, path)
         if dealer_port:
             dealer = start_worker(sys.executable, "benchmarks.hushring_dealer", task)
             ask([stack.enter_context(dealer)], "listen")

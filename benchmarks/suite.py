@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from benchmarks import checks, paillier, prediction, threads, waiting
+from benchmarks import checks, paillier, paths, prediction, threads, waiting
 from benchmarks.measure import Comparison, compare, with_and_without_checks
 from benchmarks.report import figures, markdown, table
 from benchmarks.workloads import WORKLOADS
@@ -34,12 +34,16 @@ Times vary between runs and machines, so compare only within one row. See the [m
 
 
 def _workloads(
-    settings: Mapping[str, Any], names: Sequence[str], with_spu: Sequence[str], spu_python: str
+    settings: Mapping[str, Any],
+    names: Sequence[str],
+    with_spu: Sequence[str],
+    spu_python: str,
+    path: str | None,
 ) -> list[Comparison]:
     comparisons = []
     for name in names:
         size, peer = WORKLOADS[name].size, spu_python if name in with_spu else None
-        comparisons.append(compare(name, size, settings, _RUNS, peer, _PATIENCE_SECONDS))
+        comparisons.append(compare(name, size, settings, _RUNS, peer, _PATIENCE_SECONDS, path))
         print(table(comparisons[-1:]).splitlines()[-1], file=sys.stderr)
     return comparisons
 
@@ -59,11 +63,21 @@ def _cost_of_checks() -> str:
 def sections(spu_python: str) -> dict[str, tuple[str, Callable[[], str]]]:
     """By title: what a table shows, and how to take it."""
 
-    def timed(settings: Mapping[str, Any], names: Sequence[str], with_spu: Sequence[str]) -> str:
-        comparisons = _workloads(settings, names, with_spu, spu_python)
-        if settings == _FAST:
+    def timed(
+        settings: Mapping[str, Any],
+        names: Sequence[str],
+        with_spu: Sequence[str],
+        path: str | None = None,
+    ) -> str:
+        comparisons = _workloads(settings, names, with_spu, spu_python, path)
+        if settings == _FAST and not path:
             draw(comparisons, DOCS / "images/speed.png")
         return f"{table(comparisons)}\n\n{losses(comparisons)}".rstrip()
+
+    def on_avx2() -> str:
+        if "avx2" not in paths.PATHS:
+            return "This machine has no AVX2."
+        return timed(_FAST, _ALL, _ALL, "avx2")
 
     cheetah = ("mul", "less", "matmul", "softmax", "chain", "mlp")
     return {
@@ -85,6 +99,11 @@ def sections(spu_python: str) -> dict[str, tuple[str, Callable[[], str]]]:
             checks.report,
         ),
         "Three parties": ("`3pc` beside SPU's ABY3.", partial(timed, _FAST, _ALL, _ALL)),
+        "AVX2 alone": (
+            "The same with `--path avx2`, which denies Hushring's kernels VAES and AVX-512. SPU, "
+            "numpy and TLS still use all that the processor has.",
+            on_avx2,
+        ),
         "Two parties and a dealer": (
             "`2pc-dealer` beside SEMI2K. There one of the two parties makes the triples, so SPU "
             "pays for no dealer, and that party can recover the other's data.",
@@ -94,6 +113,11 @@ def sections(spu_python: str) -> dict[str, tuple[str, Callable[[], str]]]:
             "`2pc` beside CHEETAH, with the offline phase, which has most of the traffic and can "
             "be done ahead.",
             partial(timed, _FAST | {"protocol": "2pc"}, _SMALL, cheetah),
+        ),
+        "Wide matrix products": (
+            "One thread's product of 512 x 512 matrices, on each path of the kernels. A time is "
+            f"the median of {threads.RUNS} runs.",
+            paths.report,
         ),
         "Threads": (
             "One party's kernels with `threads` at 1 and at 2, and nothing else running. A time is "

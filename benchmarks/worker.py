@@ -37,6 +37,8 @@ class Task:
     """One for each party, on 127.0.0.1."""
     directory: str
     dealer_port: int | None = None
+    kernel_path: str | None = None
+    """Of Hushring's kernels, if not the fastest."""
 
     def operands(self) -> list[Array]:
         return WORKLOADS[self.workload].operands(self.size, self.settings["fraction_bits"])

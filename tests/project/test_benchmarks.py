@@ -73,6 +73,12 @@ def test_settings_reach_the_parties():
     assert json.loads(done.stdout)["results"][0]["hushring"]["error"] <= 2**-32
 
 
+def test_the_dealer_and_the_parties_run_on_another_path():
+    done = bench("matmul", "--path", "portable", "--protocol", "2pc-dealer", "--runs", "1")
+    assert done.returncode == 0, done.stderr
+    assert "kernels held to portable" in done.stdout
+
+
 def test_a_wrong_answer_fails_the_benchmark(monkeypatch):
     # Only this process sees the change, so the parties still multiply.
     monkeypatch.setitem(
