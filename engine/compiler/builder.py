@@ -197,11 +197,14 @@ class Builder:
         """The steps of the main block, then of each loop being compiled."""
         self.worth_keeping: set[int] = set()
         """The registers given to `keep`."""
+        self.moves: dict[object, Callable[[RingArray], RingArray]] = {}
+        """The functions that equal moves share, by their key and their operand's shape."""
         self._parties = parties
         self._circuits = {False: Circuits(protocol), True: Circuits(CLEAR)}
         self._publish = local(lambda ctx, x: protocol.public(ctx, x.only))
         self._registers = count()
         self._emitted: dict[Any, Wire] = {}
+        self._forms: dict[Any, tuple[Any, Mapping[str, Any]]] = {}  # Equal products share these.
         self._entered: dict[Wire, Wire] = {}
         self._zeros: set[Wire] = set()
 
@@ -383,6 +386,7 @@ class Builder:
         holders = tuple(wire.holder if wire.holder >= 0 else None for wire in factors)
         options = {"form": form, "holders": holders}
         step = _call("multiply", self.protocol.multiply, options, factors[0].width, shape)
+        step.key, step.options = self._forms.setdefault(step.key, (step.key, options))
         step.item, step.elementwise = form.shapes[2], not form.dims
         step.work *= prod(step.item) * form.terms
         return self._emit(step, factors, shape + step.item, step.width, NOBODY, self.protocol.hides)

@@ -5,16 +5,16 @@ marks depends on the plan alone, so the messages say nothing of them.
 """
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache, reduce
+from functools import reduce
 from operator import methodcaller
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from engine.compiler.builder import Builder, Wire
 from engine.compiler.folds import merged
 from engine.compiler.number import Number
-from engine.graph.ir import Line, Node, Shape, TensorType
+from engine.graph.ir import Line, Node, Shape
 from engine.graph.operations import rearrangement
 from engine.ring.array import RingArray
 
@@ -32,18 +32,17 @@ MarkRule = Callable[..., Wire | None]
 
 
 def mover(node: Node) -> Callable[[Wire], Wire]:
-    attrs, to = sorted(node.attrs.items()), node.results[0]
-    values = [v.tobytes() if isinstance(v, np.ndarray) else v for _, v in attrs]
-    holds_array = any(isinstance(v, np.ndarray) for _, v in attrs)
-    move = (_moving if holds_array else _shared_moving)(node.op, to, *attrs)
-    return methodcaller("map", "move", move, (node.op, to.shape, *values), to.shape)
+    attrs = [v.tobytes() if isinstance(v, np.ndarray) else v for _, v in sorted(node.attrs.items())]
+    shape = node.results[0].shape
+    key = (node.op, shape, *attrs)
 
+    def move(wire: Wire) -> Wire:
+        moves, kind = wire.builder.moves, (key, wire.shape)
+        if kind not in moves:
+            moves[kind] = methodcaller("rearrange", rearrangement(node))
+        return wire.map("move", moves[kind], key, shape)
 
-def _moving(op: str, to: TensorType, *attrs: tuple[str, Any]) -> Callable[[RingArray], RingArray]:
-    return methodcaller("rearrange", rearrangement(Node(op, (), (to,), dict(attrs))))
-
-
-_shared_moving = lru_cache(maxsize=1024)(_moving)
+    return move
 
 
 class Flags:

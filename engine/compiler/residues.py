@@ -5,7 +5,7 @@ sharing. The ring's operators mean nothing on any of them, but moves do.
 """
 
 from collections.abc import Callable, Sequence
-from functools import cached_property, reduce
+from functools import cache, cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -130,7 +130,7 @@ class Modular:
         if length == 1:  # A lone weight would multiply both sides of a test alike.
             return x.reshape(shape)
         weights = self.weights(use, length) if use else self._ones(length)
-        return self.local("fold", lambda f, v, w: f.fold(v, w, axis), [x, weights], shape, axis)
+        return self.local("fold", _folding(axis), [x, weights], shape, axis)
 
     def scale(self, x: Wire, factor: int) -> Wire:
         def scaled(field: Field, v: RingArray) -> RingArray:
@@ -177,6 +177,11 @@ class Modular:
 
     def _ones(self, length: int) -> Wire:
         return self._builder.integer(1, WIDTH).broadcast((length,))
+
+
+@cache
+def _folding(axis: int) -> Callable[..., RingArray]:
+    return lambda field, x, weights: field.fold(x, weights, axis)
 
 
 def _fingerprint(field: Field, x: RingArray, weights: RingArray) -> RingArray:
