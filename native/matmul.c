@@ -13,6 +13,7 @@ enum {
     LONG_ROW = 8,            /* words from which a row is worth a vector loop */
     BLOCK_ROWS = 512,        /* of A in panels at one time */
     BLOCK_BYTES = 256 << 10, /* of B's panels at one time, which should stay cached */
+    LEAST_HALVED = 256,      /* of all three sizes, for a level of Strassen's method */
 };
 
 /* How a product is cut, and the room for its blocks. */
@@ -22,8 +23,6 @@ typedef struct {
     uint64_t *a_panels, *b_panels;
     void *row_terms, *column_terms; /* what a paired tile adds too much */
 } Blocks;
-
-INLINE Matrix transposed(Matrix x) { return (Matrix){x.words, x.next, x.across, x.down}; }
 
 #define BITS 64
 #include "matmul_template.h"
@@ -36,6 +35,11 @@ INLINE Matrix transposed(Matrix x) { return (Matrix){x.words, x.next, x.across, 
 
 static int is_thin(size_t m, size_t n, size_t p) {
     return m <= 2 || p <= 2 || m * p <= 16 || n * p <= 16 || m * n * p <= 256;
+}
+
+/* With IFMA, or on 64-bit words, Strassen's sums cost about what its method saves. */
+static int halving_pays(int path, size_t word_bytes, Product x) {
+    return path < HR_AVX512 && word_bytes > 8 && smaller(x.m, smaller(x.n, x.p)) >= LEAST_HALVED;
 }
 
 void hr_clear_result(size_t word_bytes, Product x) {
@@ -69,10 +73,12 @@ static int add_blocked(int path, size_t word_bytes, Product x) {
 
 int hr_add_product(int path, size_t word_bytes, Product x) {
     if (!x.batch || !x.m || !x.n || !x.p) return 1;
-    if (x.low_bits || !is_thin(x.m, x.n, x.p)) return add_blocked(path, word_bytes, x);
+    if (x.low_bits) return add_blocked(path, word_bytes, x);
+    if (halving_pays(path, word_bytes, x)) return hr_add_by_halves(path, word_bytes, x);
+    if (!is_thin(x.m, x.n, x.p)) return add_blocked(path, word_bytes, x);
+    x = hr_add_by_eights(path, word_bytes, x);
     /* A column of results is also a row of them, and a stored column of A is a row of A^T. */
-    if (x.p == 1 && x.a.across != 1 && x.out.down == 1)
-        x = (Product){x.out, transposed(x.b), transposed(x.a), x.batch, 1, x.n, x.m, 0};
+    if (x.p == 1 && x.a.across != 1 && x.out.down == 1) x = turned(x);
     FOR_SIZE(hr_direct, word_bytes)(path, x);
     return 1;
 }

@@ -19,10 +19,33 @@ typedef struct {
 void hr_clear_result(size_t word_bytes, Product product);
 /* Adds to `out`. Returns 0 if memory ran out. */
 int hr_add_product(int path, size_t word_bytes, Product product);
+/* The same, in strassen.c. */
+int hr_add_by_halves(int path, size_t word_bytes, Product product);
+/* thin.c. Adds what it can of a thin product, and returns the rest. */
+Product hr_add_by_eights(int path, size_t word_bytes, Product product);
 
 INLINE Matrix from_entry(Matrix x, size_t word_bytes, size_t t, size_t i, size_t j) {
     x.words = (const char *)x.words + (t * x.next + i * x.down + j * x.across) * word_bytes;
     return x;
+}
+
+INLINE Matrix transposed(Matrix x) { return (Matrix){x.words, x.next, x.across, x.down}; }
+
+/* B^T @ A^T */
+INLINE Product turned(Product x) {
+    Matrix out = transposed(x.out);
+    return (Product){out, transposed(x.b), transposed(x.a), x.batch, x.p, x.n, x.m, 0};
+}
+
+/* The (m, n) @ (n, p) that starts at row i, term k and column j. */
+INLINE Product part_of(Product x, size_t word_bytes, size_t i, size_t k, size_t j, size_t m,
+                       size_t n, size_t p) {
+    return (Product){
+        from_entry(x.out, word_bytes, 0, i, j),
+        from_entry(x.a, word_bytes, 0, i, k),
+        from_entry(x.b, word_bytes, 0, k, j),
+        x.batch, m, n, p, x.low_bits,
+    };
 }
 
 typedef struct {

@@ -11,7 +11,7 @@ enum {
 };
 
 #define LIMBS_OF(bits, cut) \
-    ((cut) == LOW_BIT ? 1 : (cut) == FOLDED ? 4 : ((bits) + (cut) - 2) / (cut))
+    ((int)(cut) == LOW_BIT ? 1 : (int)(cut) == FOLDED ? 4 : ((bits) + (cut) - 2) / (cut))
 
 INLINE uint64_t plain_limb(const word64 *word, int bits, int cut, int s) {
     int at = s * cut / 64, shift = s * cut % 64, is_top = (s + 1) * cut + 1 >= bits;
@@ -131,6 +131,7 @@ INLINE void *entry(void *out, size_t down, int i, int j, int bits) {
     return (char *)out + (i * down + j) * (bits / 8);
 }
 
+typedef uint64_t One __attribute__((vector_size(8), may_alias));
 typedef uint64_t Two __attribute__((vector_size(16), may_alias));
 typedef uint64_t Four __attribute__((vector_size(32), may_alias));
 typedef uint64_t Eight __attribute__((vector_size(64), may_alias));

@@ -67,7 +67,8 @@ INLINE void gather_tap(char *restrict out, const char *channel, size_t bytes, co
             else
                 for (int64_t i = 0; i < last - first; i++)
                     memcpy(inner + i * bytes, row + (x + i * across.stride) * bytes, bytes);
-            gather_each(out + (last - column) * bytes, row, bytes, across, tap_x, last, end, repeat);
+            gather_each(inner + (last - first) * bytes, row, bytes, across, tap_x, last, end,
+                        repeat);
         }
         out += count * bytes, n -= count;
         if (++level == down.count) level = 0, plane++;

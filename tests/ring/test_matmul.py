@@ -74,6 +74,8 @@ def test_low_bits_multiply_as_zeros_and_ones(width, path):
 def test_the_largest_words_lose_no_carry(width, path):
     a = RingArray.from_ints(np.full((9, 5000), -1), width)
     check(a @ a.rearrange(np.transpose), np.full((9, 9), 5000), width)
+    for matrix in a, by_columns(a):
+        check(matrix @ a[0].reshape((-1, 1)), np.full((9, 1), 5000), width)
 
 
 @pytest.mark.parametrize("width", [64, 128, 256])
@@ -84,6 +86,20 @@ def test_many_blocks_match_the_portable_path(width, path):
     with use_path("portable"):
         assert bytes(product.pack()) == bytes((a @ b).pack())
     check(product[-1], to_ints(a[-1]) @ to_ints(b), width)
+
+
+@pytest.mark.parametrize("width", [64, 128, 256])
+@pytest.mark.parametrize("layout", [lambda x: x, by_columns], ids=["by rows", "by columns"])
+def test_a_large_product_agrees_with_thin_ones(width, layout, path):
+    """Odd sizes, which Strassen's halves and the thin kernels' chunks do not divide."""
+    a, b, column, row = (
+        layout(RingLayout(width, shape).expand(bytes([number]) * 16))
+        for number, shape in enumerate([(515, 259), (259, 269), (269, 2), (1, 515)])
+    )
+    product = a @ b
+    check(product @ column, to_ints(a @ (b @ column)), width)
+    check(row @ product, to_ints((row @ a) @ b), width)
+    check(product[:1, -2:], to_ints(a[:1]) @ to_ints(b[:, -2:]), width)
 
 
 @pytest.mark.parametrize("threads", [2, 3, 7])
