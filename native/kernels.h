@@ -130,6 +130,37 @@ void hr_decode(void *reals, const void *words, size_t word_bytes, unsigned width
  * nothing, on a path without AES instructions. */
 int hr_aes_ctr(int path, void *out, size_t nbytes, const char *key, uint64_t high, uint64_t low);
 
+/* seeds.c. The seed of a mask: the BLAKE2b of two texts end to end, under a key of 32 bytes. */
+void hr_seed(void *seed, const void *key, const char *head, const char *tail);
+/* hr_aes_ctr from a seed, which is a key and then a counter. */
+int hr_expand(int path, void *out, size_t nbytes, const void *seed);
+
+/* carriers.c. Bytes or words to those of another size. Only bytes and 64-bit words can be signed. */
+void hr_recarry(int path, void *out, size_t to, const void *x, size_t from, int is_signed, size_t n);
+/* The low bits of rows of n bytes, as rows of ceil(n / 8) bytes, and back. */
+void hr_pack_bits(void *packed, const void *bits, size_t rows, size_t n);
+void hr_unpack_bits(void *bits, const void *packed, size_t rows, size_t n);
+
+/* strided.c. An axis has a stride in bytes for the output and for each operand. */
+typedef struct {
+    int64_t length, out, a, b;
+} hr_strides;
+enum { HR_ADD, HR_SUBTRACT, HR_MULTIPLY, HR_AND, HR_XOR, HR_LEFT, HR_RIGHT, HR_SIGNED_RIGHT };
+/* On bytes or 64-bit words. The output is contiguous, and a shift is within the word. */
+void hr_operate(int path, int operation, size_t item_bytes, void *out, const void *a, const void *b,
+                const hr_strides *axes, size_t count);
+void hr_copy(size_t item_bytes, void *out, const void *a, const hr_strides *axes, size_t count);
+/* The n rows that start at these offsets. */
+void hr_gather(void *out, const void *x, const int64_t *offsets, size_t n, size_t row_bytes);
+
+/* replay.c. An adapter calls a kernel, and returns 0 if memory ran out. extension.py writes them. */
+typedef int (*hr_adapter)(const uintptr_t *arguments);
+hr_adapter hr_adapter_of(const char *name);
+/* These two slots are not in the table: scratch memory, and the instruction's own arguments. */
+enum { HR_SCRATCH, HR_ARGUMENTS };
+int hr_replay(const uint64_t *code, size_t length, void **slots, const uint64_t *steps,
+              size_t scratch_bytes, size_t strips);
+
 /* bitsliced.c. In place, each of n rows of `parts` blocks is encrypted under that row's key. */
 void hr_encrypt_rows(void *blocks, const void *keys, size_t n, size_t parts);
 

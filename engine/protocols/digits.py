@@ -20,7 +20,7 @@ def split_digits(bits: BitPlanes) -> BitPlanes:
     digits = digit_count(len(bits) + 1)
     padding = PlaneLayout((digits * DIGIT_BITS - len(bits),), bits.count).zeros()
     padded = join_planes([bits, padding]).reshape((digits, DIGIT_BITS))
-    return BitPlanes(np.ascontiguousarray(padded.data.swapaxes(0, 1)), bits.count)
+    return BitPlanes(padded.data.swapaxes(0, 1).copy(), bits.count)
 
 
 def one_hot(digit: BitPlanes) -> BitPlanes:

@@ -11,27 +11,37 @@ wrong one leaves every answer right:
 """
 
 import os
-from collections.abc import Mapping
-from functools import cached_property
+from collections.abc import Callable, Iterable, Mapping
+from copy import copy
+from functools import cached_property, partial
 from hashlib import blake2b
+from operator import attrgetter
+from typing import Any
 
 from engine.protocols.share import Layout, Value
 from engine.ring.field import Field, random_field
 from engine.ring.prg import SEED_BYTES
 
 StepAddress = tuple[int, ...]
-"""The step and iteration of each enclosing loop, then the step and the slice."""
+"""The step and iteration of each enclosing loop, then the step, the strip and the roles' turn."""
+
+KEY_BYTES = 32
+
+
+def label(address: StepAddress, name: str) -> bytes:
+    return repr((address, name)).encode()
 
 
 class Stream:
     """A job's key, from which each (address, name) gets an AES-CTR stream of its own."""
 
     def __init__(self, key: bytes) -> None:
+        self.key = key
         self._keyed = blake2b(key=key, digest_size=SEED_BYTES)
 
     def draw(self, address: StepAddress, name: str, layout: Layout) -> Value:
         seed = self._keyed.copy()
-        seed.update(repr((address, name)).encode())
+        seed.update(label(address, name))
         return layout.expand(seed.digest())
 
 
@@ -39,15 +49,24 @@ class Streams:
     """One party's streams for one job. `pairs` is indexed by the peer's number."""
 
     def __init__(self, common: bytes, pairs: Mapping[int, bytes], lasting: bytes) -> None:
-        self.private = Stream(os.urandom(32))
+        self.private = Stream(os.urandom(KEY_BYTES))
         self.common = Stream(common)
         self.lasting = Stream(lasting)
-        self._lasting_key = lasting
         self.kept: Mapping[int, Stream] = {}
         """Private, by the number of a lasting mask. Each outlives the job."""
         self.pairs = {peer: Stream(key) for peer, key in pairs.items()}
 
+    def standing_in(
+        self, stand_in: Callable[[Callable[["Streams"], Stream]], Any], parties: Iterable[int]
+    ) -> "Streams":
+        """For a tape. Each stream of the job alone gives way to `stand_in` of how to find it."""
+        other = copy(self)
+        other.private, other.common = (stand_in(attrgetter(x)) for x in ("private", "common"))
+        other.pairs = {peer: stand_in(partial(_pair, peer)) for peer in parties}
+        other.kept = _Kept(stand_in)
+        return other
+
     @cached_property
     def field(self) -> Field:
         """The connection's. With a fixed prime, some overflows would always pass the check."""
-        return random_field(self._lasting_key)
+        return random_field(self.lasting.key)

@@ -19,7 +19,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from engine.ring import kernels, prg
-from engine.ring.kernels import BYTE, CARRIERS, WIDE, WORD, Array, Shape, carrier
+from engine.ring.kernels import BYTE, CARRIERS, WORD, Array, Shape, carrier
+from engine.ring.traced import Traced
+
+_ARRAYS = np.ndarray, Traced
 from engine.ring.matrices import matmul
 
 
@@ -33,7 +36,7 @@ class RingArray:
         if data.dtype is not CARRIERS.get(width) and data.dtype != carrier(width):
             raise ValueError(f"width {width} is carried in {carrier(width)}, not {data.dtype}")
         # numpy turns 0-d results into scalars, whose arithmetic warns when it wraps.
-        self.data: Array = data if type(data) is np.ndarray else np.asarray(data)
+        self.data: Array = data if type(data) in _ARRAYS else np.asarray(data)
         self.width = width
 
     @classmethod
@@ -53,7 +56,8 @@ class RingArray:
             raise TypeError(f"ring elements are made from integers, not {array.dtype}")
         if width <= 64:
             return cls(array.astype(dtype), width)
-        return cls(_widen(array, dtype), width)
+        words = array.astype(np.int64 if array.dtype.kind == "i" else WORD, copy=False)
+        return cls(kernels.recarry(words, dtype), width)
 
     @property
     def shape(self) -> Shape:
@@ -148,16 +152,10 @@ class RingArray:
         """Drop high bits, or extend with zeros."""
         dtype = carrier(width)
         data = self._reduced() if width > self.width else self.data
-        if data.dtype == dtype:
-            return RingArray(data, width)
-        if min(width, self.width) > 64:
-            words = np.zeros(data.shape, dtype)
-            _limbs(words, WIDE)[..., 0] = _limbs(data, WIDE)[..., 0]
-            return RingArray(words, width)
-        if width > 64:
-            return RingArray(_widen(data, dtype), width)
-        low = data if self.width <= 64 else _limbs(data)[..., 0]
-        return RingArray(low.astype(dtype), width)
+        if data.dtype != dtype:
+            is_wide = max(width, self.width) > 64
+            data = kernels.recarry(data, dtype) if is_wide else data.astype(dtype)
+        return RingArray(data, width)
 
     def raised(self, width: int) -> RingArray:
         """These bits as the top ones of a wider ring. The shift drops whatever lay above them."""
@@ -174,7 +172,7 @@ class RingArray:
             return self.data
         if self.width > 64:
             return kernels.shift_wide(self.data, spare, spare)
-        return np.asarray(self.data & _constant(-1, self.width))
+        return self.data & _constant(-1, self.width)
 
     def sum(self, axis: int) -> RingArray:
         if self.width <= 8:
@@ -194,12 +192,13 @@ class RingArray:
 
     def rearrange(self, fn: Callable[[Array], Array]) -> RingArray:
         """Apply a numpy function that moves or repeats elements without looking at them."""
-        return RingArray(fn(self.data), self.width)
+        data: Any = self.data
+        return RingArray(data.moved(fn) if isinstance(data, Traced) else fn(data), self.width)
 
     def pack(self) -> Array:
         """Bytes for the wire: `width` bits an element, low bit first, and spare bits zero."""
         if self.width == 1:
-            return np.packbits(self.data.ravel() & 1, bitorder="little")
+            return kernels.pack_bits(self.data.ravel())
         return kernels.pack_rows(self.data, self.data.itemsize, self.width)
 
 
@@ -213,11 +212,19 @@ class RingLayout(NamedTuple):
     def nbytes(self) -> int:
         return (prod(self.shape) * self.width + 7) // 8
 
+    @property
+    def storage(self) -> tuple[np.dtype[Any], Shape]:
+        """The dtype and shape of the data."""
+        return carrier(self.width), self.shape
+
+    def holding(self, data: Any) -> RingArray:
+        return RingArray(data, self.width)
+
     def unpack(self, buffer: Any) -> RingArray:
         """Undo `pack`. The result may be a view of the buffer, which must then never change."""
         dtype, size = carrier(self.width), prod(self.shape)
         if self.width == 1:
-            data = np.unpackbits(kernels.packed_bytes(buffer, size), count=size, bitorder="little")
+            data = kernels.unpack_bits(kernels.packed_bytes(buffer, size), size)
         else:
             data = kernels.unpack_rows(buffer, size, dtype.itemsize, self.width).view(dtype)
         if not data.flags.aligned:  # numpy would otherwise copy it for every operation
@@ -261,18 +268,6 @@ def _constant(value: int, width: int) -> Array:
     return np.ndarray((), dtype, (value % (1 << width)).to_bytes(dtype.itemsize, "little"))
 
 
-def _limbs(wide: Array, limb: np.dtype[Any] = WORD) -> Array:
+def _limbs(wide: Array) -> Array:
     """A view of wide words with one more axis, lowest limb first."""
-    return wide[..., np.newaxis].view(limb)
-
-
-def _widen(integers: Array, dtype: np.dtype[Any]) -> Array:
-    """Wide words from numpy integers, extending the sign of those that have one."""
-    wide = np.zeros(integers.shape, dtype)
-    limbs = _limbs(wide).view(np.int64 if integers.dtype.kind == "i" else WORD)
-    limbs[..., 0] = integers
-    if integers.dtype.kind == "i":
-        signs = integers >> (8 * integers.itemsize - 1)
-        for limb in range(1, limbs.shape[-1]):
-            limbs[..., limb] = signs
-    return wide
+    return wide[..., np.newaxis].view(WORD)

@@ -6,8 +6,7 @@ value along its first axis.
 
 from math import prod
 
-from engine.ring._native import lib
-from engine.ring.kernels import BYTE, checked_input, current_path, new_output
+from engine.ring.kernels import native, BYTE, checked_input, current_path, new_output
 from engine.ring.planes import BitPlanes
 
 # Four bits would save a round at some widths, for a quarter more traffic.
@@ -20,7 +19,7 @@ def greater_than(digit: BitPlanes, flip: BitPlanes) -> BitPlanes:
     shape = digit.data.shape[1:]
     operands = [checked_input(x.data, BYTE, (DIGIT_BITS, *shape)) for x in (digit, flip)]
     table, out = new_output(BYTE, (RADIX, *shape))
-    lib.hr_greater_than(current_path(), out, *operands, prod(shape))
+    native().hr_greater_than(current_path(), out, *operands, prod(shape))
     return BitPlanes(table, digit.count)
 
 
@@ -31,5 +30,5 @@ def look_up(table: BitPlanes, digit: BitPlanes) -> BitPlanes:
     entries = checked_input(table.data, BYTE, (RADIX, *fan, *shape))
     bits = checked_input(digit.data, BYTE, (DIGIT_BITS, *shape))
     found, out = new_output(BYTE, fan + shape)
-    lib.hr_look_up(current_path(), out, entries, bits, prod(fan), prod(shape))
+    native().hr_look_up(current_path(), out, entries, bits, prod(fan), prod(shape))
     return BitPlanes(found, digit.count)

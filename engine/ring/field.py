@@ -13,9 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from engine.ring._native import lib
 from engine.ring.array import RingArray
-from engine.ring.kernels import WIDE, WORD, Shape, checked_input, current_path, new_output, word_for
+from engine.ring.kernels import native, WIDE, WORD, Shape, checked_input, current_path, new_output, word_for
 
 WIDTH = 52
 RANDOM_WIDTH = 128
@@ -39,14 +38,14 @@ class Field:
     def reduce(self, x: RingArray, minus: int = 0) -> RingArray:
         """x, read in two's complement, less a constant."""
         result, out = new_output(WORD, x.shape)
-        lib.hr_field_reduce(out, *_signed(x), minus % self.prime, self.prime, x.size)
+        native().hr_field_reduce(out, *_signed(x), minus % self.prime, self.prime, x.size)
         return RingArray(result, WIDTH)
 
     def uniform(self, random: RingArray) -> RingArray:
         """Residues from `RANDOM_WIDTH` random bits each, which are uniform to within 2^-76."""
         result, out = new_output(WORD, random.shape)
         words = checked_input(random.data, WIDE, random.shape)
-        lib.hr_field_scale(out, words, self.prime, random.size)
+        native().hr_field_scale(out, words, self.prime, random.size)
         return RingArray(result, WIDTH)
 
     def sum(self, plus: Sequence[RingArray], minus: Sequence[RingArray] = ()) -> RingArray:
@@ -55,25 +54,25 @@ class Field:
         result, out = new_output(WORD, terms[0].shape)
         operands = _residues(terms, result.shape)
         sizes = len(plus), len(terms), self.prime, result.size
-        lib.hr_field_sum(current_path(), out, operands, *sizes)
+        native().hr_field_sum(current_path(), out, operands, *sizes)
         return RingArray(result, WIDTH)
 
     def where_negative(self, signs: RingArray, x: RingArray) -> RingArray:
         """x where the top bit of `signs` is set, and 0 elsewhere. x may be one residue."""
         result, out = new_output(WORD, signs.shape)
         (values,), step = _residues([x], x.shape and signs.shape), int(bool(x.shape))
-        lib.hr_field_where(current_path(), out, *_signed(signs), values, step, result.size)
+        native().hr_field_where(current_path(), out, *_signed(signs), values, step, result.size)
         return RingArray(result, WIDTH)
 
     def multiply(self, x: RingArray, y: RingArray) -> RingArray:
         result, out = new_output(WORD, x.shape)
-        lib.hr_field_multiply(out, *_residues((x, y), x.shape), self.prime, x.size)
+        native().hr_field_multiply(out, *_residues((x, y), x.shape), self.prime, x.size)
         return RingArray(result, WIDTH)
 
     def cross_terms(self, x0: RingArray, x1: RingArray, y0: RingArray, y1: RingArray) -> RingArray:
         """x0 * (y0 + y1) + x1 * y0"""
         result, out = new_output(WORD, x0.shape)
-        lib.hr_field_cross_terms(out, *_residues((x0, x1, y0, y1), x0.shape), self.prime, x0.size)
+        native().hr_field_cross_terms(out, *_residues((x0, x1, y0, y1), x0.shape), self.prime, x0.size)
         return RingArray(result, WIDTH)
 
     def fold(self, x: RingArray, weights: RingArray, axis: int) -> RingArray:
@@ -82,7 +81,7 @@ class Field:
         outer, length, inner = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
         result, out = new_output(WORD, outer + inner)
         operands = _residues([x], x.shape) + _residues([weights], (length,))
-        lib.hr_field_fold(out, *operands, self.prime, prod(outer), length, prod(inner))
+        native().hr_field_fold(out, *operands, self.prime, prod(outer), length, prod(inner))
         return RingArray(result, WIDTH)
 
 

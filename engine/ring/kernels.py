@@ -5,16 +5,20 @@ function here checks its operands' dtypes and sizes, makes them contiguous, and 
 itself. Alignment needs no check, because the kernels declare every word unaligned.
 
 The kernels keep nothing between calls and release the GIL, so threads may call them freely.
+While a tape is recorded, the same doors note their calls in place of making them.
 """
 
 from collections.abc import Callable
 from math import prod
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
+from engine.ring import traced
 from engine.ring._native import ffi, lib
+from engine.ring.recorder import RECORDER
+from engine.ring.traced import Traced
 
 Array = NDArray[Any]
 Shape = tuple[int, ...]
@@ -44,6 +48,11 @@ def current_path() -> int:
     return _path
 
 
+def native() -> Any:
+    """The kernels, or their recorder. A door that goes to `lib` itself has no place on a tape."""
+    return RECORDER.get() or lib
+
+
 def carrier(width: int) -> np.dtype[Any]:
     """The dtype whose items hold elements of Z_2^width."""
     try:
@@ -65,16 +74,21 @@ def word_bytes(dtype: np.dtype[Any]) -> int:
 
 def sized(name: str, dtype: np.dtype[Any]) -> Any:
     """The kernel of this name for words of this type."""
-    return getattr(lib, f"{name}{8 * word_bytes(dtype)}")
+    return getattr(native(), f"{name}{8 * word_bytes(dtype)}")
 
 
 def checked_input(array: Array, dtype: np.dtype[Any], shape: Shape) -> Any:
     if array.dtype != dtype or array.shape != shape:
         raise ValueError(f"expected {dtype} of shape {shape}, not {array.dtype} of {array.shape}")
+    if isinstance(array, Traced):
+        return array.contiguous().pointer()
     return _from_buffer(_BYTES, np.ascontiguousarray(array))
 
 
 def new_output(dtype: np.dtype[Any], shape: Shape) -> tuple[Array, Any]:
+    if RECORDER.get():
+        result: Any = traced.empty(dtype, shape)
+        return result, result.pointer(writes=True)
     array = np.empty(shape, dtype)
     return array, _from_buffer(_BYTES, array)
 
@@ -101,14 +115,16 @@ def _broadcast_input(array: Array, dtype: np.dtype[Any], shape: Shape) -> tuple[
         return checked_input(array, dtype, shape), 1
     if array.size == 1:
         return checked_input(array, dtype, array.shape), 0
-    spread = np.empty(shape, array.dtype)
+    spread, _ = new_output(array.dtype, shape)
     spread[...] = array
     return checked_input(spread, dtype, shape), 1
 
 
 def _wide_operator(name: str) -> Callable[[Array, Array], Array]:
     def apply(a: Array, b: Array) -> Array:
-        dtype, shape = _wide_type(a), a.shape if a.shape == b.shape else np.broadcast(a, b).shape
+        dtype, shape = _wide_type(a), a.shape or b.shape
+        if b.shape not in (shape, ()):
+            shape = np.broadcast_shapes(shape, b.shape)
         left, left_step = _broadcast_input(a, dtype, shape)
         right, right_step = _broadcast_input(b, dtype, shape)
         result, out = new_output(dtype, shape)
@@ -132,6 +148,16 @@ def shift_wide(x: Array, left: int, right: int, signed: bool = False) -> Array:
     result, out = new_output(dtype, x.shape)
     source = checked_input(x, dtype, x.shape)
     sized("hr_shift", dtype)(_path, out, source, left, right, signed, x.size)
+    return result
+
+
+def recarry(x: Array, dtype: np.dtype[Any]) -> Array:
+    """Drop high bytes, or extend with zeros, or with the sign of a signed integer."""
+    if dtype not in (BYTE, *_WORDS) or x.dtype not in (BYTE, *_WORDS, np.int8, np.int64):
+        raise ValueError(f"cannot carry {x.dtype} in {dtype}")
+    source = checked_input(x, x.dtype, x.shape)
+    result, out = new_output(dtype, x.shape)
+    native().hr_recarry(_path, out, dtype.itemsize, source, x.itemsize, x.dtype.kind == "i", x.size)
     return result
 
 
@@ -166,16 +192,16 @@ def pack_rows(data: Array, row_bytes: int, bits: int) -> Array:
     _check_row(row_bytes, bits)
     count = flat.size // row_bytes
     result, out = new_output(BYTE, ((count * bits + 7) // 8,))
-    lib.hr_pack_rows(out, checked_input(flat, BYTE, (count * row_bytes,)), count, row_bytes, bits)
+    native().hr_pack_rows(out, checked_input(flat, BYTE, (count * row_bytes,)), count, row_bytes, bits)
     return result
 
 
 def packed_bytes(buffer: Any, bits: int) -> Array:
     """A buffer as bytes, once it is known to be just long enough for `bits`."""
-    packed = np.frombuffer(buffer, BYTE)
+    packed: Any = buffer if isinstance(buffer, Traced) else np.frombuffer(buffer, BYTE)
     if packed.size != (bits + 7) // 8:
         raise ValueError(f"expected {(bits + 7) // 8} packed bytes, not {packed.size}")
-    return packed
+    return cast(Array, packed)
 
 
 def unpack_rows(buffer: Any, count: int, row_bytes: int, bits: int) -> Array:
@@ -185,7 +211,24 @@ def unpack_rows(buffer: Any, count: int, row_bytes: int, bits: int) -> Array:
         return packed
     _check_row(row_bytes, bits)
     result, out = new_output(BYTE, (count * row_bytes,))
-    lib.hr_unpack_rows(out, checked_input(packed, BYTE, packed.shape), count, row_bytes, bits)
+    native().hr_unpack_rows(out, checked_input(packed, BYTE, packed.shape), count, row_bytes, bits)
+    return result
+
+
+def pack_bits(bits: Array) -> Array:
+    """The low bit of each byte, eight to a byte along the last axis."""
+    *rows, count = bits.shape
+    source = checked_input(bits, BYTE, bits.shape)
+    result, out = new_output(BYTE, (*rows, (count + 7) // 8))
+    native().hr_pack_bits(out, source, prod(rows), count)
+    return result
+
+
+def unpack_bits(packed: Array, count: int) -> Array:
+    rows = packed.shape[:-1]
+    source = checked_input(packed, BYTE, (*rows, (count + 7) // 8))
+    result, out = new_output(BYTE, (*rows, count))
+    native().hr_unpack_bits(out, source, prod(rows), count)
     return result
 
 

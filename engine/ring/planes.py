@@ -14,9 +14,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from engine.ring import kernels, prg
-from engine.ring._native import lib
 from engine.ring.array import RingArray
-from engine.ring.kernels import BYTE, Array, Shape, carrier, checked_input, current_path, new_output
+from engine.ring.kernels import native, BYTE, Array, Shape, carrier, checked_input, current_path, new_output
 
 
 class BitPlanes:
@@ -89,12 +88,12 @@ class BitPlanes:
         width = len(self.data)
         source = checked_input(self.data, BYTE, (width, (self.count + 7) // 8))
         words, out = new_output(carrier(width), (self.count,))
-        lib.hr_planes_to_words(current_path(), out, source, words.itemsize, width, self.count)
+        native().hr_planes_to_words(current_path(), out, source, words.itemsize, width, self.count)
         return RingArray(words, width)
 
     def to_bits(self) -> RingArray:
         """The same bits at width 1, with shape (*shape, count)."""
-        return RingArray(np.unpackbits(self.data, -1, self.count, bitorder="little"), 1)
+        return RingArray(kernels.unpack_bits(self.data, self.count), 1)
 
 
 class PlaneLayout(NamedTuple):
@@ -110,6 +109,14 @@ class PlaneLayout(NamedTuple):
     @property
     def _data_shape(self) -> Shape:
         return (*self.shape, (self.count + 7) // 8)
+
+    @property
+    def storage(self) -> tuple[np.dtype[Any], Shape]:
+        """The dtype and shape of the data."""
+        return BYTE, self._data_shape
+
+    def holding(self, data: Any) -> BitPlanes:
+        return BitPlanes(data, self.count)
 
     def unpack(self, buffer: Any) -> BitPlanes:
         """Undo `pack`. The result may be a view of the buffer, which must then never change."""
@@ -131,7 +138,7 @@ def slice_bits(x: RingArray) -> BitPlanes:
     """A 1-d array as `x.width` planes, lowest bit first."""
     source = checked_input(x.data, carrier(x.width), (x.size,))
     planes, out = new_output(BYTE, (x.width, (x.size + 7) // 8))
-    lib.hr_words_to_planes(current_path(), out, source, x.data.itemsize, x.width, x.size)
+    native().hr_words_to_planes(current_path(), out, source, x.data.itemsize, x.width, x.size)
     return BitPlanes(planes, x.size)
 
 
@@ -139,7 +146,7 @@ def from_bits(x: RingArray) -> BitPlanes:
     """Undo `to_bits`: the last axis of a width-1 array becomes the planes' elements."""
     if x.width != 1 or not x.shape:
         raise ValueError(f"planes are made from bits with at least one axis, not {x}")
-    return BitPlanes(np.packbits(x.data & 1, -1, bitorder="little"), x.shape[-1])
+    return BitPlanes(kernels.pack_bits(x.data), x.shape[-1])
 
 
 def join_planes(parts: Sequence[BitPlanes], axis: int = 0) -> BitPlanes:
@@ -152,7 +159,7 @@ def join_planes(parts: Sequence[BitPlanes], axis: int = 0) -> BitPlanes:
 def stack_planes(parts: Sequence[BitPlanes]) -> BitPlanes:
     """Stack along a new first axis."""
     count = _common_count(parts)
-    return BitPlanes(np.array([part.data for part in parts]), count)
+    return BitPlanes(np.concatenate([part.data[None] for part in parts]), count)
 
 
 def _common_count(parts: Sequence[BitPlanes]) -> int:

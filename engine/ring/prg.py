@@ -8,13 +8,14 @@ would test them all. A seed of only a key does start there, and is for public st
 """
 
 import os
+from typing import Any
 
 import numpy as np
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from numpy.typing import NDArray
 
-from engine.ring import kernels
-from engine.ring.kernels import Array
+from engine.ring import kernels, traced
+from engine.ring.kernels import Array, Shape
 
 SEED_BYTES = 32
 
@@ -38,3 +39,17 @@ def fill(seed: bytes, array: Array, first_block: int = 0) -> Array:
         stream = cipher.encryptor().update(bytes(array.nbytes))
         array[...] = np.ndarray(array.shape, array.dtype, stream)
     return array
+
+
+def traced_stream(seed: traced.Traced, dtype: np.dtype[Any], shape: Shape) -> Array:
+    """`fill`, on a tape."""
+
+    def by_openssl(seed: Array) -> Array:
+        return fill(seed.tobytes(), np.empty(shape, dtype))
+
+    result, out = kernels.new_output(dtype, shape)
+    if path := kernels.current_path():
+        kernels.native().hr_expand(path, out, result.nbytes, seed.pointer())
+    else:
+        result = traced.in_python(by_openssl, [seed], dtype, shape)
+    return result

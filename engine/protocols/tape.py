@@ -1,0 +1,312 @@
+"""Record what a party does in a primitive, so that a round can be replayed in one call of C.
+
+A primitive's course depends only on the party's role and on its operands' layouts. So its generator
+is run once, on arrays without values. That leaves a *tape*: for each round, what to read, the
+material to take, a stretch of kernel calls, and what to send. A tape sends the generator's bytes.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from engine.protocols.material import Bill, Kind, Material
+from engine.protocols.primitive import Context, Exchange, Primitive, resume
+from engine.protocols.randomness import KEY_BYTES, StepAddress, Stream, Streams, label
+from engine.protocols.share import Layout, Share, Value, Words
+from engine.ring import prg, traced
+from engine.ring.array import RingLayout
+from engine.ring.kernels import BYTE, current_path
+from engine.ring.planes import BitPlanes
+from engine.ring.recorder import RECORDER, Buffer, Pointer, Recorder, Untraceable
+from engine.ring.replay import Code, Replay, Stretch
+
+Form = tuple[RingLayout, ...] | None
+"""All that is public about a register: the layouts of its parts."""
+
+_HEAD_BYTES = 256
+"""Room for the text of the address that a replay runs at."""
+
+
+def form_of(x: Words | None) -> Form:
+    return x and tuple([part.layout for part in x.parts])
+
+
+class Message(NamedTuple):
+    peer: int
+    nbytes: int
+    slot: int
+
+
+class Need(NamedTuple):
+    payer: int
+    bill: Bill
+    slots: Sequence[int]
+
+
+@dataclass(slots=True)
+class Round:
+    reads: list[Message] = field(default_factory=list)
+    needs: list[Need] = field(default_factory=list)
+    sends: list[Message] = field(default_factory=list)
+    begins: list[Message] = field(default_factory=list)
+    """The messages that it is the first to write into."""
+    releases: list[int] = field(default_factory=list)
+    stretch: Stretch = field(init=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Tape:
+    code: Code
+    rounds: Sequence[Round]
+    """One more than the primitive's: the last only reads and computes."""
+    operands: Sequence[Form]
+    results: Sequence[Form]
+    operand_slots: Sequence[int]
+    result_slots: Sequence[int]
+    head_slot: int
+    keys: Sequence[tuple[int, Callable[[Streams], Stream]]]
+    sent: Mapping[int, int]
+    """The bytes of one strip, by payer."""
+
+
+class Recording:
+    """One party's. `streams` gives the field and the lasting draws, which become constants."""
+
+    def __init__(self, me: int, parties: int, streams: Streams) -> None:
+        self._me, self._recorder = me, Recorder(current_path())
+        self._head = self._recorder.bind(_HEAD_BYTES)
+        self._keys: list[tuple[Buffer, Callable[[Streams], Stream]]] = []
+        self._rounds = [Round()]
+        self._inbox: dict[int, Buffer] = {}
+        self._outbox: dict[int, Buffer] = {}
+        self._outputs: list[Buffer] = []
+        self._operands: list[Form] = []
+        self._operand_slots: list[int] = []
+        self._sent: Counter[int] = Counter()
+        self.streams = streams.standing_in(partial(_TracedStream, self), range(parties))
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        token = RECORDER.set(self._recorder)
+        try:
+            yield
+        finally:
+            RECORDER.reset(token)
+
+    def operand(self, form: Form) -> Words | None:
+        self._operands.append(form)
+        return form and Share(*[self._bound(layout, self._operand_slots) for layout in form])
+
+    def call(
+        self,
+        primitive: Primitive[Any],
+        count: int,
+        width: int,
+        options: Mapping[str, Any],
+        operands: Sequence[Words | None],
+        address: StepAddress,
+        payer: int = 0,
+    ) -> Generator[None, None, Words | None]:
+        """Record a primitive, a round at each step. The address follows that of the replay."""
+        material = self._material(primitive.cost(count, width, **options).material, payer)
+        ctx = Context(self._me, count, width, self.streams, address, material)
+        generator, received = primitive.run(ctx, *operands, **options), None
+        while isinstance(outcome := resume(generator, received), Exchange):
+            if outcome.needs is not None:
+                raise Untraceable("its course depends on what it opens")
+            for peer, value in outcome.send:
+                self._sent[payer] += value.layout.nbytes
+                traced.put(value.pack(), *self._extend(self._outbox, peer, value.layout.nbytes))
+            yield
+            received = [layout.unpack(self._read(peer, layout)) for peer, layout in outcome.expect]
+        result: Words | None = outcome
+        return result
+
+    def end_round(self) -> None:
+        self._close_round()
+        self._rounds.append(Round())
+        self._recorder.stretches.append([])
+
+    def finish(self, results: Sequence[Words | None]) -> Tape:
+        self._close_round()
+        slots = []
+        for part in (part for x in results if x for part in x.parts):
+            slots.append(len(self._recorder.bound))
+            self._outputs.append(self._recorder.bind(part.data.nbytes))
+            traced.put(part.data, self._outputs[-1], 0)
+        code = Code(self._recorder, self._outputs, [key for key, _ in self._keys])
+        _plan_lifetimes(self._rounds, code.stretches)
+        keys = [(_slot(key), pick) for key, pick in self._keys]
+        forms = self._operands, [form_of(x) for x in results]
+        ends = self._operand_slots, slots, _slot(self._head)
+        return Tape(code, self._rounds, *forms, *ends, keys, self._sent)
+
+    def key(self, pick: Callable[[Streams], Stream]) -> Buffer:
+        self._keys.append((self._recorder.bind(KEY_BYTES), pick))
+        return self._keys[-1][0]
+
+    def draw(self, key: Buffer, address: StepAddress, name: str, layout: Layout) -> Value:
+        """As `Stream.draw`. A draw without an address is the same wherever the replay runs."""
+        head, tail = Pointer(self._head), label((0, *address), name).removeprefix(_head((0,)))
+        texts = (head, _text(tail)) if address else (_text(b""), _text(label((), name)))
+        seed = traced.empty(BYTE, (prg.SEED_BYTES,))
+        self._recorder.hr_seed(seed.pointer(True), Pointer(key), *texts)
+        return layout.holding(prg.traced_stream(seed, *layout.storage))
+
+    def _bound(self, layout: Layout, slots: list[int]) -> Any:
+        dtype, shape = layout.storage
+        slots.append(len(self._recorder.bound))
+        buffer = self._recorder.bind(dtype.itemsize * int(np.prod(shape)))
+        return layout.holding(traced.empty(dtype, shape, buffer))
+
+    def _material(self, bill: Bill, payer: int) -> dict[Kind, Material]:
+        slots: list[int] = []
+        material = {
+            kind: tuple(self._bound(layout, slots) for layout in kind.layouts(self._me, count))
+            for kind, count in bill.items()
+            if count
+        }
+        if material:
+            self._rounds[-1].needs.append(Need(payer, bill, slots))
+        return material
+
+    def _extend(self, box: dict[int, Buffer], peer: int, nbytes: int) -> tuple[Buffer, int]:
+        """A round's messages to or from one peer lie end to end."""
+        if peer not in box:
+            box[peer] = self._recorder.bind(0)
+        box[peer].nbytes += nbytes
+        return box[peer], box[peer].nbytes - nbytes
+
+    def _read(self, peer: int, layout: Layout) -> traced.Traced:
+        data = traced.empty(BYTE, (layout.nbytes,))
+        data.buffer.home, data.buffer.offset = self._extend(self._inbox, peer, layout.nbytes)
+        return data
+
+    def _close_round(self) -> None:
+        ending = self._rounds[-1]
+        self._outputs += self._outbox.values()
+        for messages, box in (ending.reads, self._inbox), (ending.sends, self._outbox):
+            messages += [Message(peer, x.nbytes, _slot(x)) for peer, x in box.items()]
+            box.clear()
+
+
+def record(
+    primitive: Primitive[Any],
+    count: int,
+    width: int,
+    options: Mapping[str, Any],
+    operands: Sequence[Form],
+    turn: int,
+    recording: Recording,
+) -> Tape:
+    """The tape of one primitive. Raises TypeError if it has none."""
+    with recording.running():
+        given = [recording.operand(form) for form in operands]
+        rounds = recording.call(primitive, count, width, options, given, (turn,))
+        while True:
+            try:
+                next(rounds)
+            except StopIteration as finished:
+                return recording.finish([finished.value])
+            recording.end_round()
+
+
+class Playing:
+    """One replay of a tape, on a strip at each of the addresses.
+
+    In each round, `receive` and `supply` give what it `reads` and `needs`, and then it is `run`.
+    """
+
+    __slots__ = ("_number", "_outbox", "_replay", "_rounds", "round", "strips")
+
+    def __init__(
+        self,
+        tape: Tape,
+        streams: Streams,
+        addresses: Sequence[StepAddress],
+        operands: Sequence[Any],
+        results: Sequence[Any],
+    ) -> None:
+        """`operands` and `results` are the data of all their parts, one strip after another."""
+        self.strips, self._rounds, self._number = len(addresses), tape.rounds, 0
+        self.round: Round | None = tape.rounds[0]
+        self._outbox: dict[int, Any] = {}
+        self._replay = replay = Replay(tape.code, self.strips)
+        # A head that left no room for its closing zero would not fit its slot.
+        heads = [(_head(at) + b"\0").ljust(_HEAD_BYTES, b"\0") for at in addresses]
+        replay.bind(tape.head_slot, b"".join(heads))
+        for slot, pick in tape.keys:
+            replay.bind(slot, pick(streams).key)
+        for slot, data in zip(tape.operand_slots, operands, strict=True):
+            replay.bind(slot, np.ascontiguousarray(data))
+        for slot, data in zip(tape.result_slots, results, strict=True):
+            replay.bind(slot, data, True)
+
+    def receive(self, message: Message, data: memoryview) -> None:
+        self._replay.bind(message.slot, data)
+
+    def supply(self, need: Need, material: Mapping[Kind, Material]) -> None:
+        arrays = [x for kind, count in need.bill.items() if count for x in material[kind]]
+        for slot, x in zip(need.slots, arrays, strict=True):
+            data = x.data
+            if self.strips > 1 and isinstance(x, BitPlanes):  # Its items lie along the last axis.
+                data = data.reshape(-1, self.strips, data.shape[-1] // self.strips).swapaxes(0, 1)
+            self._replay.bind(slot, np.ascontiguousarray(data))
+
+    def run(self) -> list[tuple[int, Any]]:
+        """Do the round, and return its message for each peer."""
+        assert self.round
+        this, replay, outbox = self.round, self._replay, self._outbox
+        for _, nbytes, slot in this.begins:
+            outbox[slot] = np.empty(nbytes * self.strips, BYTE)
+            replay.bind(slot, outbox[slot])
+        replay.run(this.stretch)
+        for slot in this.releases:
+            replay.release(slot)
+        self._number += 1
+        self.round = self._rounds[self._number] if self._number < len(self._rounds) else None
+        return [(peer, outbox.pop(slot)) for peer, _, slot in this.sends]
+
+
+class _TracedStream:
+    def __init__(self, recording: Recording, pick: Callable[[Streams], Stream]) -> None:
+        self._recording, self._pick = recording, pick
+        self._key: Buffer | None = None
+
+    def draw(self, address: StepAddress, name: str, layout: Layout) -> Value:
+        self._key = self._key or self._recording.key(self._pick)
+        return self._recording.draw(self._key, address, name, layout)
+
+
+def _plan_lifetimes(rounds: Sequence[Round], stretches: Sequence[Stretch]) -> None:
+    """A message or material is held from its first use to its last."""
+    uses = defaultdict(list)
+    for number, (each, stretch) in enumerate(zip(rounds, stretches, strict=True)):
+        each.stretch = stretch
+        for slot in stretch.slots:
+            uses[slot].append(number)
+    for number, each in enumerate(rounds):
+        for message in each.sends:
+            rounds[min([number, *uses[message.slot]])].begins.append(message)
+        slots = [message.slot for message in each.reads + each.sends]
+        for slot in slots + [slot for need in each.needs for slot in need.slots]:
+            rounds[max([number, *uses[slot]])].releases.append(slot)
+
+
+def _head(address: StepAddress) -> bytes:
+    """How the label of every draw at a longer address begins."""
+    return b"((" + b"%d, " * len(address) % address
+
+
+def _text(text: bytes) -> Any:
+    return np.frombuffer(text + b"\0", BYTE)
+
+
+def _slot(buffer: Buffer) -> int:
+    assert buffer.slot is not None
+    return buffer.slot
