@@ -2,15 +2,27 @@ import signal
 
 import pytest
 
+from engine.runtime import tapes
+
 
 def pytest_addoption(parser):
     explanation = "run the long tests too, and fail a test that lacks an extra"
     parser.addoption("--everything", action="store_true", help=explanation)
+    parser.addoption("--taped", action="store_true", help="record all work that can have a tape")
 
 
-def pytest_configure():
+def pytest_configure(config):
+    if config.getoption("--taped"):
+        tapes.OFTEN = 0
     # A background job ignores Ctrl-C, and so would the processes that the tests interrupt.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture
+def untaped(monkeypatch):
+    """For a test that watches the generators. test_tapes.py holds the tapes to their bytes."""
+    monkeypatch.setattr(tapes, "OFTEN", float("inf"))
+    monkeypatch.setattr(tapes, "SPARE_SECONDS", 0)
 
 
 def pytest_collection_modifyitems(config, items):

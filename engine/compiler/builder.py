@@ -267,6 +267,7 @@ class Builder:
         shape: Shape | None = None,
         width: int | None = None,
         work: int = 0,
+        is_modular: bool = False,
     ) -> Wire:
         """Apply a function part by part. The result is like the first operand unless told."""
         shape = operands[0].shape if shape is None else shape
@@ -279,7 +280,7 @@ class Builder:
             if wire.size > work:
                 work = wire.size
             raw = raw or wire.raw
-        step = Local(name=name, key=key, work=work, function=function)
+        step = Local(name=name, key=key, work=work, function=function, is_modular=is_modular)
         return self._emit(step, operands, shape, width or operands[0].width, holder, raw)
 
     def add(self, x: Wire, y: Wire) -> Wire:

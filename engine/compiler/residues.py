@@ -70,11 +70,7 @@ class Modular:
         key: Any = None,
     ) -> Wire:
         """As `Builder.local`, for a function that first takes the `Field`."""
-
-        def in_field(prime: RingArray, *parts: RingArray) -> RingArray:
-            return function(Field(int(prime.data)), *parts)
-
-        return self._builder.local(name, in_field, [self.prime, *operands], key, shape, WIDTH)
+        return self._builder.local(name, function, operands, key, shape, WIDTH, is_modular=True)
 
     def read(self, x: Wire) -> Wire:
         """Of a value within the ring's capacity; `protocols.wrapping` says what others give."""

@@ -7,7 +7,7 @@ party that cannot see the value.
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from math import prod
 from typing import Any, NamedTuple
 
@@ -16,10 +16,14 @@ from engine.graph.ir import Line, Shape
 from engine.protocols.material import Bill, Kind, LastingMask
 from engine.protocols.primitive import SLICE, Cost, Primitive
 from engine.protocols.protocol import Kept
+from engine.protocols.randomness import Streams
 from engine.ring.array import RingArray
+from engine.ring.kernels import carrier
 
 WAVE = 32
 """Slices in flight at once. A larger tensor takes more rounds, not more working memory."""
+STRIP_BYTES = 1 << 17
+"""Of one array in one execution of a primitive, whose temporaries then stay in the cache."""
 
 
 class Payer(NamedTuple):
@@ -63,6 +67,11 @@ class Local(Step):
     """A function applied part by part. On a shared value it has to be linear."""
 
     function: Callable[..., RingArray]
+    is_modular: bool = False
+    """Whether it first takes the connection's `Field`."""
+
+    def function_for(self, streams: Streams) -> Callable[..., RingArray]:
+        return partial(self.function, streams.field) if self.is_modular else self.function
 
 
 class Slicing(NamedTuple):
@@ -150,7 +159,14 @@ class Call(Step):
         return self.slicing.bill
 
 
-@dataclass(frozen=True)
+def strip_length(step: Call) -> int:
+    """The elements of a slice that go through the primitive together."""
+    if step.elementwise and step.rounds:
+        return STRIP_BYTES // carrier(step.width).itemsize
+    return max(len(step.slices[0]), 1)
+
+
+@dataclass(frozen=True, eq=False)
 class Block:
     """Steps in the order in which they start."""
 

@@ -22,7 +22,7 @@ P = ParamSpec("P")
 F = TypeVar("F", bound=Callable[..., Any], covariant=True)
 
 SLICE = 1 << 16
-"""Elements that go through a primitive together. Its temporaries then stay in the cache."""
+"""Elements for which the parties keep their roles, and whose messages leave together."""
 
 
 class Exchange(NamedTuple):
@@ -91,7 +91,7 @@ class Context:
         self.width = width
         self.layout = RingLayout(width, (count,))
         self.turn = address[-1]
-        """The slice's number. Unequal roles rotate with it, which balances the links."""
+        """Unequal roles rotate with it from slice to slice, which balances the links."""
         self._streams = streams
         self._address = address
         self._drawn: set[tuple[Stream, str]] = set()

@@ -11,19 +11,16 @@ wrong one leaves every answer right:
 """
 
 import os
-from collections.abc import Callable, Iterable, Mapping
-from copy import copy
-from functools import cached_property, partial
+from collections.abc import Mapping
+from functools import cached_property
 from hashlib import blake2b
-from operator import attrgetter
-from typing import Any
 
 from engine.protocols.share import Layout, Value
 from engine.ring.field import Field, random_field
 from engine.ring.prg import SEED_BYTES
 
 StepAddress = tuple[int, ...]
-"""The step and iteration of each enclosing loop, then the step, the strip and the roles' turn."""
+"""The step and iteration of each enclosing loop, then the step, its strip, and the turn."""
 
 KEY_BYTES = 32
 
@@ -55,16 +52,6 @@ class Streams:
         self.kept: Mapping[int, Stream] = {}
         """Private, by the number of a lasting mask. Each outlives the job."""
         self.pairs = {peer: Stream(key) for peer, key in pairs.items()}
-
-    def standing_in(
-        self, stand_in: Callable[[Callable[["Streams"], Stream]], Any], parties: Iterable[int]
-    ) -> "Streams":
-        """For a tape. Each stream of the job alone gives way to `stand_in` of how to find it."""
-        other = copy(self)
-        other.private, other.common = (stand_in(attrgetter(x)) for x in ("private", "common"))
-        other.pairs = {peer: stand_in(partial(_pair, peer)) for peer in parties}
-        other.kept = _Kept(stand_in)
-        return other
 
     @cached_property
     def field(self) -> Field:

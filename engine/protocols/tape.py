@@ -6,11 +6,12 @@ material to take, a stretch of kernel calls, and what to send. A tape sends the 
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from functools import partial
-from typing import Any, NamedTuple
+from math import prod
+from operator import attrgetter
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -20,20 +21,24 @@ from engine.protocols.randomness import KEY_BYTES, StepAddress, Stream, Streams,
 from engine.protocols.share import Layout, Share, Value, Words
 from engine.ring import prg, traced
 from engine.ring.array import RingLayout
+from engine.ring.field import Field
 from engine.ring.kernels import BYTE, current_path
 from engine.ring.planes import BitPlanes
-from engine.ring.recorder import RECORDER, Buffer, Pointer, Recorder, Untraceable
+from engine.ring.recorder import Buffer, Pointer, Recorder, Untraceable, recording_on
 from engine.ring.replay import Code, Replay, Stretch
 
 Form = tuple[RingLayout, ...] | None
 """All that is public about a register: the layouts of its parts."""
 
-_HEAD_BYTES = 256
-"""Room for the text of the address that a replay runs at."""
+_NUMBER_BYTES = 24
+"""Room for one number in the text of an address."""
 
 
-def form_of(x: Words | None) -> Form:
-    return x and tuple([part.layout for part in x.parts])
+def form_of(x: Words | None, count: int | None = None) -> Form:
+    """That of x, or of so many of its elements."""
+    if x is None or count is None:
+        return x and tuple([RingLayout(part.width, part.shape) for part in x.parts])
+    return tuple([RingLayout(part.width, (count, *part.shape[1:])) for part in x.parts])
 
 
 class Message(NamedTuple):
@@ -57,13 +62,14 @@ class Round:
     """The messages that it is the first to write into."""
     releases: list[int] = field(default_factory=list)
     stretch: Stretch = field(init=False)
+    is_last: bool = False
+    """Whether it only reads and computes, after the primitive's own rounds."""
 
 
 @dataclass(frozen=True, eq=False)
 class Tape:
     code: Code
     rounds: Sequence[Round]
-    """One more than the primitive's: the last only reads and computes."""
     operands: Sequence[Form]
     results: Sequence[Form]
     operand_slots: Sequence[int]
@@ -75,11 +81,14 @@ class Tape:
 
 
 class Recording:
-    """One party's. `streams` gives the field and the lasting draws, which become constants."""
+    """One party's, for replays at addresses of `depth` numbers.
 
-    def __init__(self, me: int, parties: int, streams: Streams) -> None:
+    `streams` gives the field and the lasting draws, which become constants of the tape.
+    """
+
+    def __init__(self, me: int, streams: Streams, depth: int) -> None:
         self._me, self._recorder = me, Recorder(current_path())
-        self._head = self._recorder.bind(_HEAD_BYTES)
+        self._head = self._recorder.bind(_NUMBER_BYTES * (depth + 1))
         self._keys: list[tuple[Buffer, Callable[[Streams], Stream]]] = []
         self._rounds = [Round()]
         self._inbox: dict[int, Buffer] = {}
@@ -88,15 +97,10 @@ class Recording:
         self._operands: list[Form] = []
         self._operand_slots: list[int] = []
         self._sent: Counter[int] = Counter()
-        self.streams = streams.standing_in(partial(_TracedStream, self), range(parties))
+        self.streams = cast(Streams, _TracedStreams(self, streams))
 
-    @contextmanager
-    def running(self) -> Iterator[None]:
-        token = RECORDER.set(self._recorder)
-        try:
-            yield
-        finally:
-            RECORDER.reset(token)
+    def running(self) -> AbstractContextManager[None]:
+        return recording_on(self._recorder)
 
     def operand(self, form: Form) -> Words | None:
         self._operands.append(form)
@@ -134,7 +138,7 @@ class Recording:
 
     def finish(self, results: Sequence[Words | None]) -> Tape:
         self._close_round()
-        slots = []
+        self._rounds[-1].is_last, slots = True, []
         for part in (part for x in results if x for part in x.parts):
             slots.append(len(self._recorder.bound))
             self._outputs.append(self._recorder.bind(part.data.nbytes))
@@ -161,7 +165,7 @@ class Recording:
     def _bound(self, layout: Layout, slots: list[int]) -> Any:
         dtype, shape = layout.storage
         slots.append(len(self._recorder.bound))
-        buffer = self._recorder.bind(dtype.itemsize * int(np.prod(shape)))
+        buffer = self._recorder.bind(dtype.itemsize * prod(shape))
         return layout.holding(traced.empty(dtype, shape, buffer))
 
     def _material(self, bill: Bill, payer: int) -> dict[Kind, Material]:
@@ -222,7 +226,7 @@ class Playing:
     In each round, `receive` and `supply` give what it `reads` and `needs`, and then it is `run`.
     """
 
-    __slots__ = ("_number", "_outbox", "_replay", "_rounds", "round", "strips")
+    __slots__ = ("_later", "_outbox", "_replay", "is_over", "round", "strips")
 
     def __init__(
         self,
@@ -233,12 +237,12 @@ class Playing:
         results: Sequence[Any],
     ) -> None:
         """`operands` and `results` are the data of all their parts, one strip after another."""
-        self.strips, self._rounds, self._number = len(addresses), tape.rounds, 0
-        self.round: Round | None = tape.rounds[0]
+        self.strips, self._later = len(addresses), iter(tape.rounds[1:])
+        self.round, self.is_over = tape.rounds[0], False
         self._outbox: dict[int, Any] = {}
         self._replay = replay = Replay(tape.code, self.strips)
-        # A head that left no room for its closing zero would not fit its slot.
-        heads = [(_head(at) + b"\0").ljust(_HEAD_BYTES, b"\0") for at in addresses]
+        room = tape.code.sizes[tape.head_slot] - 1  # Too long a text would not fit its slot.
+        heads = [_head(address).ljust(room, b"\0") + b"\0" for address in addresses]
         replay.bind(tape.head_slot, b"".join(heads))
         for slot, pick in tape.keys:
             replay.bind(slot, pick(streams).key)
@@ -260,7 +264,6 @@ class Playing:
 
     def run(self) -> list[tuple[int, Any]]:
         """Do the round, and return its message for each peer."""
-        assert self.round
         this, replay, outbox = self.round, self._replay, self._outbox
         for _, nbytes, slot in this.begins:
             outbox[slot] = np.empty(nbytes * self.strips, BYTE)
@@ -268,8 +271,7 @@ class Playing:
         replay.run(this.stretch)
         for slot in this.releases:
             replay.release(slot)
-        self._number += 1
-        self.round = self._rounds[self._number] if self._number < len(self._rounds) else None
+        self.round, self.is_over = next(self._later, this), this.is_last
         return [(peer, outbox.pop(slot)) for peer, _, slot in this.sends]
 
 
@@ -281,6 +283,33 @@ class _TracedStream:
     def draw(self, address: StepAddress, name: str, layout: Layout) -> Value:
         self._key = self._key or self._recording.key(self._pick)
         return self._recording.draw(self._key, address, name, layout)
+
+
+class _ByNumber(dict[int, _TracedStream]):
+    def __init__(
+        self, recording: Recording, pick: Callable[[Streams], Mapping[int, Stream]]
+    ) -> None:
+        self._recording, self._pick = recording, pick
+
+    def __missing__(self, number: int) -> _TracedStream:
+        pick = self._pick
+        self[number] = _TracedStream(self._recording, lambda streams: pick(streams)[number])
+        return self[number]
+
+
+class _TracedStreams:
+    """Stands in for `Streams`. Each replay binds the keys of its own job."""
+
+    def __init__(self, recording: Recording, connection: Streams) -> None:
+        self.private = _TracedStream(recording, attrgetter("private"))
+        self.common = _TracedStream(recording, attrgetter("common"))
+        self.pairs = _ByNumber(recording, attrgetter("pairs"))
+        self.kept = _ByNumber(recording, attrgetter("kept"))
+        self.lasting, self._connection = connection.lasting, connection
+
+    @property
+    def field(self) -> Field:
+        return self._connection.field
 
 
 def _plan_lifetimes(rounds: Sequence[Round], stretches: Sequence[Stretch]) -> None:

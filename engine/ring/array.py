@@ -20,10 +20,10 @@ import numpy as np
 
 from engine.ring import kernels, prg
 from engine.ring.kernels import BYTE, CARRIERS, WORD, Array, Shape, carrier
+from engine.ring.matrices import matmul
 from engine.ring.traced import Traced
 
 _ARRAYS = np.ndarray, Traced
-from engine.ring.matrices import matmul
 
 
 class RingArray:

@@ -6,7 +6,7 @@ value along its first axis.
 
 from math import prod
 
-from engine.ring.kernels import native, BYTE, checked_input, current_path, new_output
+from engine.ring.kernels import BYTE, checked_input, current_path, native, new_output
 from engine.ring.planes import BitPlanes
 
 # Four bits would save a round at some widths, for a quarter more traffic.

@@ -14,7 +14,16 @@ from typing import Any
 import numpy as np
 
 from engine.ring.array import RingArray
-from engine.ring.kernels import native, WIDE, WORD, Shape, checked_input, current_path, new_output, word_for
+from engine.ring.kernels import (
+    WIDE,
+    WORD,
+    Shape,
+    checked_input,
+    current_path,
+    native,
+    new_output,
+    word_for,
+)
 
 WIDTH = 52
 RANDOM_WIDTH = 128
@@ -72,7 +81,9 @@ class Field:
     def cross_terms(self, x0: RingArray, x1: RingArray, y0: RingArray, y1: RingArray) -> RingArray:
         """x0 * (y0 + y1) + x1 * y0"""
         result, out = new_output(WORD, x0.shape)
-        native().hr_field_cross_terms(out, *_residues((x0, x1, y0, y1), x0.shape), self.prime, x0.size)
+        native().hr_field_cross_terms(
+            out, *_residues((x0, x1, y0, y1), x0.shape), self.prime, x0.size
+        )
         return RingArray(result, WIDTH)
 
     def fold(self, x: RingArray, weights: RingArray, axis: int) -> RingArray:

@@ -192,7 +192,9 @@ def pack_rows(data: Array, row_bytes: int, bits: int) -> Array:
     _check_row(row_bytes, bits)
     count = flat.size // row_bytes
     result, out = new_output(BYTE, ((count * bits + 7) // 8,))
-    native().hr_pack_rows(out, checked_input(flat, BYTE, (count * row_bytes,)), count, row_bytes, bits)
+    native().hr_pack_rows(
+        out, checked_input(flat, BYTE, (count * row_bytes,)), count, row_bytes, bits
+    )
     return result
 
 

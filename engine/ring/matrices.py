@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from engine.ring._native import lib
-from engine.ring.kernels import Array, checked_input, current_path, new_output, word_bytes
+from engine.ring.kernels import Array, checked_input, current_path, native, new_output, word_bytes
 from engine.ring.threads import pieces_for, spread
 
 LEAST_PIECE = 1 << 20
@@ -32,9 +31,9 @@ def matmul(a: Array, b: Array, low_bits: bool = False) -> Array:
     arguments = current_path(), size, out, *left, *right, prod(batch), m, n, p
     pieces = pieces_for(result.size * n, LEAST_PIECE)
     if pieces == 1 and not low_bits:
-        had_memory = lib.hr_matmul(*arguments)
+        had_memory = native().hr_matmul(*arguments)
     else:
-        piece = partial(lib.hr_matmul_piece, *arguments, low_bits)
+        piece = partial(native().hr_matmul_piece, *arguments, low_bits)
         had_memory = all(spread(lambda number: piece(number, pieces), pieces))
     if not had_memory:
         raise MemoryError("no memory for the panels of a matrix product")

@@ -15,7 +15,16 @@ import numpy as np
 
 from engine.ring import kernels, prg
 from engine.ring.array import RingArray
-from engine.ring.kernels import native, BYTE, Array, Shape, carrier, checked_input, current_path, new_output
+from engine.ring.kernels import (
+    BYTE,
+    Array,
+    Shape,
+    carrier,
+    checked_input,
+    current_path,
+    native,
+    new_output,
+)
 
 
 class BitPlanes:

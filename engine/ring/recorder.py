@@ -1,10 +1,11 @@
 """A list of kernel calls on memory that does not exist yet.
 
-`traced` turns array code into such calls, and `replay` gives the memory its addresses and runs them.
-Each byte of a buffer is written once, before it is read.
+`traced` turns array code into such calls, and `replay` gives the memory its addresses and runs
+them. Each byte of a buffer is written once, before it is read.
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
 from typing import Any, NamedTuple
@@ -68,9 +69,6 @@ class Recorder:
     def __getattr__(self, name: str) -> Callable[..., bool]:
         return partial(self.note, name)
 
-    def __bool__(self) -> bool:
-        return True
-
     def note(self, kernel: str | Callable[..., None], *arguments: Any) -> bool:
         self.stretches[-1].append(Instruction(kernel, arguments))
         return True
@@ -83,3 +81,12 @@ class Recorder:
 
 RECORDER: ContextVar[Recorder | None] = ContextVar("recorder", default=None)
 """Set while a tape is recorded."""
+
+
+@contextmanager
+def recording_on(recorder: Recorder | None) -> Iterator[None]:
+    token = RECORDER.set(recorder)
+    try:
+        yield
+    finally:
+        RECORDER.reset(token)

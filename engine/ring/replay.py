@@ -88,10 +88,12 @@ class Code:
         """A slot and an offset."""
         if type(argument) is Pointer:
             *inner, root = argument.buffer.homes()
-            slot, offset = self._places[root] if root.slot is None else (_FIRST_BOUND + root.slot, 0)
+            slot, offset = (
+                self._places[root] if root.slot is None else (_FIRST_BOUND + root.slot, 0)
+            )
             return slot, offset + argument.offset + sum(buffer.offset for buffer in inner)
-        if isinstance(argument, int):
-            return _ABSOLUTE, argument % (1 << 64)
+        if isinstance(argument, int | np.integer):
+            return _ABSOLUTE, int(argument) % (1 << 64)
         if isinstance(argument, ffi.CData):
             self._constants.append(argument)
             self.nbytes += len(argument)

@@ -11,6 +11,8 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import TypeVar
 
+from engine.ring.recorder import RECORDER
+
 T = TypeVar("T")
 
 
@@ -58,7 +60,7 @@ _current: ContextVar[Pool | None] = ContextVar("pool", default=None)
 def pieces_for(work: int, least: int) -> int:
     """One piece for each thread of the current pool, but none of less than `least` work."""
     pool = _current.get()
-    return max(1, min(pool.size, work // least)) if pool else 1
+    return max(1, min(pool.size, work // least)) if pool and not RECORDER.get() else 1
 
 
 def spread(piece: Callable[[int], T], count: int) -> list[T]:

@@ -1,7 +1,7 @@
 """An array without values, on which numpy code records kernel calls.
 
 It has the part of numpy's interface that ring arrays and bit planes use. Whatever else is asked of
-it raises `Untraceable`, so a tape cannot depend on a value. Any real array that it meets is a constant.
+it raises `Untraceable`, so a tape cannot depend on a value. A real array is a constant.
 
 numpy itself works out the views, on a stand-in that is never written.
 """
@@ -100,7 +100,9 @@ class Traced(NDArrayOperatorsMixin):
         if not places.all():
             raise Untraceable("a move brought in an element of its own")
         offsets = (places.ravel() - 1) * row_bytes
-        _recorder().hr_gather(result.pointer(True), source.pointer(), offsets, places.size, row_bytes)
+        _recorder().hr_gather(
+            result.pointer(True), source.pointer(), offsets, places.size, row_bytes
+        )
         return result
 
     # Copies.
@@ -145,7 +147,9 @@ class Traced(NDArrayOperatorsMixin):
             return _operate(np.bitwise_xor, self, np.asarray(~np.zeros((), self.dtype)))
         if ufunc not in _OPERATORS:
             raise Untraceable(f"no kernel does {ufunc.__name__}")
-        return _operate(ufunc, *(np.array(x, self.dtype) if type(x) is int else x for x in operands))
+        return _operate(
+            ufunc, *(np.array(x, self.dtype) if type(x) is int else x for x in operands)
+        )
 
     def __array_function__(self, function: Any, _: Any, arguments: Any, options: Any) -> Any:
         if function is np.concatenate:
@@ -233,7 +237,9 @@ def _operate(ufunc: Any, a: Any, b: Any) -> Any:
             raise Untraceable("a shift is by a constant, within the word")
         if operation == lib.HR_RIGHT and a.dtype.kind == "i":
             operation = lib.HR_SIGNED_RIGHT
-    result = empty(a.dtype, a.shape if a.shape == b.shape else np.broadcast_shapes(a.shape, b.shape))
+    result = empty(
+        a.dtype, a.shape if a.shape == b.shape else np.broadcast_shapes(a.shape, b.shape)
+    )
     if result.size:
         recorder, axes = _recorder(), _axes(result, a, b)
         pointers = result.pointer(True), _pointer(a), _pointer(b)

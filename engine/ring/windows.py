@@ -11,7 +11,15 @@ from typing import Any, NamedTuple
 
 from engine.ring._native import lib
 from engine.ring.array import RingArray, common_width
-from engine.ring.kernels import Array, Shape, checked_input, current_path, new_output, word_for
+from engine.ring.kernels import (
+    Array,
+    Shape,
+    checked_input,
+    current_path,
+    native,
+    new_output,
+    word_for,
+)
 from engine.ring.matrices import LEAST_PIECE
 from engine.ring.threads import pieces_for, spread
 
@@ -160,6 +168,6 @@ def convolve(
     geometry = prod(items), *convolution[:4], _native_axes(convolution.axes)
     arguments = current_path(), dtype.itemsize, out, *operands, *geometry, low_bits
     pieces = pieces_for(result.size * convolution.terms, LEAST_PIECE)
-    if not all(spread(lambda k: lib.hr_convolve(*arguments, k, pieces), pieces)):
+    if not all(spread(lambda k: native().hr_convolve(*arguments, k, pieces), pieces)):
         raise MemoryError("no memory for the patches of a convolution")
     return RingArray(result, width)

@@ -12,13 +12,13 @@ from engine.graph.program import Program
 from engine.preprocessing.store.reserve import reserve
 from engine.preprocessing.supply import Source
 from engine.protocols.randomness import Stream
-from engine.runtime.executor import Register
 from engine.runtime.jobs.job import Job
 from engine.runtime.jobs.terms import Terms
 from engine.runtime.kept import Mask, Recall
 from engine.runtime.masks import StoredMasks, keys_of, own_masks
 from engine.runtime.offline import Maker
 from engine.runtime.session import Session
+from engine.runtime.steps import Register
 
 
 class Course:

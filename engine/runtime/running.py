@@ -24,11 +24,13 @@ from engine.preprocessing.supply import Source, Supply
 from engine.protocols.material import Bill, Kind, Material
 from engine.runtime.course import Course
 from engine.runtime.encoding import describe, give_outputs, take_inputs
-from engine.runtime.executor import Execution
+from engine.runtime.execution import Execution
+from engine.runtime.executor import execute
 from engine.runtime.jobs.job import Job
 from engine.runtime.masks import agree_on_fill
 from engine.runtime.offline import Maker
 from engine.runtime.session import Session
+from engine.runtime.tapes import Tapes
 from engine.runtime.variants import fitted, secrets_in, with_all_marks
 
 _log = logging.getLogger("engine.job")
@@ -83,8 +85,10 @@ async def run_plan(
         bill, supply = schedule.bill, Supply(source) if source else None
         if supply:
             supply.seconds = perf_counter() - began
-        execution = Execution(schedule, job, supply, progress)
-        registers = course.keep(await execution.run(inputs.registers(schedule) + course.recalled()))
+        tapes = session.tapes.setdefault(schedule.main, Tapes())
+        execution = Execution(schedule, job, tapes, supply, progress)
+        results = await execute(execution, inputs.registers(schedule) + course.recalled())
+        registers = course.keep(results)
         job.counts = [*_traffic(bill, source), *execution.sent]
     seconds, offline_seconds = perf_counter() - began, supply.seconds if supply else 0.0
     wire_bytes = session.wire_bytes - wire_bytes

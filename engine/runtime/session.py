@@ -6,7 +6,9 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any
+from weakref import WeakKeyDictionary
 
+from engine.compiler.schedule import Block
 from engine.config.cluster import Cluster
 from engine.config.cores import threads_for
 from engine.config.settings import Settings
@@ -22,6 +24,7 @@ from engine.runtime.jobs.terms import Terms
 from engine.runtime.kept import Kept
 from engine.runtime.offline import Offline, open_offline
 from engine.runtime.roster import TargetFor, target_of
+from engine.runtime.tapes import Tapes
 
 
 class Session:
@@ -39,6 +42,8 @@ class Session:
         self.target_for: TargetFor = partial(target_of, settings, self.parties)
         self.jobs = JobTable(name, links, settings.wait, pool)
         self.kept = Kept()
+        self.tapes: WeakKeyDictionary[Block, Tapes] = WeakKeyDictionary()
+        """By the main block of a schedule, with which they go."""
 
     @property
     def wire_bytes(self) -> int:
