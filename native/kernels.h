@@ -130,8 +130,9 @@ void hr_decode(void *reals, const void *words, size_t word_bytes, unsigned width
  * nothing, on a path without AES instructions. */
 int hr_aes_ctr(int path, void *out, size_t nbytes, const char *key, uint64_t high, uint64_t low);
 
-/* seeds.c. The seed of a mask: the BLAKE2b of two texts end to end, under a key of 32 bytes. */
-void hr_seed(void *seed, const void *key, const char *head, const char *tail);
+/* seeds.c. The seed of a mask: the BLAKE2b of a label, under a key of 32 bytes. The label is `tail`.
+ * If there is a place, which is a number and a text, that text and number + step come before it. */
+void hr_seed(void *seed, const void *key, const void *place, uint64_t step, const char *tail);
 /* hr_aes_ctr from a seed, which is a key and then a counter. */
 int hr_expand(int path, void *out, size_t nbytes, const void *seed);
 

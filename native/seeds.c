@@ -35,14 +35,20 @@ static void compress(uint64_t *state, const uint8_t *block, uint64_t hashed, int
     for (int i = 0; i < 8; i++) state[i] ^= v[i] ^ v[i + 8];
 }
 
-void hr_seed(void *seed, const void *key, const char *head, const char *tail) {
+void hr_seed(void *seed, const void *key, const void *place, uint64_t step, const char *tail) {
+    char digits[21] = {0}, *first = digits + 20;
+    if (place) {
+        uint64_t number = *(const word64 *)place + step;
+        do *--first = '0' + number % 10;
+        while (number /= 10);
+    }
     uint64_t state[8], hashed = BLOCK;
     memcpy(state, START, 64);
     state[0] ^= 0x01010000 | KEY_BYTES << 8 | SEED_BYTES;
     uint8_t block[BLOCK] = {0};
     memcpy(block, key, KEY_BYTES);
-    const char *texts[] = {head, tail};
-    for (int i = 0; i < 2; i++)
+    const char *texts[] = {place ? (const char *)place + 8 : "", first, tail};
+    for (int i = 0; i < 3; i++)
         for (const char *next = texts[i]; *next; next++) {
             if (hashed % BLOCK == 0) {
                 compress(state, block, hashed, 0);

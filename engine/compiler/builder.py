@@ -281,7 +281,8 @@ class Builder:
                 work = wire.size
             raw = raw or wire.raw
         step = Local(name=name, key=key, work=work, function=function, is_modular=is_modular)
-        return self._emit(step, operands, shape, width or operands[0].width, holder, raw)
+        step.shape, step.width = shape, width or operands[0].width
+        return self._emit(step, operands, shape, step.width, holder, raw)
 
     def add(self, x: Wire, y: Wire) -> Wire:
         if self._zeros.isdisjoint((x, y)) or x.raw or y.raw:

@@ -145,13 +145,13 @@ class _Veil:
             streams = [expand(part, use, veiled.layout) for part in keys]
             return reduce(xor, streams, veiled) if by_xor else signed_sum([veiled], streams)
 
-        masked = builder.local("veil", veil, [builder.share(x), key], use)
+        masked = builder.local("veil", veil, [builder.share(x), key], (use, by_xor))
         veiled = (builder.open_rounded if by_xor else builder.open)(masked, self.receivers)
         held = [
             builder.call("own part", _OWN_PART, [key], key.shape, key.width, number=number)
             for number in range(builder.protocol.parts)
         ]
-        return builder.local("unveil", unveil, [veiled, self._released, *held], use)
+        return builder.local("unveil", unveil, [veiled, self._released, *held], (use, by_xor))
 
 
 def _veils(ctx: Lowering, results: Sequence[_Result]) -> dict[int, list[_Veil]]:

@@ -183,5 +183,5 @@ def _is_outside(ctx: Lowering, z: Number, terms: Terms, form: Bilinear, limit: I
     if z.wire.holder == NOBODY:
         operands = [ctx.builder.share(wire) for wire in operands]
     work = prod(z.shape) * form.terms
-    wrapped = ctx.builder.local("wraps", wraps, operands, form, z.shape, 1, work)
+    wrapped = ctx.builder.local("wraps", wraps, operands, (form, z.wire.width), z.shape, 1, work)
     return wrapped | ctx.outside(_anywhere(z), limit)

@@ -37,7 +37,7 @@ class Payer(NamedTuple):
 class Step:
     name: str
     key: Any = None
-    """Whatever else determines the step, for the digest."""
+    """Whatever determines the step beside its name and its layouts, for the digest and for tapes."""
     operands: tuple[int, ...] = ()
     results: tuple[int, ...] = ()
     scopes: Mapping[Payer, int] = field(default_factory=dict)
@@ -67,6 +67,9 @@ class Local(Step):
     """A function applied part by part. On a shared value it has to be linear."""
 
     function: Callable[..., RingArray]
+    shape: Shape = ()
+    width: int = 0
+    """Those of its result."""
     is_modular: bool = False
     """Whether it first takes the connection's `Field`."""
 

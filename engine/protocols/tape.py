@@ -36,8 +36,10 @@ _NUMBER_BYTES = 24
 
 def form_of(x: Words | None, count: int | None = None) -> Form:
     """That of x, or of so many of its elements."""
-    if x is None or count is None:
-        return x and tuple([RingLayout(part.width, part.shape) for part in x.parts])
+    if x is None:
+        return None
+    if count is None:
+        return tuple([RingLayout(part.width, part.shape) for part in x.parts])
     return tuple([RingLayout(part.width, (count, *part.shape[1:])) for part in x.parts])
 
 
@@ -70,11 +72,10 @@ class Round:
 class Tape:
     code: Code
     rounds: Sequence[Round]
-    operands: Sequence[Form]
     results: Sequence[Form]
     operand_slots: Sequence[int]
     result_slots: Sequence[int]
-    head_slot: int
+    place_slot: int
     keys: Sequence[tuple[int, Callable[[Streams], Stream]]]
     sent: Mapping[int, int]
     """The bytes of one strip, by payer."""
@@ -88,13 +89,12 @@ class Recording:
 
     def __init__(self, me: int, streams: Streams, depth: int) -> None:
         self._me, self._recorder = me, Recorder(current_path())
-        self._head = self._recorder.bind(_NUMBER_BYTES * (depth + 1))
+        self._place = self._recorder.bind(_NUMBER_BYTES * depth)
         self._keys: list[tuple[Buffer, Callable[[Streams], Stream]]] = []
         self._rounds = [Round()]
         self._inbox: dict[int, Buffer] = {}
         self._outbox: dict[int, Buffer] = {}
         self._outputs: list[Buffer] = []
-        self._operands: list[Form] = []
         self._operand_slots: list[int] = []
         self._sent: Counter[int] = Counter()
         self.streams = cast(Streams, _TracedStreams(self, streams))
@@ -103,8 +103,7 @@ class Recording:
         return recording_on(self._recorder)
 
     def operand(self, form: Form) -> Words | None:
-        self._operands.append(form)
-        return form and Share(*[self._bound(layout, self._operand_slots) for layout in form])
+        return Share(*[self._bound(x, self._operand_slots) for x in form]) if form else None
 
     def call(
         self,
@@ -114,9 +113,12 @@ class Recording:
         options: Mapping[str, Any],
         operands: Sequence[Words | None],
         address: StepAddress,
-        payer: int = 0,
     ) -> Generator[None, None, Words | None]:
-        """Record a primitive, a round at each step. The address follows that of the replay."""
+        """Record a primitive, a round at each step.
+
+        The address starts with an offset from the last number of a replay's. That is its *payer*.
+        """
+        payer = address[0]
         material = self._material(primitive.cost(count, width, **options).material, payer)
         ctx = Context(self._me, count, width, self.streams, address, material)
         generator, received = primitive.run(ctx, *operands, **options), None
@@ -146,9 +148,8 @@ class Recording:
         code = Code(self._recorder, self._outputs, [key for key, _ in self._keys])
         _plan_lifetimes(self._rounds, code.stretches)
         keys = [(_slot(key), pick) for key, pick in self._keys]
-        forms = self._operands, [form_of(x) for x in results]
-        ends = self._operand_slots, slots, _slot(self._head)
-        return Tape(code, self._rounds, *forms, *ends, keys, self._sent)
+        forms, ends = [form_of(x) for x in results], (self._operand_slots, slots)
+        return Tape(code, self._rounds, forms, *ends, _slot(self._place), keys, self._sent)
 
     def key(self, pick: Callable[[Streams], Stream]) -> Buffer:
         self._keys.append((self._recorder.bind(KEY_BYTES), pick))
@@ -156,10 +157,12 @@ class Recording:
 
     def draw(self, key: Buffer, address: StepAddress, name: str, layout: Layout) -> Value:
         """As `Stream.draw`. A draw without an address is the same wherever the replay runs."""
-        head, tail = Pointer(self._head), label((0, *address), name).removeprefix(_head((0,)))
-        texts = (head, _text(tail)) if address else (_text(b""), _text(label((), name)))
-        seed = traced.empty(BYTE, (prg.SEED_BYTES,))
-        self._recorder.hr_seed(seed.pointer(True), Pointer(key), *texts)
+        seed, note = traced.empty(BYTE, (prg.SEED_BYTES,)), self._recorder.hr_seed
+        if address:
+            tail = label((0, *address[1:]), name).removeprefix(b"((0")
+            note(seed.pointer(True), Pointer(key), Pointer(self._place), address[0], _text(tail))
+        else:
+            note(seed.pointer(True), Pointer(key), 0, 0, _text(label((), name)))
         return layout.holding(prg.traced_stream(seed, *layout.storage))
 
     def _bound(self, layout: Layout, slots: list[int]) -> Any:
@@ -211,7 +214,7 @@ def record(
     """The tape of one primitive. Raises TypeError if it has none."""
     with recording.running():
         given = [recording.operand(form) for form in operands]
-        rounds = recording.call(primitive, count, width, options, given, (turn,))
+        rounds = recording.call(primitive, count, width, options, given, (0, turn))
         while True:
             try:
                 next(rounds)
@@ -241,9 +244,8 @@ class Playing:
         self.round, self.is_over = tape.rounds[0], False
         self._outbox: dict[int, Any] = {}
         self._replay = replay = Replay(tape.code, self.strips)
-        room = tape.code.sizes[tape.head_slot] - 1  # Too long a text would not fit its slot.
-        heads = [_head(address).ljust(room, b"\0") + b"\0" for address in addresses]
-        replay.bind(tape.head_slot, b"".join(heads))
+        room = tape.code.sizes[tape.place_slot]
+        replay.bind(tape.place_slot, b"".join([_place(address, room) for address in addresses]))
         for slot, pick in tape.keys:
             replay.bind(slot, pick(streams).key)
         for slot, data in zip(tape.operand_slots, operands, strict=True):
@@ -327,9 +329,11 @@ def _plan_lifetimes(rounds: Sequence[Round], stretches: Sequence[Stretch]) -> No
             rounds[max([number, *uses[slot]])].releases.append(slot)
 
 
-def _head(address: StepAddress) -> bytes:
-    """How the label of every draw at a longer address begins."""
-    return b"((" + b"%d, " * len(address) % address
+def _place(address: StepAddress, room: int) -> bytes:
+    """As `hr_seed` takes it: the last number, and how a label begins up to there."""
+    text = b"((" + b"%d, " * (len(address) - 1) % address[:-1]
+    # Too long a text would not fit its slot.
+    return address[-1].to_bytes(8, "little") + text.ljust(room - 9, b"\0") + b"\0"
 
 
 def _text(text: bytes) -> Any:

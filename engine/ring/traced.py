@@ -187,7 +187,10 @@ def in_python(
 
     def call(*memory: memoryview) -> None:
         out, *arrays = (np.ndarray(*each, view) for each, view in zip(types, memory, strict=True))
-        out[...] = function(*[arrays.pop(0) if x is None else x for x in constants])
+        value = function(*[arrays.pop(0) if x is None else x for x in constants])
+        if (value.shape, value.dtype) != types[0]:
+            raise RuntimeError(f"a step gives {value.dtype} of shape {value.shape}, not {types[0]}")
+        out[...] = value
 
     _recorder().note(call, result.pointer(True), *(x.pointer() for x in traced))
     return result

@@ -120,13 +120,16 @@ class CallRun:
         if step.bounded or not (step.rounds and count and is_light):
             return None
         depth = len(self._address) + 1
-        key = step.primitive.run, step.key, step.width, count, turn, depth
         forms = tuple([form_of(x, count) for x in self._operands])
-        if tape := execution.tapes.find((key, forms)):
+        key, tapes = (
+            (step.primitive.run, step.key, step.width, count, forms, turn, depth),
+            execution.tapes,
+        )
+        if tape := tapes.find(key):
             return tape
-        uses = strips * execution.schedule.steps[step.number][1]
+        tapes.uses[key] += strips * execution.schedule.steps[step.number][1]
         recording = partial(record, step.primitive, count, step.width, step.options, forms, turn)
-        return await execution.tapes.offer(execution.job, (key, forms), uses, depth, recording)
+        return await tapes.offer(execution.job, key, tapes.uses[key], depth, recording)
 
     def _playing(
         self, tape: Tape, starts: list[int], count: int, material: dict[Kind, Material]
@@ -210,4 +213,5 @@ class CallRun:
 
     def _room(self, strip: tuple[RingLayout, ...] | None) -> Register:
         count = self._step.count
-        return strip and Share(*[room(RingLayout(x.width, x.shape[1:]), count) for x in strip])
+        parts = [room(RingLayout(x.width, x.shape[1:]), count) for x in strip or ()]
+        return Share(*parts) if parts else None

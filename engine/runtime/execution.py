@@ -139,7 +139,7 @@ class Execution:
         self.flush()
         for (segment, tape), (times, seconds) in self.replays.items():
             for payer, size in tape.sent.items():
-                self.sent[payer] += size * int(times)
+                self.sent[segment.steps[payer].number] += size * int(times)
             # A replay is timed whole. Its steps share that by their work and their rounds.
             weights = [(1 + x.work / 1000) * (x.rounds + 1) + 50 * x.rounds for x in segment.steps]
             total = sum(weights)

@@ -70,7 +70,7 @@ class _BlockRun:
             self._note(step, run, await run.advance())
         while self._started < len(steps) and (step := steps[self._started]).start == self._round:
             segment, tape = self._segments.get(self._started), None
-            if segment and (tape := execution.tapes.find(segment) or await self._offer(segment)):
+            if segment and (tape := segment.tape or await self._offer(segment)):
                 step = segment
             self._started += len(segment.steps) if segment and tape else 1
             operands = [registers[register] for register in step.operands]
@@ -101,10 +101,12 @@ class _BlockRun:
         return None
 
     async def _offer(self, segment: Segment) -> Tape | None:
-        forms = [form_of(self._registers[register]) for register in segment.operands]
-        execution, recording = self._execution, partial(record_segment, segment, forms)
-        depth = len(self._address)
-        return await execution.tapes.offer(execution.job, segment, self._repeats, depth, recording)
+        execution, depth = self._execution, len(self._address) + 1
+        forms = tuple([form_of(self._registers[register]) for register in segment.operands])
+        key, uses = (segment.pattern, forms, depth), self._repeats * segment.pattern.count
+        recording = partial(record_segment, segment, forms)
+        segment.tape = await execution.tapes.offer(execution.job, key, uses, depth, recording)
+        return segment.tape
 
     def _apply(self, step: Any, operands: list[Register]) -> Register:
         job = self._execution.job
@@ -142,13 +144,14 @@ class _SegmentRun:
         address: StepAddress,
     ) -> None:
         self._execution = execution
+        self._first = segment.steps[0].number
         self._tally = execution.replays[segment, tape]
         self._tally[0] += 1
-        self._results: list[Register] = [x and Share(*map(room, x)) for x in tape.results]
+        self._results: list[Register] = [Share(*map(room, x)) if x else None for x in tape.results]
         data = (
             [part.data for x in xs if x for part in x.parts] for xs in (operands, self._results)
         )
-        self._playing = Playing(tape, execution.job.streams, [address], *data)
+        self._playing = Playing(tape, execution.job.streams, [(*address, self._first)], *data)
         execution.elements_stepped += segment.elements
 
     async def advance(self) -> list[Register] | None:
@@ -157,7 +160,7 @@ class _SegmentRun:
         for message in this.reads:
             playing.receive(message, await execution.read(message.peer, message.nbytes))
         for need in this.needs:
-            playing.supply(need, await execution.material(need.payer, need.bill))
+            playing.supply(need, await execution.material(self._first + need.payer, need.bill))
         is_long = this.stretch.work > _LONG_STRETCH
         messages = await execution.in_thread(playing.run) if is_long else playing.run()
         if not this.is_last:

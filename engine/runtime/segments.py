@@ -3,9 +3,14 @@
 A *segment* is consecutive steps of a block. Its operands are ready when its first step starts, and
 no later step starts before its last has ended. So it can be run as one step. Its messages keep
 their order, and each party decides for itself whether to do so.
+
+A Python loop leaves the same steps again and again. Segments end where their content says, so that
+they repeat too, and those of one *pattern* share a tape.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
@@ -15,18 +20,25 @@ from engine.compiler.schedule import Block, Call, Local, Step, strip_length
 from engine.protocols.primitive import SLICE
 from engine.protocols.share import Words
 from engine.protocols.tape import Form, Recording, Tape
-from engine.ring.array import RingArray
+from engine.ring.array import RingArray, RingLayout
 from engine.ring.recorder import recording_on
 from engine.ring.traced import Traced, in_python
 from engine.runtime.steps import Register, flat_operands, part_by_part, shaped_results
 
-_ENOUGH_STEPS, _MOST_STEPS = 400, 4000
-"""A segment ends at its first chance after the former, which keeps each recording short."""
+FEWEST, _ENOUGH, _MOST = 32, 160, 4000
+"""Steps. A long run is cut between the first two lengths, or else at its first chance."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
+class Pattern:
+    count: int = 0
+    """Of its segments in their block."""
+
+
+@dataclass(eq=False)
 class Segment:
     steps: Sequence[Step]
+    pattern: Pattern
     start: int
     rounds: int
     elements: int
@@ -34,29 +46,49 @@ class Segment:
     operands: tuple[int, ...]
     results: tuple[int, ...]
     frees: tuple[int, ...]
+    tape: Tape | None = None
 
 
 def segments_of(block: Block) -> dict[int, Segment]:
     """By the position of its first step."""
     steps, found, first = block.steps, {}, 0
     ready = {register: step.start + step.rounds for step in steps for register in step.results}
+    patterns: dict[Hashable, Pattern] = defaultdict(Pattern)
     while first < len(steps):
-        made: set[int] = set()
-        start = end = steps[first].start
-        at = stop = first
-        while at < min(len(steps), first + _MOST_STEPS) and stop < first + _ENOUGH_STEPS:
-            step = steps[at]
-            is_late = any(ready.get(x, 0) > start and x not in made for x in step.operands)
-            if is_late or not _is_small(step):
-                break
-            made.update(step.results)
-            at, end = at + 1, max(end, step.start + step.rounds)
-            if at == len(steps) or steps[at].start >= end:
-                stop = at
+        stops, at = _stops(steps, first, ready)
+        if not stops:
+            first = max(at, first + 1)
+            continue
+        stop = stops[-1]
+        if stop >= first + _ENOUGH and stop < len(steps):
+            choices = [each for each in reversed(stops) if each >= first + FEWEST]
+            stop = min(choices, key=lambda each: _rank(steps[each : each + 4]))
         if stop > first + 1:
-            found[first] = _segment(steps[first:stop])
-        first = stop if stop > first else max(at, first + 1)
+            found[first] = _segment(steps[first:stop], patterns)
+        first = stop
     return found
+
+
+def _stops(steps: Sequence[Step], first: int, ready: Mapping[int, int]) -> tuple[list[int], int]:
+    """Where a segment from `first` may stop, and how far the search went."""
+    made: set[int] = set()
+    stops: list[int] = []
+    start = end = steps[first].start
+    for at in range(first, min(len(steps), first + _MOST)):
+        step = steps[at]
+        is_late = any(x not in made and ready.get(x, 0) > start for x in step.operands)
+        if is_late or not _is_small(step) or (stops and stops[-1] >= first + _ENOUGH):
+            return stops, at
+        made.update(step.results)
+        end = max(end, step.start + step.rounds)
+        if at + 1 == len(steps) or steps[at + 1].start >= end:
+            stops.append(at + 1)
+    return stops, at + 1
+
+
+def _rank(steps: Sequence[Step]) -> int:
+    """Arbitrary, but the same wherever these steps recur."""
+    return hash(tuple([(len(step.name), step.work, len(step.operands)) for step in steps]))
 
 
 def _is_small(step: Step) -> bool:
@@ -67,58 +99,72 @@ def _is_small(step: Step) -> bool:
     return isinstance(step, Local)
 
 
-def _segment(steps: Sequence[Step]) -> Segment:
+def _segment(steps: Sequence[Step], patterns: Mapping[Hashable, Pattern]) -> Segment:
     made = dict.fromkeys(x for step in steps for x in step.results)
-    operands = dict.fromkeys(x for step in steps for x in step.operands if x not in made)
+    operands = tuple(dict.fromkeys(x for step in steps for x in step.operands if x not in made))
     freed = {x for step in steps for x in step.frees}
+    results, frees = tuple(x for x in made if x not in freed), tuple(freed - made.keys())
     start, end = steps[0].start, max(step.start + step.rounds for step in steps)
     elements = sum(x.count * (x.rounds + 1) for x in steps if isinstance(x, Call))
-    results = tuple(x for x in made if x not in freed)
-    frees = tuple(freed - made.keys())
-    return Segment(steps, start, end - start, elements, tuple(operands), results, frees)
+
+    renamed = {register: at for at, register in enumerate((*operands, *made))}.__getitem__
+    course = [(_work_of(x), x.start - start, *map(renamed, x.operands)) for x in steps]
+    pattern = patterns[*course, *map(renamed, results)]
+    pattern.count += 1
+    return Segment(steps, pattern, start, end - start, elements, operands, results, frees)
+
+
+def _work_of(step: Any) -> Hashable:
+    """With its operands' layouts, this says all that a step does."""
+    if isinstance(step, Local):
+        return step.name, step.key, step.shape, step.width
+    return step.primitive.run, step.key, step.shapes, step.item, step.width, step.plain
 
 
 def record_segment(segment: Segment, operands: Sequence[Form], recording: Recording) -> Tape:
     """The steps go in the executor's order: in each round, those that are running come first."""
     starting = {at: list(steps) for at, steps in groupby(segment.steps, lambda step: step.start)}
+    first = segment.steps[0].number
     with recording.running():
         registers = dict(zip(segment.operands, map(recording.operand, operands), strict=True))
         running: list[Iterator[None]] = []
         for at in range(segment.start, segment.start + segment.rounds + 1):
             if at > segment.start:
                 recording.end_round()
-            running += [_record(step, registers, recording) for step in starting.get(at, ())]
+            for step in starting.get(at, ()):
+                running.append(_record(step, step.number - first, registers, recording))
             running = [run for run in running if next(run, "over") is None]
         return recording.finish([registers[register] for register in segment.results])
 
 
-def _record(step: Any, registers: dict[int, Register], recording: Recording) -> Iterator[None]:
+def _record(
+    step: Any, offset: int, registers: dict[int, Register], recording: Recording
+) -> Iterator[None]:
     operands = [registers[register] for register in step.operands]
     if isinstance(step, Local):
         function = step.function_for(recording.streams)
-        results = [part_by_part(partial(_on_tape, function), operands)]
+        results = [
+            part_by_part(partial(_on_tape, function, RingLayout(step.width, step.shape)), operands)
+        ]
     else:
         flat: Words | None = None
         if not (step.plain and None in operands):
             call = step.primitive, step.count, step.width, step.options
-            address, operands = (step.number, 0, 0), flat_operands(step, operands)
-            flat = yield from recording.call(*call, operands, address, step.number)
+            address, operands = (offset, 0, 0), flat_operands(step, operands)
+            flat = yield from recording.call(*call, operands, address)
         results = shaped_results(step, flat)
     registers.update(zip(step.results, results, strict=True))
 
 
-def _on_tape(function: Callable[..., RingArray], *parts: RingArray) -> RingArray:
+def _on_tape(
+    function: Callable[..., RingArray], layout: RingLayout, *parts: RingArray
+) -> RingArray:
     """Constants are worked out now. A function that looks at its operands is left to Python."""
-    is_constant = not any(isinstance(part.data, Traced) for part in parts)
-    if not is_constant:
-        try:
+    if not any(isinstance(part.data, Traced) for part in parts):
+        with recording_on(None):
             return function(*parts)
-        except TypeError:
-            pass
-    with recording_on(None):
-        if is_constant:
-            return function(*parts)
-        layout = function(*[part.layout.zeros() for part in parts]).layout
+    with suppress(TypeError):
+        return function(*parts)
     widths = [part.width for part in parts]
 
     def on_data(*data: Any) -> Any:

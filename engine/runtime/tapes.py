@@ -12,7 +12,7 @@ from time import perf_counter
 from engine.compiler.schedule import Block
 from engine.protocols.tape import Recording, Tape
 from engine.runtime.jobs.job import Job
-from engine.runtime.segments import Segment, segments_of
+from engine.runtime.segments import FEWEST, Segment, segments_of
 
 OFTEN: float = 6
 """Uses in one job that repay a recording."""
@@ -27,7 +27,8 @@ class Tapes:
     def __init__(self) -> None:
         self._tapes: dict[Hashable, Tape | None] = {}
         self._segments: dict[int, dict[int, Segment]] = {}
-        self._uses: Counter[Hashable] = Counter()
+        self.uses: Counter[Hashable] = Counter()
+        """Of primitives without a tape, in this job."""
         self._lasting: bytes | None = None
         self._spare_seconds = 0.0
         self._nbytes = 0
@@ -36,14 +37,14 @@ class Tapes:
         """A tape holds the connection's prime and lasting draws as constants."""
         is_again = self._lasting == job.streams.lasting.key
         if not is_again:
-            self._tapes, self._nbytes = {}, 0
+            self._tapes, self._segments, self._nbytes = {}, {}, 0
         self._lasting, self._spare_seconds = job.streams.lasting.key, SPARE_SECONDS * is_again
-        self._uses.clear()
+        self.uses.clear()
 
     def segments(self, block: Block, repeats: int) -> dict[int, Segment]:
-        """None are looked for in a block that is not worth recording."""
+        """None are looked for in a block that is too short to repeat itself, unless it repeats."""
         number = block.steps[0].number if block.steps else -1
-        if number not in self._segments and self._repays(repeats):
+        if number not in self._segments and self._repays(repeats * -(-len(block.steps) // FEWEST)):
             self._segments[number] = segments_of(block)
         return self._segments.get(number, {})
 
@@ -53,9 +54,8 @@ class Tapes:
     async def offer(
         self, job: Job, key: Hashable, uses: int, depth: int, record: Callable[[Recording], Tape]
     ) -> Tape | None:
-        """Note some uses of work that has no tape, and record it if that pays."""
-        self._uses[key] += uses
-        if key in self._tapes or not self._repays(self._uses[key]):
+        """The tape for this key, which is recorded now if so many uses make that pay."""
+        if key in self._tapes or not self._repays(uses):
             return self._tapes.get(key)
 
         def attempt() -> Tape | None:
