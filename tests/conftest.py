@@ -18,13 +18,6 @@ def pytest_configure(config):
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
-@pytest.fixture
-def untaped(monkeypatch):
-    """For a test that watches the generators. test_tapes.py holds the tapes to their bytes."""
-    monkeypatch.setattr(tapes, "OFTEN", float("inf"))
-    monkeypatch.setattr(tapes, "SPARE_SECONDS", 0)
-
-
 def pytest_collection_modifyitems(config, items):
     if not config.getoption("--everything"):
         config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("long")])

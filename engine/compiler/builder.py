@@ -18,7 +18,7 @@ from typing import Any, Final, final
 import numpy as np
 from numpy.typing import NDArray
 
-from engine.compiler.schedule import Call, Local, Payer, Step
+from engine.compiler.schedule import Call, Local, Operand, Payer, Step
 from engine.graph.ir import Shape, broadcast_shapes
 from engine.protocols.bilinear import ELEMENTWISE, Bilinear
 from engine.protocols.circuits import Circuits
@@ -93,6 +93,11 @@ def _indexing(
 @lru_cache(maxsize=1024)
 def _in_equal_parts(payers: tuple[Payer, ...], size: int) -> Mapping[Payer, int]:
     return dict.fromkeys(payers, max(size // len(payers), 1))
+
+
+@lru_cache(maxsize=1024)
+def _operand_types(*types: tuple[int, Shape, int, bool]) -> tuple[Operand, ...]:
+    return tuple(map(Operand._make, types))
 
 
 @final
@@ -525,6 +530,10 @@ class Builder:
             wire = Wire(self, next(self._registers), shape, prod(shape), width, holder, depth, raw)
             step.results, step.by_chance = (wire.register,), by_chance
             step.scopes = _in_equal_parts(self.scopes, wire.size)
+            if type(step) is Call and step.rounds:
+                axes = len(step.shapes[0])
+                types = [(x.width, x.shape[axes:], x.holder, x.raw) for x in operands]
+                step.operand_types = _operand_types(*types)
             self.blocks[depth].append(step)
             self._emitted[identity] = wire
         return wire

@@ -37,7 +37,7 @@ class Payer(NamedTuple):
 class Step:
     name: str
     key: Any = None
-    """Whatever determines the step beside its name and its layouts, for the digest and for tapes."""
+    """What determines the step beside its name and its layouts, for the digest and for tapes."""
     operands: tuple[int, ...] = ()
     results: tuple[int, ...] = ()
     scopes: Mapping[Payer, int] = field(default_factory=dict)
@@ -75,6 +75,15 @@ class Local(Step):
 
     def function_for(self, streams: Streams) -> Callable[..., RingArray]:
         return partial(self.function, streams.field) if self.is_modular else self.function
+
+
+class Operand(NamedTuple):
+    """The type of one element of a call's operand; see `Wire`."""
+
+    width: int
+    item: Shape
+    holder: int
+    raw: bool
 
 
 class Slicing(NamedTuple):
@@ -118,6 +127,8 @@ class Call(Step):
     shapes: tuple[Shape, ...]
     """The shape of each result's elements. An element may be a matrix, of shape `item`."""
     item: Shape = ()
+    operand_types: tuple[Operand, ...] = ()
+    """Of one member, if it sends anything."""
     plain: bool = False
     """Whether this is work on plain values, which only those who hold them do."""
     elementwise: bool = True

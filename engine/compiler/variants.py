@@ -125,10 +125,10 @@ class _Rewriting:
             self.opened[opened] = group
             item = mask.form.shapes[mask.side]
             ends = {"operands": (w,), "results": (opened,), "work": step.count * prod(item)}
-            self._openings.append(
-                call("mask weights", kept.mask_weights, options, item=item, **ends)
-            )
+            ends |= {"item": item, "operand_types": (step.operand_types[mask.side],)}
+            self._openings.append(call("mask weights", kept.mask_weights, options, **ends))
+        factor = {"operands": (x,), "operand_types": (step.operand_types[1 - mask.side],)}
         return [
-            call("mask factor", kept.mask_factor, options, operands=(x,), results=(partial,)),
+            call("mask factor", kept.mask_factor, options, results=(partial,), **factor),
             call("finish", kept.finish_product, {"mask": mask}, operands=(x, opened, partial)),
         ]

@@ -18,7 +18,7 @@ from typing import Any
 from engine.compiler.schedule import WAVE, Block, Call, Loop, Schedule, Step
 from engine.compiler.target import Target
 from engine.config.protocols import TRAITS
-from engine.cost.rehearsal import Flight, flights
+from engine.cost.flights import Flight, flights
 from engine.net.channel import WINDOW
 from engine.net.shaping import Shaping
 from engine.preprocessing import generator
@@ -98,17 +98,16 @@ class _Play:
 
     def _slice(self, step: Call, number: int) -> Iterator[None]:
         cost, parties, clocks = step.slice_costs[number], len(self._clocks), self._clocks
-        turn = number % parties
-        key = (step.name, step.key, step.width, cost.rounds, turn)
+        size = len(step.slices[number])
+        key = (step.name, step.key, step.width, step.operand_types, size, number % parties)
         if key not in self._flights:
-            self._flights[key] = flights(step, parties, self._parts, turn)
+            self._flights[key] = flights(step, number, parties, self._parts)
         price = _BIT_BYTE if step.primitive.circuit else _SENT_BYTE
         self._fetch(step, cost.material)
         self._compute(step, 1 / len(step.slices))
         for flight in self._flights[key]:
             arrivals = []
-            for (sender, receiver), fraction in flight.items():
-                size = fraction * cost.bytes
+            for (sender, receiver), size in flight.items():
                 clocks[sender] += _ROUND + size * price
                 sent = max(clocks[sender], self._link_free[sender, receiver]) + size * self._byte
                 self._link_free[sender, receiver] = sent

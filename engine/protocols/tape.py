@@ -91,7 +91,7 @@ class Recording:
         self._me, self._recorder = me, Recorder(current_path())
         self._place = self._recorder.bind(_NUMBER_BYTES * depth)
         self._keys: list[tuple[Buffer, Callable[[Streams], Stream]]] = []
-        self._rounds = [Round()]
+        self.rounds = [Round()]
         self._inbox: dict[int, Buffer] = {}
         self._outbox: dict[int, Buffer] = {}
         self._outputs: list[Buffer] = []
@@ -135,21 +135,21 @@ class Recording:
 
     def end_round(self) -> None:
         self._close_round()
-        self._rounds.append(Round())
+        self.rounds.append(Round())
         self._recorder.stretches.append([])
 
     def finish(self, results: Sequence[Words | None]) -> Tape:
         self._close_round()
-        self._rounds[-1].is_last, slots = True, []
+        self.rounds[-1].is_last, slots = True, []
         for part in (part for x in results if x for part in x.parts):
             slots.append(len(self._recorder.bound))
             self._outputs.append(self._recorder.bind(part.data.nbytes))
             traced.put(part.data, self._outputs[-1], 0)
         code = Code(self._recorder, self._outputs, [key for key, _ in self._keys])
-        _plan_lifetimes(self._rounds, code.stretches)
+        _plan_lifetimes(self.rounds, code.stretches)
         keys = [(_slot(key), pick) for key, pick in self._keys]
         forms, ends = [form_of(x) for x in results], (self._operand_slots, slots)
-        return Tape(code, self._rounds, forms, *ends, _slot(self._place), keys, self._sent)
+        return Tape(code, self.rounds, forms, *ends, _slot(self._place), keys, self._sent)
 
     def key(self, pick: Callable[[Streams], Stream]) -> Buffer:
         self._keys.append((self._recorder.bind(KEY_BYTES), pick))
@@ -179,7 +179,7 @@ class Recording:
             if count
         }
         if material:
-            self._rounds[-1].needs.append(Need(payer, bill, slots))
+            self.rounds[-1].needs.append(Need(payer, bill, slots))
         return material
 
     def _extend(self, box: dict[int, Buffer], peer: int, nbytes: int) -> tuple[Buffer, int]:
@@ -195,14 +195,33 @@ class Recording:
         return data
 
     def _close_round(self) -> None:
-        ending = self._rounds[-1]
+        ending = self.rounds[-1]
         self._outputs += self._outbox.values()
         for messages, box in (ending.reads, self._inbox), (ending.sends, self._outbox):
             messages += [Message(peer, x.nbytes, _slot(x)) for peer, x in box.items()]
             box.clear()
 
 
-def record(
+_Call = tuple[Primitive[Any], int, int, Mapping[str, Any], Sequence[Form], int, Recording]
+"""A primitive with its count, width, options and operands, the turn, and where to record it."""
+
+
+def record(*call: *_Call) -> Tape:
+    """The tape of one primitive. Raises TypeError if it has none."""
+    recording = call[-1]
+    with recording.running():
+        return recording.finish([_go_through(*call)])
+
+
+def messages_of(*call: *_Call) -> list[list[Message]]:
+    """What that tape would send in each of the primitive's rounds."""
+    recording = call[-1]
+    with recording.running():
+        _go_through(*call)
+    return [each.sends for each in recording.rounds[:-1]]
+
+
+def _go_through(
     primitive: Primitive[Any],
     count: int,
     width: int,
@@ -210,17 +229,16 @@ def record(
     operands: Sequence[Form],
     turn: int,
     recording: Recording,
-) -> Tape:
-    """The tape of one primitive. Raises TypeError if it has none."""
-    with recording.running():
-        given = [recording.operand(form) for form in operands]
-        rounds = recording.call(primitive, count, width, options, given, (0, turn))
-        while True:
-            try:
-                next(rounds)
-            except StopIteration as finished:
-                return recording.finish([finished.value])
-            recording.end_round()
+) -> Words | None:
+    given = [recording.operand(form) for form in operands]
+    rounds = recording.call(primitive, count, width, options, given, (0, turn))
+    while True:
+        try:
+            next(rounds)
+        except StopIteration as finished:
+            result: Words | None = finished.value
+            return result
+        recording.end_round()
 
 
 class Playing:

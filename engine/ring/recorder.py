@@ -46,15 +46,7 @@ class Instruction(NamedTuple):
     """A name from kernels.h, or a function that is given a memoryview for each pointer."""
     arguments: Sequence[Any]
     """Integers, pointers, constant buffers, and lists of pointers or of structs."""
-
-    def pointers(self) -> list[Pointer]:
-        found = []
-        for argument in self.arguments:
-            if type(argument) is Pointer:
-                found.append(argument)
-            elif type(argument) is list:
-                found += [each for each in argument if type(each) is Pointer]
-        return found
+    pointers: Sequence[Pointer]
 
 
 class Recorder:
@@ -70,7 +62,9 @@ class Recorder:
         return partial(self.note, name)
 
     def note(self, kernel: str | Callable[..., None], *arguments: Any) -> bool:
-        self.stretches[-1].append(Instruction(kernel, arguments))
+        pointers = [x for x in arguments if type(x) is Pointer]
+        pointers += [y for x in arguments if type(x) is list for y in x if type(y) is Pointer]
+        self.stretches[-1].append(Instruction(kernel, arguments, pointers))
         return True
 
     def bind(self, nbytes: int) -> Buffer:

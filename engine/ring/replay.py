@@ -16,6 +16,7 @@ from engine.ring._native import ffi, lib
 from engine.ring.recorder import Buffer, Instruction, Pointer, Recorder, Untraceable
 
 _LINE = 64
+_INTEGERS = int, np.integer
 _ABSOLUTE, _FRAME, _FIRST_BOUND = range(lib.HR_ARGUMENTS + 1, lib.HR_ARGUMENTS + 4)
 _BYTES, _WORDS, _SLOTS = map(ffi.typeof, ("char[]", "uint64_t[]", "void *[]"))
 _from_buffer = ffi.from_buffer
@@ -68,7 +69,7 @@ class Code:
                 code = [word for instruction in part for word in self._encode(instruction)]
                 self.nbytes += 8 * len(code)
                 made.append(_Native(ffi.new(_WORDS, code), scratch_bytes))
-        pointers = [x for part, _ in parts for each in part for x in each.pointers()]
+        pointers = [x for part, _ in parts for each in part for x in each.pointers]
         slots = {_root(x.buffer).slot for x in pointers}
         work = sum(buffer.nbytes for buffer in {x.buffer for x in pointers if x.writes})
         return Stretch(made, work, frozenset(slot for slot in slots if slot is not None))
@@ -87,12 +88,14 @@ class Code:
     def _place(self, argument: Any) -> tuple[int, int]:
         """A slot and an offset."""
         if type(argument) is Pointer:
-            *inner, root = argument.buffer.homes()
+            root, within = argument.buffer, argument.offset
+            while root.home:
+                root, within = root.home, within + root.offset
             slot, offset = (
                 self._places[root] if root.slot is None else (_FIRST_BOUND + root.slot, 0)
             )
-            return slot, offset + argument.offset + sum(buffer.offset for buffer in inner)
-        if isinstance(argument, int | np.integer):
+            return slot, offset + within
+        if isinstance(argument, _INTEGERS):
             return _ABSOLUTE, int(argument) % (1 << 64)
         if isinstance(argument, ffi.CData):
             self._constants.append(argument)
@@ -163,7 +166,7 @@ def _needed(
     for stretch in reversed(stretches):
         kept.append([])
         for instruction in reversed(stretch):
-            pointers = instruction.pointers()
+            pointers = instruction.pointers
             if any(x.writes and not read.isdisjoint(x.buffer.homes()) for x in pointers):
                 read.update(x.buffer for x in pointers if not x.writes)
                 kept[-1].append(instruction)
@@ -188,7 +191,7 @@ def _lay_out(
     last: dict[Buffer, tuple[int, int]] = {}
     for number, part in enumerate(parts):
         for at, instruction in enumerate(part):
-            for pointer in instruction.pointers():
+            for pointer in instruction.pointers:
                 if (buffer := _root(pointer.buffer)).slot is None:
                     first.setdefault(buffer, (number, at))
                     last[buffer] = number, at

@@ -31,14 +31,15 @@ _OPERATORS = {
     np.right_shift: lib.HR_RIGHT,
 }
 _INTEGERS = frozenset(map(np.dtype, (np.uint8, np.int8, np.uint64, np.int64)))
-_FACTS = frozenset(["dtype", "flags", "itemsize", "nbytes", "ndim", "shape", "size", "strides"])
+_FACTS = frozenset(["flags", "itemsize", "nbytes", "ndim", "size", "strides"])
 
 
 class Traced(NDArrayOperatorsMixin):
-    __slots__ = ("_origin", "_view", "buffer")
+    __slots__ = ("_origin", "_view", "buffer", "dtype", "shape")
 
     def __init__(self, buffer: Buffer, view: NDArray[Any], origin: NDArray[Any]) -> None:
         self.buffer, self._view, self._origin = buffer, view, origin
+        self.dtype, self.shape = view.dtype, view.shape
 
     def __getattr__(self, name: str) -> Any:
         if name in _FACTS:
@@ -57,7 +58,9 @@ class Traced(NDArrayOperatorsMixin):
         raise Untraceable("a traced array has no values")
 
     def pointer(self, writes: bool = False) -> Pointer:
-        return Pointer(self.buffer, _address(self._view) - _address(self._origin), writes)
+        view, origin = self._view, self._origin
+        is_whole = view is origin or (view.nbytes == origin.nbytes and view.flags.c_contiguous)
+        return Pointer(self.buffer, 0 if is_whole else _address(view) - _address(origin), writes)
 
     # Views.
 
@@ -116,7 +119,7 @@ class Traced(NDArrayOperatorsMixin):
         return self if self.flags.c_contiguous else self.copy()
 
     def __setitem__(self, key: Any, source: Any) -> None:
-        if (target := self[key]).size:
+        if (target := self if key is Ellipsis else self[key]).size:
             if getattr(source, "dtype", None) != self.dtype:
                 raise Untraceable("a copy keeps its dtype")
             axes = _axes(target, source, source)
@@ -217,9 +220,11 @@ def _axes(*arrays: Any) -> list[tuple[int, ...]]:
     """For each axis of the first array, its length and every array's stride, with as few axes
     as will do. The others are broadcast."""
     shape, axes = arrays[0].shape, list[tuple[int, ...]]()
+    if all(x.shape == shape and x.flags.c_contiguous for x in arrays):
+        return [(prod(shape), *[arrays[0].itemsize] * len(arrays))]
     columns = []
     for array in arrays:
-        if np.broadcast_shapes(shape, array.shape) != shape if array.shape != shape else False:
+        if array.shape not in (shape, ()) and np.broadcast_shapes(shape, array.shape) != shape:
             raise ValueError(f"cannot broadcast {array.shape} to {shape}")
         strides = [stride * (n > 1) for n, stride in zip(array.shape, array.strides, strict=True)]
         columns.append([0] * (len(shape) - len(strides)) + strides)

@@ -1,7 +1,7 @@
 """Which work gets a tape, and the tapes that a connection has for a schedule.
 
-Recording costs a few runs of the generator. So work is recorded if a job does it often enough, or
-if an earlier job did it too. The choice is each party's own, since the bytes are the same.
+Recording costs about six runs of the generator. So work is recorded if a job does it often enough,
+or if an earlier job did it too. The choice is each party's own, since the bytes are the same.
 """
 
 import logging
@@ -14,7 +14,7 @@ from engine.protocols.tape import Recording, Tape
 from engine.runtime.jobs.job import Job
 from engine.runtime.segments import FEWEST, Segment, segments_of
 
-OFTEN: float = 6
+OFTEN: float = 8
 """Uses in one job that repay a recording."""
 SPARE_SECONDS = 0.5
 """What one job may spend on tapes that only later jobs repay."""

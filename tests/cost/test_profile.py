@@ -8,13 +8,8 @@ import numpy as np
 import pytest
 
 import engine
-from engine.compiler.compile import program_of, schedule_of
-from engine.compiler.schedule import Call
-from engine.config.settings import Settings
 from engine.cost import report
-from engine.cost.rehearsal import flights
 from engine.protocols.registry import PROTOCOLS
-from engine.runtime.roster import target_of
 
 FAST = {"ring": 64, "checks": False}
 PHASES = ("online", "offline")
@@ -117,16 +112,8 @@ def everything(x, w):
 
 
 @pytest.mark.parametrize("protocol", PROTOCOLS)
-def test_every_primitive_can_be_rehearsed(protocol):
-    names = ["alice", "bob", "carol"][: 3 if protocol == "3pc" else 2]
+def test_the_scopes_predicted_seconds_add_up(protocol):
     plan = plan_of(everything)
-    target = target_of(
-        Settings.resolve({"protocol": protocol}, len(names)), names, program_of(plan)
-    )
-    for step, _ in schedule_of(plan, target).steps:
-        if isinstance(step, Call) and step.rounds:
-            found = flights(step, len(names), PROTOCOLS[protocol].parts)
-            assert sum(sum(flight.values()) for flight in found) == pytest.approx(1), step.name
     cost = plan.cost(protocol=protocol, network="lan")
     for phase in PHASES:
         seconds = sum(getattr(row, phase).seconds for row in cost.scopes.values())

@@ -14,6 +14,7 @@ from engine.ring.array import RingLayout
 from engine.testing import loopback
 from tests.protocols.running import plan_for, run
 from tests.protocols.table import TABLE, every_hiding_phase
+from tests.runtime.untaped import untape
 
 BLOCK = RingLayout(128, (1,))
 KEY = bytes(range(32))
@@ -97,6 +98,7 @@ async def test_nothing_is_drawn_twice_in_loops_slices_or_jobs_of_one_name(
         streams.pairs = {peer: logged(stream, [me, peer]) for peer, stream in streams.pairs.items()}
         return streams
 
+    untape(monkeypatch)
     monkeypatch.setattr("engine.runtime.jobs.job.Streams", logged_streams)
     arguments = tuple(np.random.default_rng(0).uniform(-1, 1, (2, 2 * SLICE + 1)))
     plan = plan_for(nested_scans, entry.names, arguments, None if checks else (-1, 1))
@@ -108,7 +110,7 @@ async def test_nothing_is_drawn_twice_in_loops_slices_or_jobs_of_one_name(
     for me in everyone:
         assert len(set(draws[me])) == len(draws[me])
     # The last slice of the last turn of an inner loop, in the last turn of the outer one.
-    assert any(address[1::2] == (1, 1, 2) for _, address, _ in draws[0])
+    assert any(address[1::2] == (1, 1, 2 * SLICE) for _, address, _ in draws[0])
     assert {key: tuple(sorted(found)) for key, found in holders.items()} == meant_for
     groups = [*combinations(everyone, 1), *combinations(everyone, 2), tuple(everyone)]
     assert Counter(meant_for.values()) == Counter(groups * jobs)
@@ -139,6 +141,7 @@ async def test_no_material_repeats_in_loops_slices_jobs_or_parties(entry, checks
     def two_turns(x, y):
         return engine.scan(lambda z, _: (np.maximum(z * y, x), None), x * y, length=2)[0]
 
+    untape(monkeypatch)
     monkeypatch.setattr(Context, "take", logged_take)
     monkeypatch.setattr(Context, "child", logged_child)
     arguments = tuple(np.random.default_rng(0).uniform(-1, 1, (2, SLICE + 1)))

@@ -7,7 +7,7 @@ import pytest
 import engine
 from engine import Input
 from engine.compiler import schedule, timeline
-from engine.runtime import executor
+from engine.runtime import calls
 from tests.runtime.trio import NAMES, X, Y, chain, outcomes, plan_of, run_all, under_way
 
 
@@ -49,7 +49,7 @@ async def test_many_slices_and_waves(parties, size, monkeypatch):
     monkeypatch.setattr(timeline, "SLICE", 16)
     monkeypatch.setattr(timeline, "_SMALL", 2)
     monkeypatch.setattr(schedule, "WAVE", 4)
-    monkeypatch.setattr(executor, "WAVE", 4)
+    monkeypatch.setattr(calls, "WAVE", 4)
     x, y = np.random.default_rng(size).normal(size=(2, size))
     plan, profile = plan_of(layered, shape=size), engine.Profile()
     *_, value = await run_all(parties, plan, {"alice": {"x": x}, "bob": {"y": y}}, profile=profile)

@@ -11,12 +11,13 @@ import pytest
 import engine
 from engine.protocols.primitive import Context
 from engine.ring.planes import slice_bits
-from engine.runtime import executor
+from engine.runtime.execution import Execution
 from engine.runtime.jobs.job import Job
 from engine.runtime.party import session_of
 from engine.runtime.secret import part_of
 from tests.preprocessing.weights.service import layer, normal, plan_of, serving
 from tests.protocols.distinguishers import THRESHOLD, relation_score
+from tests.runtime.untaped import untape
 
 PROTOCOLS = ["2pc-dealer", pytest.param("2pc", marks=pytest.mark.long)]
 X, W, OTHER = normal(1, 6), normal(6, 5), normal(6, 5, seed=1)
@@ -39,7 +40,7 @@ class Tap:
         """By the party and the name of the step."""
         self.hidden = defaultdict(set)
         """For each row of each lasting mask, all that was sent under it."""
-        post, draw, drawn = executor.Execution.post, Context.kept, {}
+        post, draw, drawn = Execution.post, Context.kept, {}
 
         def drawing(ctx, *arguments):
             drawn[ctx.me] = draw(ctx, *arguments)
@@ -54,8 +55,9 @@ class Tap:
                     self.hidden[first.pack().tobytes()].add(value.pack().tobytes())
             await post(execution, step, exchange)
 
+        untape(monkeypatch)
         monkeypatch.setattr(Context, "kept", drawing)
-        monkeypatch.setattr(executor.Execution, "post", posting)
+        monkeypatch.setattr(Execution, "post", posting)
 
     def masks(self):
         """How many there have been."""

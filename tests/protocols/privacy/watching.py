@@ -13,7 +13,10 @@ from engine.net.link import Link
 from engine.protocols.primitive import Context
 from engine.ring.planes import BitPlanes, slice_bits
 from engine.runtime import executor
+from engine.runtime.calls import CallRun
+from engine.runtime.execution import Execution
 from engine.runtime.jobs.job import Job
+from tests.runtime.untaped import untape
 
 ROSTERS = {
     "3pc": ["alice", "bob", "carol"],
@@ -28,6 +31,7 @@ class Cluster:
     def __init__(self, parties, monkeypatch):
         self.parties, self.names = parties, list(parties)
         ends = {}
+        untape(monkeypatch)
 
         def after(owner, name, note):
             original = getattr(owner, name)
@@ -63,12 +67,12 @@ class Cluster:
             self.computed[run._execution.job.me] += share.parts if share else ()
 
         after(executor._BlockRun, "_apply", lambda share, run, *_: computed(run, share))
-        after(executor._CallRun, "_keep", lambda _, run, share: computed(run, share))
-        after(executor.Execution, "post", sent)
+        after(CallRun, "_keep", lambda _, run, share, rows: computed(run, share))
+        after(Execution, "post", sent)
         after(Job, "_derive_keys", joined)
         after(Channel, "read", read)
         after(Link, "post", posted)
-        after(executor._CallRun, "_resume", resumed)
+        after(CallRun, "_resume", resumed)
         after(Context, "_draw", lambda mask, ctx, *_: self.views[ctx.me].append(mask))
         after(Context, "take", lambda material, ctx, *_: self.views[ctx.me].extend(material))
 

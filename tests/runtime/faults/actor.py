@@ -12,12 +12,12 @@ from engine.compiler import compile as compiler
 from engine.config.cluster import load_cluster
 from engine.net import mesh
 from engine.preprocessing.dealer import server
-from engine.runtime import executor, running, session
+from engine.runtime import execution, executor, running, session
 
 LONG_WORK = {
     "encoding": (running, "take_inputs"),
     "compiling": (compiler, "compile_program"),
-    "kernel": (executor, "_part_by_part"),
+    "kernel": (executor, "part_by_part"),
 }
 
 
@@ -80,7 +80,7 @@ class Actor(logging.Handler):
             return work(*arguments)
 
         setattr(module, name, slowly)
-        executor._HEAVY = 1000  # So that a small kernel counts as a long one.
+        execution.HEAVY = 1000  # So that a small kernel counts as a long one.
 
     def cue_on_first_link(self):
         """Any sooner, and the victim would be a party that never started."""

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import engine
-from engine.compiler import schedule
+from engine.compiler import schedule, timeline
 from engine.protocols.randomness import Stream, Streams
 from engine.protocols.tape import Playing
 from engine.runtime import calls, running, tapes
@@ -44,6 +44,14 @@ def long(x, y):
 
 def arguments(shape):
     return tuple(np.random.default_rng(0).uniform(-1, 1, (2, *shape)))
+
+
+def cut_finely(monkeypatch):
+    for name, value in {"SLICE": 64, "STRIP_BYTES": 128, "WAVE": 4}.items():
+        monkeypatch.setattr(schedule, name, value)
+    monkeypatch.setattr(calls, "WAVE", 4)
+    monkeypatch.setattr(timeline, "SLICE", 64)
+    monkeypatch.setattr(timeline, "_SMALL", 8)
 
 
 class Rig:
@@ -160,9 +168,7 @@ async def test_the_turns_of_a_python_loop_share_tapes_in_its_first_run(rig):
 @pytest.mark.parametrize("protocol", ["3pc", "2pc-dealer"])
 @pytest.mark.parametrize("threads", [marked_long(1), 2])
 async def test_slices_strips_and_waves(rig, protocol, threads, monkeypatch):
-    for name, value in {"SLICE": 64, "STRIP_BYTES": 128, "WAVE": 4}.items():
-        monkeypatch.setattr(schedule, name, value)
-    monkeypatch.setattr(calls, "WAVE", 4)
+    cut_finely(monkeypatch)
     monkeypatch.setattr(calls, "WORTH_A_THREAD", 1000)
     given = arguments((64 * 5 + 37,))
     await assert_alike(rig, long, given, protocol, ring=64, checks=False, threads=threads)
