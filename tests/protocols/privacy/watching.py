@@ -7,6 +7,7 @@ from math import prod
 import numpy as np
 
 import engine
+from engine.compiler import schedule
 from engine.net.channel import Channel
 from engine.net.frames import pack_message
 from engine.net.link import Link
@@ -32,6 +33,8 @@ class Cluster:
         self.parties, self.names = parties, list(parties)
         ends = {}
         untape(monkeypatch)
+        # A view is lined up by element. test_randomness.py holds strips to masks of their own.
+        monkeypatch.setattr(schedule, "STRIP_BYTES", 32 * schedule.SLICE)
 
         def after(owner, name, note):
             original = getattr(owner, name)
