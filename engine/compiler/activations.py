@@ -3,8 +3,8 @@
 None can overflow. The first three are a series in |x| as far as they curve, and a straight line
 beyond: two comparisons and one series of `polynomials`. In the wide ring, an exp and a reciprocal
 stand in for the series of the first two. The others subtract their row's maximum, so they take exp
-of nothing above 0: a comparison and an exp for each element, and one division or logarithm for each
-row.
+of nothing above 0: two comparisons and an exp for each element, and one division or logarithm for
+each row.
 """
 
 from typing import Any
@@ -27,7 +27,7 @@ from engine.compiler.lowering import Lowers
 from engine.compiler.marks import reduced
 from engine.compiler.number import Number
 from engine.compiler.polynomials import fixed, sum_series
-from engine.compiler.reductions import kept_shape, row_marks, tournament
+from engine.compiler.reductions import kept_shape, quick_maximum, row_marks
 from engine.graph.ir import Node, Shape
 
 
@@ -138,7 +138,7 @@ def _exponentials(ctx: Lowering, x: Number, axis: int, shape: Shape) -> tuple[Wi
     """
     working, kept = ctx.working_bits, kept_shape(x.shape, axis)
     (ordered,) = materialise(ctx, [x])
-    largest = tournament(ctx, ordered, [], axis, largest=True)[0].reshape(kept)
+    largest = quick_maximum(ctx, ordered, axis)
     spread = Interval(ordered.range.low - ordered.range.high, 0)
     gaps = Number(ordered.wire - largest, x.dtype, x.scale, spread, x.marks)
     weights = exp_at(ctx, gaps, spread, working)

@@ -410,10 +410,9 @@ class Builder:
     def is_zero(self, x: Wire, width: int) -> Wire:
         return self._elementwise("is_zero", [x.narrow(width)], result_width=1)
 
-    def measure(self, x: Wire, width: int, table: tuple[tuple[int, ...], ...]) -> Wire:
-        """See `Circuits.measure`. The bits lie along a new last axis."""
-        item = (1 + len(table),)
-        return self._elementwise("measure", [x.narrow(width)], 1, item, table=table)
+    def measure(self, x: Wire, width: int) -> Wire:
+        """See `Circuits.measure`. Like that of `decode`, the result is for a `Choice`."""
+        return self._elementwise("measure", [x.narrow(width)])
 
     def lift(self, bit: Wire, width: int) -> Wire:
         return self._elementwise("lift", [bit], result_width=width)
@@ -445,6 +444,12 @@ class Builder:
 
     def where(self, bit: Wire, if_set: Wire, otherwise: Wire) -> Wire:
         return otherwise + self.select(bit, if_set - otherwise)
+
+    def decode(self, digits: Sequence[Wire], entries: int) -> Wire:
+        return self._elementwise("decode", digits, entries, digits=len(digits))
+
+    def power(self, word: Wire, exponents: tuple[int | None, ...], signed: bool, ring: int) -> Wire:
+        return self._elementwise("power", [word], ring, exponents=exponents, signed=signed)
 
     # Tables, of shape (count, length, columns).
 

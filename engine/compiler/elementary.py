@@ -6,15 +6,18 @@ reduction, and rounds to the format once. Nothing is opened. Beside the series, 
 `measure`, exp a comparison and the bits of an exponent, and sin and cos one sign.
 """
 
+from dataclasses import replace
 from typing import Any
 
 from engine.compiler.builder import Wire
+from engine.compiler.choices import decoded, length_of
 from engine.compiler.context import Lowering
-from engine.compiler.division import look_up, power_of_two, wide_product
+from engine.compiler.division import chosen_product
 from engine.compiler.fixed_point import (
     GUARD_BITS,
     at_format_scale,
     in_range,
+    is_about_less,
     is_less,
     point,
     shift_right,
@@ -24,7 +27,7 @@ from engine.compiler.infinities import OnHuge, Use
 from engine.compiler.interval import Interval
 from engine.compiler.lowering import Lowers
 from engine.compiler.number import Number
-from engine.compiler.polynomials import Formula, approximate, fixed
+from engine.compiler.polynomials import Formula, accuracy_bits, approximate, fixed, sum_series
 from engine.compiler.ties import Margin, is_tolerant, noises
 from engine.graph.ir import Node
 
@@ -54,7 +57,7 @@ def exp(ctx: Lowering, node: Node, x: Number, base: int | None = None) -> Number
         too_large = is_less(ctx, point(ctx, x, largest), x)
         ctx.new_faults.append(too_large | x.marks.above if x.marks.above else too_large)
     range = Interval(min(x.range.low, largest), min(x.range.high, largest))
-    return exp_at(ctx, x, range, format.fraction_bits + GUARD_BITS, base)
+    return exp_at(ctx, x, range, format.fraction_bits, base, GUARD_BITS)
 
 
 def _doubling(mp: Any, base: int | None) -> Any:
@@ -67,29 +70,32 @@ def _two_to_the(mp: Any, u: Any) -> Any:
 
 
 def exp_at(
-    ctx: Lowering, x: Number, range: Interval, scale: int, base: int | None = None
+    ctx: Lowering, x: Number, range: Interval, scale: int, base: int | None = None, guard: int = 0
 ) -> Number:
-    """exp(x) for x in `range`, as 2^n 2^u with n = x / ln 2 rounded either way."""
-    builder, working = ctx.builder, ctx.working_bits
+    """exp(x) for x in `range`, as 2^n 2^u with n = x / ln 2 rounded either way.
+
+    2^n has `guard` bits below the scale, which 2^u gives up.
+    """
+    builder, working, finer = ctx.builder, ctx.working_bits, scale + guard
     bits = ctx.format.ring - 3 - _EXPONENT_BITS
     exponent = x.wire * fixed(lambda mp: 1 / _doubling(mp, base), bits - x.scale)
     n = builder.truncate(exponent, bits)
     u = builder.truncate(exponent, bits - working) - (n << working)
-    fraction = approximate(ctx, _two_to_the, u, exact_at=0)
+    total = sum_series(ctx, _two_to_the, u, bits=accuracy_bits(ctx), exact_at=0)
+    fraction = builder.truncate(total, working + guard)
 
     # Below `least` the result vanishes. The rest is then garbage, and is multiplied by 0.
-    least = fixed(lambda mp: mp.ceil(mp.ldexp((1 - scale) * _doubling(mp, base), x.scale)), 0)
-    vanishes = is_less(ctx, x, point(ctx, x, least))
+    least = fixed(lambda mp: mp.ceil(mp.ldexp((1 - finer) * _doubling(mp, base), x.scale)), 0)
+    vanishes = is_about_less(ctx, x, least, x.scale - 3)
     if x.marks.below:
         vanishes |= x.marks.below
     highest = max(range.high, least)
     doublings = fixed(
         lambda mp: mp.ceil(mp.ldexp(highest, -x.scale) / _doubling(mp, base) * 1.0001), 0
     )
-    top = scale + doublings + (highest != 0)  # the largest n + scale
-    digits = builder.bits(n + scale, max(top.bit_length(), 2))
-    power = power_of_two(ctx, digits, builder.lift(~vanishes, x.wire.width))
-    wire = wide_product(ctx, x.holding(power, Interval(0, 1 << top)), fraction, working)
+    top = finer + doublings + (highest != 0)  # the largest n + finer
+    chosen = decoded(n + finer, top, unless=vanishes)
+    wire = chosen_product(ctx, chosen, [*chosen.entries[:-1], None], fraction)
 
     ends = Interval(max(range.low, least), highest)
     image = _image(lambda mp, end: mp.exp(end * _log_of_base(mp, base)), x, ends, scale)
@@ -97,23 +103,21 @@ def exp_at(
     return x.holding(wire, Interval(max(image.low, 0) * always_positive, image.high), scale)
 
 
-def mantissa(ctx: Lowering, x: Number, *tables: list[int]) -> tuple[Wire, Wire, list[Wire]]:
-    """For x = m 2^L with 1/2 <= m < 1: u = 4 m - 3, whether x is 0, and the digits of the tables'
-    entries for L, after those of the longest L minus L. A negative x is marked NaN."""
+def mantissa(ctx: Lowering, x: Number) -> tuple[Wire, Wire]:
+    """For x = m 2^L with 1/2 <= m < 1: u = 4 m - 3, and whether x is 0. A negative x is NaN."""
     builder, working, longest = ctx.builder, ctx.working_bits, x.range.width - 1
-    lengths = range(longest + 1)
-    negative, (is_short, *digits) = look_up(
-        ctx, x, [[n == 0 for n in lengths], [longest - n for n in lengths], *tables]
-    )
+    length = length_of(x)
     if x.range.low < 0 and ctx.must_check(proved=False):
         if ctx.trusting:  # No protocol would give NaN, so this breaks the promise.
-            ctx.new_faults.append(negative)
+            ctx.new_faults.append(length.negative)
         else:
-            ctx.new_nan = negative
-    normal = x.holding(x.wire * power_of_two(ctx, digits[0]), Interval(0, (1 << longest) - 1))
+            ctx.new_nan = length.negative
+    factor = length.power([longest - n for n in length.entries], ctx.format.ring)
+    normal = x.holding(x.wire * factor, Interval(0, (1 << longest) - 1))
     excess = longest - working - 2
     quadruple = shift_right(ctx, normal, excess) if excess > 0 else normal.wire << -excess
-    return builder.truncate(quadruple, 0) - (3 << working), is_short.along(len(x.shape), 0), digits
+    is_zero = length.bit([n == 0 for n in length.entries])
+    return builder.truncate(quadruple, 0) - (3 << working), is_zero
 
 
 def _log_of_mantissa(mp: Any, u: Any, base: int | None) -> Any:
@@ -128,7 +132,8 @@ def log(
 ) -> Number:
     """log(m 2^e) = log m + e ln 2, where the second term is a weighted sum of secret digits."""
     builder, working = ctx.builder, ctx.working_bits
-    u, is_zero, (shift,) = mantissa(ctx, x)
+    u, is_zero = mantissa(ctx, x)
+    shift = length_of(x).digits(range(x.range.width - 1, -1, -1))
     if ctx.must_check(proved=0 not in x.range):
         ctx.new_faults.append(is_zero)  # It is also set for the last place below 0, a NaN.
     wire = approximate(ctx, _log_of_mantissa, u, base, exact_at=-1, finest=finest)
@@ -150,20 +155,21 @@ def root_of_mantissa(mp: Any, u: Any) -> Any:
 def sqrt(ctx: Lowering, node: Node, x: Number) -> Number:
     """The root of m 2^e is the root of m, times 2^(e // 2), times the root of 2 if e is odd."""
     builder, working, width = ctx.builder, ctx.working_bits, x.wire.width
+    if "guarded" in node.attrs:
+        x = replace(x, range=x.range.clip(Interval(0, x.range.bound)))
     scale = ctx.format.fraction_bits + GUARD_BITS
     exponents = [length - x.scale for length in range(x.range.width)]
-    halves = [exponent // 2 + scale for exponent in exponents]
-    u, is_zero, (_, odd, half) = mantissa(ctx, x, [e % 2 for e in exponents], halves)
+    halves = [None, *(exponent // 2 + scale for exponent in exponents[1:])]
+    (u, _), length = mantissa(ctx, x), length_of(x)
+    odd, one = length.bit([e % 2 for e in exponents]), builder.integer(1 << working, width)
+    factor = builder.where(odd, builder.integer(fixed(lambda mp: mp.sqrt(2), working), width), one)
     if x.range.low < 0 and is_tolerant(ctx):  # What ties with 0 has the root 0.
         zero, noise = point(ctx, x, 0), noises(ctx)[0]
-        is_zero |= is_less(ctx, x, zero)
+        factor = builder.select(~length.negative, factor)
         below = Margin.of(ctx, None, x, noise).is_less(x, zero)
         ctx.new_nan, ctx.new_faults = ctx.new_nan and below, [below for _ in ctx.new_faults]
-    one, root_two = builder.integer(1 << working, width), fixed(lambda mp: mp.sqrt(2), working)
-    factor = builder.where(odd.along(len(x.shape), 0), builder.integer(root_two, width), one)
     root = builder.truncate(approximate(ctx, root_of_mantissa, u, exact_at=-1) * factor, working)
-    power = power_of_two(ctx, half, builder.lift(~is_zero, width))
-    wire = wide_product(ctx, x.holding(power, Interval(0, 1 << max(halves))), root, working)
+    wire = chosen_product(ctx, length, halves, root)
     ends = Interval(max(x.range.low, 0), max(x.range.high, 0))
     image = _image(lambda mp, end: mp.sqrt(end), x, ends, scale)
     return x.holding(wire, Interval(max(image.low, 0), image.high), scale)
@@ -180,16 +186,16 @@ def cbrt(ctx: Lowering, node: Node, x: Number) -> Number:
     scale, axis = ctx.format.fraction_bits + GUARD_BITS, len(x.shape)
     negative, size = with_sign(ctx, x)
     exponents = [length - x.scale for length in range(size.range.width)]
-    thirds = [exponent // 3 + scale for exponent in exponents]
-    u, is_zero, (_, rest, third) = mantissa(ctx, size, [e % 3 for e in exponents], thirds)
+    thirds = [None, *(exponent // 3 + scale for exponent in exponents[1:])]
+    (u, _), length = mantissa(ctx, size), length_of(size)
+    rest = length.digits([e % 3 for e in exponents])
     factor = builder.integer(1 << working, width)
     for digit in range(rest.shape[axis]):
         root = fixed(lambda mp, digit=digit: mp.cbrt(2 << digit), working)
         factor = builder.where(rest.along(axis, digit), builder.integer(root, width), factor)
     factor = builder.where(negative, -factor, factor)
     signed = builder.truncate(approximate(ctx, _cube_root_of_mantissa, u) * factor, working)
-    power = power_of_two(ctx, third, builder.lift(~is_zero, width))
-    wire = wide_product(ctx, x.holding(power, Interval(0, 1 << max(thirds))), signed, working)
+    wire = chosen_product(ctx, length, thirds, signed)
     image = _image(lambda mp, end: mp.sign(end) * mp.cbrt(abs(end)), x, x.range, scale)
     return x.holding(wire, image, scale)
 

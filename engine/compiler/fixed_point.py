@@ -99,7 +99,8 @@ def shift_right(ctx: Lowering, x: Number, shift: int) -> Wire:
     """Truncate any number within capacity. The primitive's range lies a little lower."""
     if x.range.high <= (1 << ctx.format.ring - 2) - (1 << shift):
         return ctx.builder.truncate(x.wire, shift)
-    return ctx.builder.truncate(x.wire - (1 << shift), shift) + 1
+    lower = ctx.builder.add_to_product(x.wire, ctx.builder.integer(-1 << shift, x.wire.width))
+    return ctx.builder.truncate(lower, shift) + 1
 
 
 def settle(ctx: Lowering, x: Number) -> Number:
@@ -153,6 +154,21 @@ def is_less(ctx: Lowering, x: Number, y: Number) -> Wire:
     if gap.high < 0 or gap.low >= 0:
         return builder.integer(int(gap.high < 0), 1).broadcast(difference.shape)
     return builder.sign(difference, gap.width)
+
+
+def is_about_less(ctx: Lowering, x: Number, bound: int, slack: int) -> Wire:
+    """Set where x < bound, and clear from bound + 2^slack up. It compares fewer bits.
+
+    Each of up to four parts drops its low bits by itself, which loses the carries out of them.
+    """
+    gap, dropped = x.range - Interval(bound, bound), slack - 2
+    width = (gap - Interval(0, 1 << slack)).width if dropped > 0 else x.wire.width
+    if gap.high < 0 or gap.low >= 0 or width >= x.wire.width:
+        return is_less(ctx, x, point(ctx, x, bound))
+    high = ctx.builder.local(
+        "high bits", lambda v: v >> dropped, [ctx.builder.truncate(x.wire - bound, 0)], dropped
+    )
+    return ctx.builder.sign(high, width - dropped)
 
 
 def with_sign(ctx: Lowering, x: Number) -> tuple[Wire, Number]:

@@ -17,15 +17,16 @@ from math import isqrt
 from typing import Any, NamedTuple
 
 from engine.compiler.builder import Wire
+from engine.compiler.choices import Choice, length_of
 from engine.compiler.context import Lowering
-from engine.compiler.division import look_up, power_of_two, wide_product
+from engine.compiler.division import wide_product
 from engine.compiler.elementary import mantissa, root_of_mantissa
 from engine.compiler.fixed_point import GUARD_BITS, is_less, point, rescale, shift_right, too_large
 from engine.compiler.interval import Interval
 from engine.compiler.lowering import Lowers
 from engine.compiler.marks import reduced
 from engine.compiler.number import Number
-from engine.compiler.polynomials import approximate
+from engine.compiler.polynomials import accuracy_bits, approximate
 from engine.compiler.reductions import kept_shape, row_marks
 from engine.graph.ir import Node
 
@@ -38,6 +39,8 @@ class _Rows(NamedTuple):
     axis: int
     longest: int
     """No row's Euclidean length is more, on the integers."""
+    gauge: "_Rows | None" = None
+    """Rows that are known sooner, and are no shorter."""
 
     @property
     def noise(self) -> int:
@@ -70,9 +73,10 @@ def normalise(ctx: Lowering, node: Node, x: Number) -> Number:
     """With the squares' sum as m 2^L, the factor is sqrt(count / m) / 2^(L / 2)."""
     axis, count, ring = node.attrs["axis"], node.attrs["count"], ctx.format.ring
     rows, squares, _ = _scaled(ctx, *_rows(ctx, node, x, _centring_bits(ctx)))
-    lengths, top = range(squares.range.width), ring - 3 - ctx.working_bits
-    u, is_zero, (_, odd, half) = mantissa(
-        ctx, squares, [n % 2 for n in lengths], [top - (n + 1) // 2 for n in lengths]
+    (u, is_zero), length, top = (
+        mantissa(ctx, squares),
+        length_of(squares),
+        ring - 3 - ctx.working_bits,
     )
     if not node.attrs["epsilon"] and ctx.must_check(proved=False):
         if ctx.trusting:  # Without checks, 0 / 0 breaks the promise.
@@ -80,8 +84,9 @@ def normalise(ctx: Lowering, node: Node, x: Number) -> Number:
         else:
             ctx.new_nan = is_zero
     bits = ((count - 1).bit_length() + 1) // 2  # The result is at most 2^bits.
-    root = _times_root(ctx, approximate(ctx, _inverse_root, u), Fraction(count, 4**bits), odd)
-    factor = ctx.builder.truncate(root * power_of_two(ctx, half), 0)
+    root = _times_root(ctx, approximate(ctx, _inverse_root, u), Fraction(count, 4**bits), length)
+    power = length.power([top - (n + 1) // 2 for n in length.entries], ring)
+    factor = ctx.builder.truncate(root * power, 0)
     wire = rows.number.wire.along(axis, slice(x.shape[axis])) * factor
     scale = ring - 3 - bits
     largest = isqrt(count << 2 * scale)
@@ -105,12 +110,11 @@ def norm(ctx: Lowering, node: Node, x: Number) -> Number:
     largest = min(largest, room)
 
     _, squares, undoing = _scaled(ctx, rows, rest)
-    lengths, bits = range(squares.range.width), (count.bit_length() - 1) // 2
-    halves = [max(n // 2 + finer - bits, 0) for n in lengths]
-    u, is_zero, (_, odd, half) = mantissa(ctx, squares, [n % 2 for n in lengths], halves)
+    (u, _), length, bits = mantissa(ctx, squares), length_of(squares), (count.bit_length() - 1) // 2
+    halves = [max(n // 2 + finer - bits, 0) if n else None for n in length.entries]
     root = approximate(ctx, root_of_mantissa, u, exact_at=-1)
-    root = _times_root(ctx, root, Fraction(4**bits, count), odd)
-    power = power_of_two(ctx, half, builder.select(~is_zero, undoing))
+    root = _times_root(ctx, root, Fraction(4**bits, count), length)
+    power = builder.truncate(length.power(halves, ctx.format.ring) * undoing, 0)
     wire = wide_product(ctx, x.holding(power, Interval(0, 4 * largest)), root, ctx.working_bits)
 
     floor = isqrt(int(Fraction(epsilon) * 4**scale))
@@ -138,21 +142,35 @@ def _inverse_root(mp: Any, u: Any) -> Any:
     return 1 / root_of_mantissa(mp, u)
 
 
-def _times_root(ctx: Lowering, x: Wire, ratio: Fraction, odd: Wire) -> Wire:
-    """x times the root of the ratio, or of twice the ratio where `odd`. The ratio is at most 1."""
+def _times_root(ctx: Lowering, x: Wire, ratio: Fraction, length: Choice) -> Wire:
+    """x times the root of a ratio up to 1, or of twice the ratio where the length is odd."""
     builder, working = ctx.builder, ctx.working_bits
     once, twice = (builder.integer(isqrt(int(n * ratio * 4**working)), x.width) for n in (1, 2))
-    return builder.truncate(x * builder.where(odd.along(len(x.shape), 0), twice, once), working)
+    odd = length.bit([n % 2 for n in length.entries])
+    return builder.truncate(x * builder.where(odd, twice, once), working)
 
 
 def _rows(ctx: Lowering, node: Node, x: Number, guard: int) -> tuple[_Rows, int]:
-    """The rows, with the root of count * epsilon as one more element, and what its square lacks."""
-    axis, epsilon = node.attrs["axis"], node.attrs["epsilon"]
+    """The rows, centred if the node says so, and as `_with_epsilon` gives them."""
+    axis = node.attrs["axis"]
     root = isqrt(x.shape[axis] - 1) + 1
-    rows = _Rows(x, axis, x.range.bound * root)
-    if node.attrs["centred"]:
-        spread = x.range.high - x.range.low << guard
-        rows = _Rows(_centred(ctx, x, axis, guard), axis, (spread // 2 + _MEAN_ERROR) * root)
+    if not node.attrs["centred"]:
+        return _with_epsilon(ctx, node, _Rows(x, axis, x.range.bound * root))
+    spread = x.range.high - x.range.low << guard
+    gaps = x.holding(x.wire - x.wire.along(axis, slice(1)) << guard, Interval.within(spread))
+    gaps = replace(gaps, scale=x.scale + guard)
+    centred = _Rows(_centred(ctx, gaps, axis), axis, (spread // 2 + _MEAN_ERROR) * root)
+    rows, lacking = _with_epsilon(ctx, node, centred)
+    # Before centring a row is longer by up to the root. A larger ring can spare those bits.
+    if ctx.working_bits - 2 * root.bit_length() - 4 < accuracy_bits(ctx):
+        return rows, lacking
+    gauge, _ = _with_epsilon(ctx, node, _Rows(gaps, axis, spread * root))
+    return rows._replace(gauge=gauge), lacking
+
+
+def _with_epsilon(ctx: Lowering, node: Node, rows: _Rows) -> tuple[_Rows, int]:
+    """The rows, with the root of count * epsilon as one more element, and what its square lacks."""
+    x, axis, epsilon = rows.number, rows.axis, node.attrs["epsilon"]
     added = round(Fraction(epsilon) * node.attrs["count"] * 4**rows.number.scale)
     extra = isqrt(added)
     if extra > ctx.format.capacity(0).high // 2:
@@ -167,14 +185,13 @@ def _rows(ctx: Lowering, node: Node, x: Number, guard: int) -> tuple[_Rows, int]
     return _Rows(longer, axis, isqrt(rows.longest**2 + added) + 1), lacking
 
 
-def _centred(ctx: Lowering, x: Number, axis: int, guard: int) -> Number:
-    """x minus its mean, with guard bits. A constant row becomes exactly 0.
+def _centred(ctx: Lowering, x: Number, axis: int) -> Number:
+    """x minus its mean, for rows that begin with 0. A constant row becomes exactly 0.
 
     Each pass takes off the leading bits of the mean that is left.
     """
     working, length, capacity = ctx.working_bits, x.shape[axis], ctx.format.capacity(0)
-    wire = x.wire - x.wire.along(axis, slice(1)) << guard
-    left = spread = x.range.high - x.range.low << guard
+    wire, left, spread = x.wire, x.range.bound, x.range.bound
     bits = working + min(length.bit_length() - 1, working)
     while left > _MEAN_ERROR:
         early = _shift_for(length * left, capacity.high // 2)
@@ -184,7 +201,7 @@ def _centred(ctx: Lowering, x: Number, axis: int, guard: int) -> Number:
         mean, shift = total * round(Fraction(1 << bits, length)), bits - early - late
         wire -= ctx.builder.truncate(mean, shift) if shift > 0 else mean << -shift
         left = (4 * left * length >> bits) + (left >> working - 1) + (1 << early) + 2
-    return x.holding(wire, Interval.within(spread + _MEAN_ERROR), x.scale + guard)
+    return x.holding(wire, Interval.within(spread + _MEAN_ERROR))
 
 
 def _scaled(ctx: Lowering, rows: _Rows, lacking: int) -> tuple[_Rows, Number, Wire]:
@@ -205,24 +222,30 @@ def _scaled(ctx: Lowering, rows: _Rows, lacking: int) -> tuple[_Rows, Number, Wi
 
 
 def _shifts(ctx: Lowering, rows: _Rows, target: int, times: Wire) -> tuple[int, Wire, Wire]:
-    """Find for each row a shift t that makes it no longer than `target`, and at most 2 bits more.
+    """Find for each row a shift t that makes it no longer than `target`, and at most 2 bits more
+    than its gauge would need.
 
     Gives the most that t can be, 2^(most - t), and 2^t `times`. Each level sums the squares of
     some bits of the row. If that sum is small, the bits below decide: their squares then fit.
     """
     builder, most = ctx.builder, _shift_for(rows.longest, target)
-    shift = _shift_for(rows.longest, _fitting(ctx))
-    squares = _leading(ctx, rows, shift).squares()
+    gauge = rows.gauge or rows
+    shift = _shift_for(gauge.longest, _fitting(ctx))
+    squares = _leading(ctx, gauge, shift).squares()
     lengths, faint = range(squares.range.width), ((8 * rows.noise) ** 2).bit_length()
-    reaches = [min(isqrt(1 << n) + 1 + rows.noise << shift, rows.longest) for n in lengths]
-    needed = [_shift_for(reach, target) for reach in reaches]
-    _, (is_faint, down, up) = look_up(
-        ctx, squares, [[n <= faint for n in lengths], [most - t for t in needed], needed]
-    )
-    factor, undoing = power_of_two(ctx, down), power_of_two(ctx, up, times)
+    reaches = [min(isqrt(1 << n) + 1 + rows.noise << shift, gauge.longest) for n in lengths]
+    stray = _MEAN_ERROR * rows.noise if rows.gauge else 0
+    needed = [_shift_for(min(reach + stray, rows.longest), target) for reach in reaches]
+    length, ring = length_of(squares), ctx.format.ring
+    factor = length.power([most - t for t in needed], ring)
+    undoing = builder.truncate(length.power(needed, ring) * times, 0)
     if needed[faint]:
-        less, finer, closer = _shifts(ctx, rows._replace(longest=reaches[faint]), target, times)
-        is_faint = is_faint.along(len(squares.shape), 0)
+        short = rows._replace(
+            longest=min(reaches[faint] + stray, rows.longest),
+            gauge=rows.gauge and gauge._replace(longest=reaches[faint]),
+        )
+        less, finer, closer = _shifts(ctx, short, target, times)
+        is_faint = length.bit([n <= faint for n in lengths])
         factor = builder.where(is_faint, finer << most - less, factor)
         undoing = builder.where(is_faint, closer, undoing)
     return most, factor, undoing

@@ -2,9 +2,11 @@
 
 from dataclasses import replace
 from fractions import Fraction
-from operator import or_
+from hashlib import sha256
+from operator import and_, or_
 
 import numpy as np
+from numpy.typing import NDArray
 
 from engine.compiler.algebra import Algebra
 from engine.compiler.builder import Wire
@@ -122,6 +124,15 @@ def _ties_with_the_best(ctx: Lowering, x: Number, axis: int, largest: bool) -> W
     return ~(margin.is_less(x, best) if largest else margin.is_less(best, x))
 
 
+def round_robin(size: int) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """The earlier and the later member of each pair, and each member's duels.
+
+    A duel is a position in the list of whether each pair's earlier wins, and then its later.
+    """
+    pairs = np.array(np.triu_indices(size, 1))
+    return pairs, np.argsort(pairs.ravel(), kind="stable").reshape(size, size - 1)
+
+
 def tournament(
     ctx: Lowering, x: Number, payload: list[Wire], axis: int, largest: bool
 ) -> list[Wire]:
@@ -131,3 +142,30 @@ def tournament(
         return [ctx.builder.where(take_right, *pair) for pair in zip(right, left, strict=True)]
 
     return fold([x.wire, *payload], axis, winner)
+
+
+def quick_maximum(ctx: Lowering, x: Number, axis: int) -> Wire:
+    """The maximum, with its axis kept, in about half the rounds of a `tournament`.
+
+    All pairs within a group are compared at once. Groups grow once few elements are left, so a
+    long row takes about twice the comparisons.
+    """
+    builder, wire, level = ctx.builder, x.wire, 0
+    while (length := wire.shape[axis]) > 1:
+        groups = -(-length // (8 if length <= 8 or level > 1 else 4))
+        size, level = -(-length // groups), level + 1
+        members = np.minimum(np.arange(size * groups).reshape(size, groups), length - 1)
+        pairs, duels = round_robin(size)
+        earlier, later = (x.holding(_taken(wire, members[side], axis), x.range) for side in pairs)
+        less = is_less(ctx, earlier, later)
+        won = _taken(builder.concatenate([~less, less], axis), duels[1:], axis)
+        first = _taken(wire, members[:1], axis)
+        gains = builder.select(merged(won, axis + 1, and_), _taken(wire, members[1:], axis) - first)
+        wire = first.along(axis, 0) + gains.sum(axis)
+    return wire
+
+
+def _taken(x: Wire, indices: NDArray[np.intp], axis: int) -> Wire:
+    shape = (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
+    key = ("take", axis, shape, sha256(indices.astype("<i8").tobytes()).digest())
+    return x.move(lambda data: data.take(indices, axis), key, shape)

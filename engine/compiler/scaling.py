@@ -7,8 +7,9 @@ from operator import add
 
 from engine.compiler.algebra import Algebra
 from engine.compiler.builder import Wire
+from engine.compiler.choices import decoded, length_of
 from engine.compiler.context import Lowering
-from engine.compiler.division import look_up, power_of_two, wide_product
+from engine.compiler.division import wide_product
 from engine.compiler.fixed_point import (
     as_finite,
     is_less,
@@ -31,18 +32,12 @@ def _at_format_scale(ctx: Lowering, x: Number) -> Number:
     return rescale(ctx, x, ctx.format.fraction_bits)
 
 
-def _leading_zeros(ctx: Lowering, x: Number) -> tuple[int, Wire]:
-    """The longest that x can be, and the digits of how much shorter it is."""
-    longest = x.range.width - 1
-    return longest, look_up(ctx, x, [list(range(longest, -1, -1))])[1][0]
-
-
 @Lowers("exponent", prepare=_at_format_scale)
 def exponent(ctx: Lowering, node: Node, x: Number) -> Number:
     """From the bit length. Minus a power of two counts as just short of that, and NaN as 0."""
-    builder, (longest, digits) = ctx.builder, _leading_zeros(ctx, x)
-    powers = [1 << at for at in range(digits.shape[-1])]
-    length = longest - builder.weigh(digits, powers, x.wire.width)
+    builder, longest = ctx.builder, x.range.width - 1
+    digits = length_of(x).digits(range(longest + 1))
+    length = builder.weigh(digits, [1 << at for at in range(digits.shape[-1])], x.wire.width)
     if x.marks.nan is not None:
         length = builder.select(~x.marks.nan, length)
     return Number(length - x.scale, DType.INTEGER, 0, Interval(-x.scale, longest - x.scale))
@@ -52,8 +47,9 @@ def exponent(ctx: Lowering, node: Node, x: Number) -> Number:
 def mantissa(ctx: Lowering, node: Node, x: Number) -> Number:
     if node.attrs["bits"] >= ctx.format.whole_bits:
         raise too_large(ctx, node.line, 2.0 ** node.attrs["bits"])
-    (longest, digits), wanted = _leading_zeros(ctx, x), node.attrs["bits"] + x.scale
-    normal = x.holding(x.wire * power_of_two(ctx, digits), Interval.within(1 << longest))
+    longest, wanted = x.range.width - 1, node.attrs["bits"] + x.scale
+    factor = length_of(x).power(range(longest, -1, -1), ctx.format.ring)
+    normal = x.holding(x.wire * factor, Interval.within(1 << longest))
     excess = longest - wanted
     wire = shift_right(ctx, normal, excess) if excess > 0 else normal.wire << -excess
     return x.holding(wire, Interval.within(1 << wanted))
@@ -84,10 +80,8 @@ def ldexp(ctx: Lowering, node: Node, left: Operand, right: Operand) -> Number:
 def _power(ctx: Lowering, n: Number, most: int) -> Wire:
     """2^n, with n held from 0 to `most`. Its digits are found beside the two comparisons."""
     builder = ctx.builder
-    digits = builder.bits(n.wire, max(most.bit_length(), 2))
     under, over = is_less(ctx, n, point(ctx, n, 0)), is_less(ctx, point(ctx, n, most), n)
-    inside = (~(under + over)).reshape((*n.shape, 1))
-    power = power_of_two(ctx, digits & inside.broadcast(digits.shape))
+    power = decoded(n.wire, most, unless=under + over).power([*range(most + 1), 0], n.wire.width)
     return power + builder.lift(over, ctx.format.ring) * ((1 << most) - 1)
 
 

@@ -8,8 +8,8 @@ Nobody learns anything: these circuits only add shares and call the protocol's o
 """
 
 from collections.abc import Iterator
-from functools import partial
-from typing import Any
+from functools import cache, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -55,6 +55,55 @@ def _prefix_sizes(length: int) -> list[int]:
     return [len(targets) for targets, _, _ in _prefix_levels(length)]
 
 
+class _Level(NamedTuple):
+    """A round of ANDs on a list of planes, and where each then is in [old planes, results]."""
+
+    left: Indices
+    right: Indices
+    order: Indices
+
+
+@cache
+def _measuring_levels(length: int) -> list[_Level]:
+    """Two of Sklansky's networks side by side, on three rows of planes: they carry on the first
+    two, generate and propagate, and take ANDs on the third. A level's first results are carries.
+
+    A run that reaches down to bit 0 has no carry to propagate.
+    """
+    levels = []
+    for level, (targets, sources, _) in enumerate(_prefix_levels(length)):
+        unfinished = targets >> level > 1
+        others = np.r_[targets[unfinished] + length, targets + 2 * length]
+        right = np.r_[sources, sources[unfinished] + length, sources + 2 * length]
+        order = np.arange(3 * length)
+        order[np.r_[targets, others]] = 3 * length + np.arange(len(right))
+        levels.append(_Level(np.r_[targets + length, others], right, order))
+    return levels
+
+
+@cache
+def _decoding_levels(digits: int, entries: int) -> list[_Level]:
+    """From the digits' complements and the digits, to a plane for each value below `entries`.
+
+    Each level joins neighbouring runs of digits: an AND for each pair of their values.
+    """
+    runs = [np.array([at, digits + at])[: 1 + (entries - 1 >> at)] for at in range(digits)]
+    levels, size, span = [], 2 * digits, 1
+    while len(runs) > 1:
+        span, left, right = 2 * span, [], []
+        for at, (low, high) in enumerate(zip(runs[::2], runs[1::2], strict=False)):
+            values = np.arange(min(1 << span, 1 + (entries - 1 >> at * span)))
+            values = values[values >> span // 2 < len(high)]
+            left.append(high[values >> span // 2])
+            right.append(low[values % (1 << span // 2)])
+        unpaired = runs[2 * len(left) :]
+        order = np.concatenate([size + np.arange(sum(map(len, left))), *unpaired])
+        levels.append(_Level(np.concatenate(left), np.concatenate(right), order))
+        ends = np.cumsum([len(run) for run in left + unpaired])
+        runs, size = np.split(np.arange(len(order)), ends[:-1]), len(order)
+    return levels
+
+
 def _by_element(planes: Planes) -> Words:
     return planes.map(lambda part: RingArray(part.to_bits().data.T, 1))
 
@@ -75,6 +124,7 @@ class Circuits:
         self.rounded = _circuit(self._rounded, self._rounded_cost)
         self.open_rounded = Primitive(self._open_rounded, protocol.open.cost)
         self.measure = _circuit(self._measure, self._measure_cost)
+        self.decode = _circuit(self._decode, self._decode_cost, samples.digits)
 
     def _both(self, ctx: Context, x: Words, y: Words) -> Rounds[Words]:
         """x AND y, for shared booleans."""
@@ -113,21 +163,63 @@ class Circuits:
     def _is_zero_cost(self, count: int, width: int) -> Cost:
         return self._protocol.addends.cost(count, width) + self._ands(count, _tree_levels(width), 1)
 
-    def _measure(self, ctx: Context, x: Words, table: tuple[tuple[int, ...], ...]) -> Rounds[Words]:
-        """The sign of x, then the bits that `table` gives for its length, in shape (count, bits).
-
-        The length is the least L with -2^L <= x < 2^L. Bit i is set where L is in `table[i]`.
-        """
-        bits = yield from self._bits(ctx, x)
+    def _measure(self, ctx: Context, x: Words) -> Rounds[Words]:
+        """The least L with -2^L <= x < 2^L as a one-hot word, with the sign of x on top."""
         one = self._protocol.public(ctx, PlaneLayout((1,), ctx.count).ones())
-        sign = bits[-1:]
-        at_most = _join((yield from self._unused(ctx, bits)), one)  # [L <= j]
+        u, c = yield from self._protocol.addends.run(ctx, x)
+        if self._protocol.hides:
+            sign, at_most = yield from self._anticipate(ctx, u, u + c, one)
+        else:
+            sign, at_most = (u + c)[-1:], (yield from self._unused(ctx, u + c))
         exactly = _join(at_most[:1], at_most[1:] + at_most[:-1])
-        rows = [exactly[np.array(lengths, np.intp)].map(parity) for lengths in table]
-        return _by_element(combine(stack_planes, [sign[0], *rows]))
+        return _join(exactly, sign).map(BitPlanes.to_ring)
 
-    def _measure_cost(self, count: int, width: int, table: Any) -> Cost:
-        return self._bits_cost(count, width) + self._ands(count, _prefix_sizes(width - 1), 1)
+    def _anticipate(
+        self, ctx: Context, u: Planes, propagate: Planes, one: Planes
+    ) -> Rounds[tuple[Planes, Planes]]:
+        """The sign of a sum and its `_unused` bits, in one round more than the adder alone.
+
+        If bit i of the sum repeats the one below it, then either position i propagates, or the
+        carry into it is u's bit below. So whether the next bit repeats it too follows from the
+        addends alone, and the ANDs of those answers need not wait for the carries.
+        """
+        length = ctx.width - 1
+        stops = propagate[:-1] + one
+        first = yield from self._and(
+            ctx, _join(stops, stops[1:]), _join(u[:-1], u[1:-1] + u[:-2]), "generate"
+        )
+        repeats = propagate[2:] + stops[1:] + first[length:]
+        rows = _join(_join(first[:length], propagate[:-1]), _join(one, repeats[::-1]))
+        for number, (left, right, order) in enumerate(_measuring_levels(length)):
+            found = yield from self._and(ctx, rows[left], rows[right], f"level {number}")
+            carried = np.flatnonzero(order[:length] >= length)
+            found = _join(found[: len(carried)] + rows[carried], found[len(carried) :])
+            rows = _join(rows, found)[order]
+        bits = _join(propagate[:1], propagate[1:] + rows[:length])
+        above = rows[2 * length :][::-1]
+        return bits[-1:], (yield from self._and(ctx, bits[1:] + bits[:-1] + one, above, "unused"))
+
+    def _measure_cost(self, count: int, width: int) -> Cost:
+        levels = [len(level.left) for level in _measuring_levels(width - 1)]
+        ands = self._ands(count, [2 * width - 3, *levels, width - 1], 1)
+        return self._protocol.addends.cost(count, width) + ands
+
+    def _decode(self, ctx: Context, *bits: Words, digits: int) -> Rounds[Words]:
+        """The one-hot word of the number with these two or more binary digits, lowest first.
+
+        The last entry stands for all numbers that have none of their own.
+        """
+        one = self._protocol.public(ctx, PlaneLayout((1,), ctx.count).ones())
+        planes = combine(stack_planes, [bit.map(from_bits) for bit in bits])
+        planes = _join(planes + one, planes)
+        for number, (left, right, order) in enumerate(_decoding_levels(digits, ctx.width - 1)):
+            found = yield from self._and(ctx, planes[left], planes[right], f"level {number}")
+            planes = _join(planes, found)[order]
+        return planes.map(lambda part: part.to_ring().resize(ctx.width))
+
+    def _decode_cost(self, count: int, width: int, digits: int) -> Cost:
+        levels = _decoding_levels(digits, width - 1)
+        return self._ands(count, [len(level.left) for level in levels], 1)
 
     def _unused(self, ctx: Context, bits: Planes) -> Rounds[Planes]:
         """For each bit below the sign, whether it and all above it only repeat the sign."""

@@ -11,6 +11,7 @@ from typing import Any
 from engine.protocols import samples
 from engine.protocols.bilinear import Bilinear
 from engine.protocols.digits import digit_count
+from engine.protocols.one_hot import Exponents, power_addend
 from engine.protocols.permutation import KEY_WIDTH, order_of, permute
 from engine.protocols.primitive import Context, Cost, Exchange, Rounds, costs, flight, local
 from engine.protocols.protocol import Primitives
@@ -61,6 +62,11 @@ def select(ctx: Context, bit: Plain, x: Plain) -> Plain:
     return Share(bit.only.resize(ctx.width) * x.only)
 
 
+def power(ctx: Context, word: Plain, exponents: Exponents, signed: bool) -> Plain:
+    negative, size = power_addend(slice_bits(word.only), exponents, signed, ctx.width, True)
+    return Share(size - (negative.resize(ctx.width) * size << 1))
+
+
 @costs(lambda count, planes, fan: Cost())
 def conjoin(ctx: Context, x: PlainPlanes, y: PlainPlanes, name: str) -> Rounds[PlainPlanes]:
     yield from ()
@@ -96,6 +102,7 @@ CLEAR = Primitives(
     truncate=truncate,
     lift=local(lift, linear=False),
     select=local(select, linear=False),
+    power=local(power, linear=False),
     conjoin=conjoin,
     addends=addends,
     leaves=leaves,

@@ -9,6 +9,7 @@ from typing import Any, Generic, TypeVar
 from engine.protocols.bilinear import Bilinear
 from engine.protocols.digits import digit_count
 from engine.protocols.material import LastingMask
+from engine.protocols.one_hot import Exponents
 from engine.protocols.primitive import Context, Takes
 from engine.protocols.share import Plain, Planes, Share, Words
 
@@ -84,6 +85,10 @@ class Primitives(Generic[X, B, Z]):
 
     select: Takes[[X, X], X]
     """(bit, x): bit * x."""
+
+    power: Takes[[X, Exponents, bool], X]
+    """(word, exponents=, signed=): the power of two that a one-hot word chooses; see `one_hot`.
+    The word has a bit for each exponent. If `signed`, its top bit negates the power."""
 
     conjoin: Takes[[B, B, str], B]
     """(x, y, name): x AND y on bit planes, for x of shape (planes,) and y of (fan, planes).

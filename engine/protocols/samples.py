@@ -25,6 +25,14 @@ def two_bits(width: int) -> Sample:
     return Sample([OperandType(1), OperandType(1)], {})
 
 
+def digits(width: int, digits: int) -> Sample:
+    return Sample([OperandType(1)] * digits, {"digits": digits})
+
+
+def one_hot(width: int, **options: Any) -> Sample:
+    return Sample([OperandType(len(options["exponents"]))], options)
+
+
 def bit_and_word(width: int) -> Sample:
     return Sample([OperandType(1), OperandType(width)], {})
 

@@ -16,9 +16,9 @@ COSTS = {
     "less": (31_250_000, 6, 46_125_000, 6, 7_250_000),
     "relu": (63_250_000, 8, 62_375_000, 7, 23_250_000),
     "matmul": (8_060_928, 2, 9_011_200, 2, 2_686_976),
-    "div": (92_575_000, 39, 77_175_000, 32, 34_137_500),
-    "exp": (54_450_000, 26, 38_687_500, 17, 19_675_000),
-    "softmax": (9_278_688, 116, 7_152_272, 96, 3_381_520),
+    "div": (59_537_500, 25, 63_212_500, 22, 20_725_000),
+    "exp": (38_750_000, 14, 33_825_000, 12, 12_925_000),
+    "softmax": (7_553_648, 69, 7_057_968, 63, 2_410_752),
     "sort": (223_214_998, 638, 306_387_498, 635, 53_323_140),
     "chain": (33_000, 2_000, 36_000, 2_000, 10_250),
     "logreg": (5_966_454, 2_652, 37_039_860, 2_106, 1_990_443),
@@ -55,6 +55,22 @@ def costs_of(name):
 @pytest.mark.parametrize("name", [name for name in WORKLOADS if name != "join"])
 def test_a_workload_costs_what_it_did(name):
     assert costs_of(name) == COSTS[name]
+
+
+@pytest.mark.parametrize(
+    ("function", "shapes", "rounds"),
+    [
+        (np.divide, [(9,), (9,)], (28, 29)),
+        (np.sqrt, [(9,)], (30, 33)),
+        (engine.nn.softmax, [(128,)], (76, 82)),
+        (partial(engine.nn.layer_norm, normalized_shape=768), [(768,)], (47, 51)),
+    ],
+)
+def test_the_rounds_with_nothing_set(function, shapes, rounds):
+    for dtype, most in zip((np.float32, np.float64), rounds, strict=True):
+        specs = [engine.Input(engine.SHARED, shape, dtype) for shape in shapes]
+        plan = engine.trace(lambda x: function(*x), {"x": specs}, engine.SHARED)
+        assert plan.cost(protocol="3pc").online.rounds <= most
 
 
 @pytest.mark.parametrize("ring", [64, 128])

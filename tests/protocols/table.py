@@ -102,7 +102,7 @@ TABLE = [
                 "Everyone knows it. It makes all three parts uniform, for unbiased truncation."
             ),
             **dict.fromkeys(
-                [(name, (0, 2), "generate") for name in ("measure", "bits", "rounded")],
+                [(name, (0, 2), "generate") for name in ("bits", "rounded")],
                 "It covers the helper's terms of u AND c, which are 0: it holds no part of c.",
             ),
         },

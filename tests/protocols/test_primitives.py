@@ -10,6 +10,7 @@ import pytest
 
 from engine.protocols.bilinear import ELEMENTWISE, Bilinear
 from engine.ring.array import RingArray
+from engine.ring.planes import BitPlanes, slice_bits
 from engine.ring.windows import Axis, Convolution
 from tests.library.convolution.loops import convolved
 from tests.protocols.lockstep import Parties, Randomness, as_planes, flat
@@ -301,11 +302,45 @@ def check_circuits(parties, x, width):
     digits = x[:, None] >> np.arange(width).astype(object) & 1
     assert_equal(parties.reconstruct(parties.call("bits", count, width, shares)), digits, 1)
 
-    table = (*((length,) for length in range(width)), tuple(range(1, width, 2)), ())
     lengths = [max(value, ~value).bit_length() for value in x]
-    rows = [[v < 0, *(n in row for row in table)] for v, n in zip(x, lengths, strict=True)]
-    found = parties.reconstruct(parties.call("measure", count, width, shares, table=table))
-    assert_equal(found, np.array(rows, int).reshape(count, 1 + len(table)), 1)
+    words = [word_of(n, width, v < 0) for v, n in zip(x, lengths, strict=True)]
+    found = parties.call("measure", count, width, shares)
+    assert_equal(xor_of(parties, found), np.array(words, object), width)
+
+
+def word_of(entry, entries, negative=False):
+    return (entry < entries - 1) << entry | int(negative) << entries - 1
+
+
+def xor_of(parties, shares):
+    return parties.reconstruct([share.map(slice_bits) for share in shares]).to_ring()
+
+
+@pytest.mark.parametrize(("digits", "width"), [(2, 2), (2, 5), (3, 4), (5, 29), (7, 50), (9, 255)])
+def test_decode(entry, digits, width):
+    for parties, count in runs(entry, (0, 1, 1 << digits)):
+        x = np.arange(count)
+        shares = [parties.share(ring(x >> place & 1, 1)) for place in range(digits)]
+        found = xor_of(parties, parties.call("decode", count, width, *shares, digits=digits))
+        assert_equal(found, np.array([word_of(n, width) for n in x.tolist()], object), width)
+
+
+@every_width
+@pytest.mark.parametrize("signed", [False, True])
+def test_power(entry, width, signed):
+    rng = random.Random(width)
+    for parties, count in runs(entry):
+        entries = rng.randint(2, width)
+        exponents = tuple(rng.choice([None, 0, rng.randrange(width)]) for _ in range(entries))
+        chosen = [(rng.randrange(entries), rng.getrandbits(1)) for _ in range(count)]
+        words = ring(np.array([word_of(n, entries, sign) for n, sign in chosen], object), entries)
+        shares = [x.map(BitPlanes.to_ring) for x in parties.share(slice_bits(words))]
+        found = parties.call("power", count, width, shares, exponents=exponents, signed=signed)
+        powers = [
+            0 if exponents[n] is None else (-1) ** (sign and signed) << exponents[n]
+            for n, sign in chosen
+        ]
+        assert_equal(parties.reconstruct(found), np.array(powers, object), width)
 
 
 @every_width

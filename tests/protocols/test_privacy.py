@@ -127,6 +127,11 @@ class Trial:
         with patch.object(replicated_bits, "_tucked", lambda width: (width - 2) % DIGIT_BITS + 1):
             self.call("leaves", self.words())
 
+    def power(self):
+        """Of two entries, any word is one-hot."""
+        words = [x.map(BitPlanes.to_ring) for x in as_planes(self.bits(2))]
+        self.call("power", words, exponents=(0, self.width - 1), signed=True)
+
     def padded(self):
         """A number that nobody knows hides a secret."""
         total = [x + pad for x, pad in zip(self.words(), self.call("uniform"), strict=True)]
@@ -175,7 +180,9 @@ CASES = [
     Case("leaves", 4, lambda t: t.call("leaves", t.words())),
     Case("sign", 5, lambda t: t.call("sign", t.words())),
     Case("is_zero", 3, lambda t: t.call("is_zero", t.words())),
-    Case("measure", 4, lambda t: t.call("measure", t.words(), table=((1, 3),))),
+    Case("measure", 4, lambda t: t.call("measure", t.words())),
+    Case("decode", 5, lambda t: t.call("decode", t.bits(), t.bits(), digits=2)),
+    Case("power", 2, Trial.power),
     Case("rounded", 4, lambda t: t.call("rounded", t.words(), kept=1)),
     Case("open rounded", 3, lambda t: t.call("open_rounded", t.words(), receivers=[0]), knows=0),
     Case("bits", 3, lambda t: t.call("bits", t.words())),

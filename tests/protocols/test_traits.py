@@ -93,7 +93,8 @@ def test_traits_and_primitives_agree():
 @every_protocol
 def test_what_chooses_or_reorders_is_not_linear(entry):
     primitives = {k: v for k, v in vars(entry.protocol).items() if isinstance(v, Primitive)}
-    assert {k for k, v in primitives.items() if not v.linear} == {"lift", "select", "shuffle"}
+    choosing = {k for k, v in primitives.items() if not v.linear}
+    assert choosing == {"lift", "select", "power", "shuffle"}
 
 
 MISUSES = """

@@ -110,5 +110,5 @@ TOY = Primitives(
     reshare=reshare,
     residues=Residues(read=read, share=share_residues, multiply=multiply_residues),
     **dict.fromkeys(["truncate", "truncate_product", "lift", "select", "conjoin"]),
-    **dict.fromkeys(["addends", "leaves", "shuffle", "uniform"]),
+    **dict.fromkeys(["power", "addends", "leaves", "shuffle", "uniform"]),
 )

@@ -21,6 +21,7 @@ ADDITIVE = Primitives(
     truncate_product=transfer.truncate_product,
     lift=transfer.lift,
     select=transfer.select,
+    power=transfer.power,
     addends=bits.addends,
     leaves=bits.leaves,
     uniform=sharing.uniform,

@@ -11,10 +11,12 @@ from engine.protocols import samples
 from engine.protocols.additive.residues import read, reading
 from engine.protocols.additive.sharing import other
 from engine.protocols.material import OT, Kind
+from engine.protocols.one_hot import Exponents, power_addend
 from engine.protocols.primitive import Context, Cost, Exchange, Rounds, costs, flight, together
 from engine.protocols.share import Additive, Share
 from engine.protocols.wrapping import dither, split_offset, weigh
 from engine.ring.array import RingArray, RingLayout
+from engine.ring.planes import slice_bits
 
 
 def _cost(count: int, width: int, senders: tuple[int, ...] = (0,)) -> Cost:
@@ -85,3 +87,15 @@ def select(ctx: Context, bit: Additive, x: Additive) -> Rounds[Additive]:
     halves = [_offer(ctx, x.only - (own << 1)), _choose(ctx, bit.only, ctx.width)]
     first, second = yield from together(*(halves if ctx.me == 0 else halves[::-1]))
     return Share(own + first + second)
+
+
+@costs(
+    lambda count, width, exponents, signed: select.cost(count, width), samples.one_hot, linear=False
+)
+def power(ctx: Context, word: Additive, exponents: Exponents, signed: bool) -> Rounds[Additive]:
+    """Each party finds its share of plus or minus the power, and of that sign, by itself."""
+    is_first = ctx.me == 0
+    negative, element = power_addend(slice_bits(word.only), exponents, signed, ctx.width, is_first)
+    mine = element if is_first else -element
+    excess = yield from select.run(ctx, Share(negative), Share(mine))
+    return Share(mine - (excess.only << 1))

@@ -22,6 +22,7 @@ REPLICATED = Primitives(
     truncate_product=truncation.truncate_product,
     lift=bits.lift,
     select=bits.select,
+    power=bits.power,
     addends=bits.addends,
     leaves=bits.leaves,
     leaf_count=bits.leaf_count,

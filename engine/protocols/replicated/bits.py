@@ -6,6 +6,7 @@ the helper's gamma. Nobody learns anything.
 
 from engine.protocols import samples
 from engine.protocols.digits import digit_count, one_hot, split_digits
+from engine.protocols.one_hot import Exponents, power_addend
 from engine.protocols.primitive import Context, Cost, Rounds, costs, flight, together
 from engine.protocols.replicated.dealing import HELPER, addend, deal, rejoin, replicate, role
 from engine.protocols.share import Replicated, ReplicatedPlanes, Share
@@ -49,6 +50,23 @@ def select(ctx: Context, bit: Replicated, x: Replicated) -> Rounds[Replicated]:
         gamma_x = my_addend * gamma.only + gamma_u.only
         half = gamma_x + my_bit * (half_of_x - (gamma_x << 1))
     return (yield from rejoin(ctx, half, ctx.layout, "selected"))
+
+
+@costs(
+    lambda count, width, exponents, signed: select.cost(count, width), samples.one_hot, linear=False
+)
+def power(ctx: Context, word: Replicated, exponents: Exponents, signed: bool) -> Rounds[Replicated]:
+    """With each side's sign s and element v, the power is s_u (s_c v_c) - s_c (s_u v_u)."""
+    helping, mine = role(ctx) == HELPER, addend(ctx, word.map(slice_bits))
+    negative, element = power_addend(mine, exponents, signed, ctx.width, is_first=not helping)
+    sign = 1 - (negative.resize(ctx.width) << 1)
+    element *= sign
+    helpers_sign, helpers_element = yield from together(
+        deal(ctx, sign if helping else None, ctx.layout, "sign"),
+        deal(ctx, element if helping else None, ctx.layout, "element"),
+    )
+    half = None if helping else element * helpers_sign.only - sign * helpers_element.only
+    return (yield from rejoin(ctx, half, ctx.layout, "power"))
 
 
 @costs(lambda count, width: flight(count * width))

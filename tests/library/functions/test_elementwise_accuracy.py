@@ -54,6 +54,33 @@ def test_powers_with_a_public_side(format):
         assert CLAIMS["power"].share_of_bound(format, ours, right, (None, y)) <= 1, y
 
 
+@pytest.mark.parametrize("length", [1, 2, 8, 9, 37, 131])
+def test_softmax_finds_its_maximum_anywhere_and_among_ties(length):
+    x = 40.0 * np.r_[np.eye(length), np.tri(length)[::7], -np.eye(length)[::7]]
+    weights = np.exp(x - x.max(-1, keepdims=True))
+    found = clear(nn.softmax, x, ring=64)
+    np.testing.assert_allclose(found, weights / weights.sum(-1, keepdims=True), 0, 2.0**-16)
+
+
+@pytest.mark.parametrize("protocol", ["3pc", "2pc-dealer"])
+def test_exp_is_right_on_both_sides_of_where_it_vanishes(protocol):
+    x = np.arange(-18, -11, 2.0**-7)
+    found = engine.simulate(np.exp, x, protocol=protocol, ring=64).value
+    np.testing.assert_allclose(found, np.exp(x), 0, 2.0**-17)
+
+
+@pytest.mark.parametrize("ring", [64, 128, 256])
+def test_a_quotient_passes_in_range_and_is_a_fault_at_twice_that(ring):
+    top = Format(ring, {64: 18, 128: 32, 256: 80}[ring]).limit
+    b = np.array([1, -1, 1.5, -1.5, 2 - 2**-8, 2**-8 - 2]) / 16
+    for sign in (1, -1):
+        inside = sign * top * (1 - 2.0**-10)
+        np.testing.assert_allclose(clear(np.divide, inside * b, b, ring=ring), inside, 1e-7)
+    for divisor in b:
+        with pytest.raises(engine.RangeError):
+            clear(np.divide, 2.001 * top * abs(divisor), divisor, ring=ring)
+
+
 def in_place_sigmoid(x):
     denominator = np.exp(-x)
     denominator += 1
