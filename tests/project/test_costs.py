@@ -64,6 +64,7 @@ def test_a_workload_costs_what_it_did(name):
         (np.sqrt, [(9,)], (30, 33)),
         (engine.nn.softmax, [(128,)], (76, 82)),
         (partial(engine.nn.layer_norm, normalized_shape=768), [(768,)], (47, 51)),
+        pytest.param(np.linalg.solve, [(7, 7), (7,)], (647, 526), marks=pytest.mark.long),
     ],
 )
 def test_the_rounds_with_nothing_set(function, shapes, rounds):

@@ -14,7 +14,7 @@ from engine.compiler.number import Operand
 from engine.graph.epsilons import find_epsilons
 from engine.graph.ir import DType, Node, TensorType
 from engine.graph.pruning import prune
-from engine.graph.recording import record
+from engine.graph.recording import current_recording, record
 from engine.graph.scopes import exact_scope
 from engine.graph.source_lines import standing_at
 from engine.graph.tracer import Tracer, lift
@@ -77,6 +77,18 @@ def composite(
         return function
 
     return register
+
+
+def guarded(op: str, *operands: Any, **options: bool) -> Any:
+    """A "divide" or a "sqrt" without checks, whose marks would hold up every later product.
+
+    Outside the domain or the range it gives anything, which the caller must select away. A
+    quotient of 0 is 0, whatever divides it.
+    """
+    attrs: dict[str, Any] = {}
+    (result,) = current_recording().add(op, [lift(x, DType.REAL).read() for x in operands], attrs)
+    attrs.update(options, guarded=True)  # Only now: no plan may say this, so type rules refuse it.
+    return Tracer(result)
 
 
 def without_nan(x: Any, axes: Any) -> tuple[Any, Any]:

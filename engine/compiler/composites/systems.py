@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from engine.compiler.composites.champions import peak
 from engine.compiler.composites.elimination import Elimination
 from engine.compiler.composites.expansion import (
     FLOAT_ROUNDING,
@@ -42,8 +43,8 @@ class _Equilibrated:
     def __init__(self, on: Arithmetic, a: Any) -> None:
         a, self.nan = without_nan(a, _MATRIX)
         exponents = exponent(a)
-        self.columns = -np.max(exponents, -2, keepdims=True)
-        self.rows = on.unit_bits - np.max(exponents + self.columns, -1, keepdims=True)
+        self.columns = -peak(exponents, -2)
+        self.rows = on.unit_bits - peak(exponents + self.columns, -1)
         shifts = self.rows + self.columns
         noise = ldexp(1.0, shifts - on.fraction_bits) + _at_least_0(on, on.unit * FLOAT_ROUNDING)
         self.eliminated = Elimination(on, ldexp(a, shifts), noise)
@@ -92,7 +93,7 @@ def inverse(on: Arithmetic, a: Any) -> Any:
         x = _solved(on, system, a, np.zeros_like(a) + identity)
     # Standard errors come from the diagonal, and a solution mostly from each column's peak.
     exponents = exponent(scaled)
-    tells = exponents + identity * (_TELLING_BITS - 1) >= np.max(exponents, -2, keepdims=True)
+    tells = exponents + identity * (_TELLING_BITS - 1) >= peak(exponents, -2)
     is_tiny = exponents + common + system.columns.mT + system.rows.mT <= on.tiny_exponent
     return faulty(tells & is_tiny & system.eliminated.is_regular, x, "tiny inverse")
 

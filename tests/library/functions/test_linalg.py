@@ -88,6 +88,12 @@ def test_rows_and_columns_of_any_size():
     np.testing.assert_allclose(clear(np.linalg.solve, a, a @ x), x, 1e-7)
 
 
+@pytest.mark.long
+def test_a_pivot_is_found_among_entries_of_one_size_and_either_sign():
+    a = np.random.default_rng(7).choice([-1.0, 0, 1], (12, 9, 9))
+    np.testing.assert_allclose(clear(np.linalg.det, a), np.linalg.det(a), 0, 1e-9)
+
+
 def test_longley_s_nearly_dependent_columns():
     data = longley.load()
     x, y = np.column_stack([np.ones(16), data.exog]), np.asarray(data.endog)
