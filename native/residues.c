@@ -162,12 +162,20 @@ void hr_lift(int path, const hr_basis *basis, void *x, int add, const void *rows
     }
 }
 
+static void repeat_words(word64 *restrict strip, const word64 *from, size_t shift) {
+    if (shift == 1)
+        for (size_t i = 0; i < STRIP / 2; i++) strip[2 * i] = strip[2 * i + 1] = from[i];
+    else
+        for (size_t i = 0; i < STRIP; i += 4)
+            for (size_t k = 0; k < 4; k++) strip[i + k] = from[i >> shift];
+}
+
 /* One strip of every polynomial is copied side by side. Where they lie, a multiple of 64 KiB apart,
  * they would all compete for the same few lines of the cache. */
 int hr_multiply_residues(int path, const hr_basis *basis, void *sums, const void *a, const void *b,
-                         size_t rows, size_t inner, size_t columns, size_t n) {
+                         size_t rows, size_t inner, size_t columns, size_t n, size_t repeat) {
     if (!rows || !inner || !columns) return 1;
-    size_t size = basis->count * n;
+    size_t size = basis->count * n, shift = __builtin_ctzll(repeat);
     word64 *left = aligned_alloc(64, 8 * STRIP * inner * (rows + columns));
     if (!left) return 0;
     word64 *right = left + rows * inner * STRIP;
@@ -178,11 +186,15 @@ int hr_multiply_residues(int path, const hr_basis *basis, void *sums, const void
         for (int d = 0; d < 3; d++) places[d] = constant_of((u128)1 << 52 * d, p);
         for (size_t at = k * n; at < (k + 1) * n; at += STRIP) {
             for (size_t i = 0; i < rows * inner; i++)
-                copy_strip(left + i * STRIP, (const word64 *)a + i * size + at, STRIP);
-            for (size_t j = 0; j < inner; j++)
-                for (size_t l = 0; l < columns; l++)
-                    copy_strip(right + (l * inner + j) * STRIP,
-                               (const word64 *)b + (j * columns + l) * size + at, STRIP);
+                ON(path, load)(left + i * STRIP, (const word64 *)a + i * size + at, p);
+            for (size_t j = 0; j < inner && at % repeat == 0; j++) /* or the strips stand */
+                for (size_t l = 0; l < columns; l++) {
+                    size_t first = ((j * columns + l) * size + at) >> shift;
+                    const word64 *from = (const word64 *)b + first;
+                    word64 *strip = right + (l * inner + j) * STRIP;
+                    if (shift) repeat_words(strip, from, shift);
+                    ON(path, load)(strip, shift ? strip : from, p);
+                }
             for (size_t i = 0; i < rows; i += 2)
                 for (size_t l = 0; l < columns; l++)
                     for (size_t j = 0; j < inner; j += MAX_TERMS) {

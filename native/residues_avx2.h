@@ -140,7 +140,7 @@ TARGET_FMA static void inverse_ntt_avx2(word64 *x, const word64 *table, size_t n
     }
 }
 
-/* A product of residues, or of a digit and a residue, is within 3/4. A total within 2 takes so
+/* A product of a digit and a residue is within 3/4. A total within 2 takes so
  * many of them and stays within 8, below which doubles count exactly. */
 enum { UNREDUCED = 8, VECTORS = STRIP / 4 };
 
@@ -160,28 +160,42 @@ TARGET_FMA static void weigh_avx2(word64 *x, const word64 *digits, const constan
     UNROLLED for (int k = 0; k < VECTORS; k++) WORDS(x + 4 * k) = to_words(totals[k], m);
 }
 
+/* `dot` reads doubles within 1/2. */
+TARGET_FMA static void load_avx2(word64 *to, const word64 *from, uint64_t prime) {
+    reals p = spread((int64_t)prime);
+    for (size_t i = 0; i < STRIP; i += 4) {
+        reals x = to_reals(WORDS(from + i));
+        REALS(to + i) = x - _mm256_and_pd(p, _mm256_cmp_pd(x + x, p, _CMP_GT_OQ));
+    }
+}
+
+/* Eight products are within 2, so added to this they stay between 2^102 and 2^103, where a double
+ * keeps multiples of 2^50. What each sum rounds off is within 2^49, and is summed exactly. */
+#define ANCHOR 0x1.8p102
+
 FMA void dot_rows(int height, word64 *const out[2], const word64 *const rows[2],
                   const word64 *column, size_t terms, modulus m) {
-    enum { ABREAST = 4 };
+    enum { ABREAST = 2 };
     for (size_t i = 0; i < STRIP; i += 4 * ABREAST) {
-        reals totals[2][ABREAST];
-        UNROLLED for (int r = 0; r < height; r++)
-            UNROLLED for (int k = 0; k < ABREAST; k++)
-                totals[r][k] = to_reals(WORDS(out[r] + i + 4 * k));
+        reals high[2 * ABREAST], low[2 * ABREAST];
+        int count = height * ABREAST; /* Sum k is vector k % ABREAST of row k / ABREAST. */
+        UNROLLED for (int k = 0; k < count; k++)
+            low[k] = to_reals(WORDS(out[k / ABREAST] + i + k % ABREAST * 4));
         for (size_t start = 0; start < terms; start += UNREDUCED) {
+            UNROLLED for (int k = 0; k < count; k++) high[k] = spread(ANCHOR);
             for (size_t j = start; j < smaller(terms, start + UNREDUCED); j++)
-                UNROLLED for (int k = 0; k < ABREAST; k++) {
-                    size_t at = j * STRIP + i + 4 * k;
-                    reals right = to_reals(WORDS(column + at));
-                    UNROLLED for (int r = 0; r < height; r++)
-                        totals[r][k] += multiplied(to_reals(WORDS(rows[r] + at)), right, m);
+                UNROLLED for (int k = 0; k < count; k++) {
+                    size_t at = j * STRIP + i + k % ABREAST * 4;
+                    reals x = REALS(rows[k / ABREAST] + at), y = REALS(column + at);
+                    reals sum = _mm256_fmadd_pd(x, y, high[k]);
+                    low[k] += _mm256_fmadd_pd(x, y, high[k] - sum);
+                    high[k] = sum;
                 }
-            UNROLLED for (int r = 0; r < height; r++)
-                UNROLLED for (int k = 0; k < ABREAST; k++) totals[r][k] = reduced(totals[r][k], m);
+            UNROLLED for (int k = 0; k < count; k++)
+                low[k] = reduced(low[k] + reduced(high[k] - ANCHOR, m), m);
         }
-        UNROLLED for (int r = 0; r < height; r++)
-            UNROLLED for (int k = 0; k < ABREAST; k++)
-                WORDS(out[r] + i + 4 * k) = to_words(totals[r][k], m);
+        UNROLLED for (int k = 0; k < count; k++)
+            WORDS(out[k / ABREAST] + i + k % ABREAST * 4) = to_words(low[k], m);
     }
 }
 

@@ -79,6 +79,12 @@ TARGET static void NAMED(weigh)(word64 *x, const word64 *digits, const constant 
     }
 }
 
+/* Copies a strip, in the form that `dot` reads. */
+TARGET static void NAMED(load)(word64 *to, const word64 *from, uint64_t prime) {
+    (void)prime;
+    for (size_t i = 0; i < STRIP; i += LANES) AT(to + i) = AT(from + i);
+}
+
 /* Two strips gain the dot products of two rows of strips with one column. `places` holds 1, 2^52
  * and 2^104 modulo the prime. */
 TARGET static void NAMED(dot)(word64 *const out[2], const word64 *const rows[2],

@@ -15,6 +15,7 @@ from engine.ring._native import ffi, lib
 from engine.ring.array import RingArray, RingLayout
 from engine.ring.kernels import BYTE, WORD, Array, Shape, checked_input, current_path, new_output
 
+LEAST_DEGREE = 32
 _MAX_PRIMES = 12
 _MAX_LIFTED_BYTES = 80
 _MAX_RESCALED_BYTES = 37
@@ -24,8 +25,8 @@ class ResidueRing:
     """The tables for one degree and modulus. Its methods change only the arrays they are given."""
 
     def __init__(self, degree: int, primes: tuple[int, ...]) -> None:
-        if degree < 32 or degree.bit_count() != 1:
-            raise ValueError(f"a degree is a power of two from 32 on, not {degree}")
+        if degree < LEAST_DEGREE or degree.bit_count() != 1:
+            raise ValueError(f"a degree is a power of two from {LEAST_DEGREE} on, not {degree}")
         if not 0 < len(set(primes)) == len(primes) <= _MAX_PRIMES:
             raise ValueError(f"a modulus is made of 1 to {_MAX_PRIMES} different primes")
         self.degree, self.primes, self.modulus = degree, primes, prod(primes)
@@ -35,6 +36,21 @@ class ResidueRing:
         self._forward, self._backward = (checked_input(x, WORD, x.shape) for x in tables)
         self._inverses = [pow(self.modulus // p, -1, p) for p in primes]
         self._reciprocals = [(2**364 // p >> 52 * d) % 2**52 for p in primes for d in range(7)]
+        self._subrings: dict[int, ResidueRing] = {}
+
+    def subring(self, degree: int) -> "ResidueRing":
+        """The polynomials in X^s, for the s that leaves this degree.
+
+        Its root of unity is the s-th power of ours. So such a polynomial's NTT form in this ring is
+        that in the subring, with each entry s times in a row.
+        """
+        if degree == self.degree:
+            return self
+        if degree > self.degree:
+            raise ValueError(f"expected a degree of at most {self.degree}, not {degree}")
+        if degree not in self._subrings:
+            self._subrings[degree] = ResidueRing(degree, self.primes)
+        return self._subrings[degree]
 
     def empty(self, *shape: int) -> Array:
         """Room for polynomials, starting on a line of the cache so that no vector straddles two."""
@@ -89,12 +105,13 @@ class ResidueRing:
         lib.hr_lift(current_path(), self._basis, target, add, rows, row_bytes, bits, factors, count)
 
     def multiply_add(self, sums: Array, a: Array, b: Array) -> None:
-        """sums += a @ b, for matrices of polynomials in NTT form."""
+        """sums += a @ b, for matrices of polynomials in NTT form. b may be a subring's."""
         (rows, inner), columns = a.shape[:2], b.shape[1]
         target = kernels.checked_target(sums, WORD, (rows, columns, *self.shape))
         left = checked_input(a, WORD, (rows, inner, *self.shape))
-        right = checked_input(b, WORD, (inner, columns, *self.shape))
-        sizes = rows, inner, columns, self.degree
+        subring = self.subring(b.shape[-1])
+        right = checked_input(b, WORD, (inner, columns, *subring.shape))
+        sizes = rows, inner, columns, self.degree, self.degree // subring.degree
         if not lib.hr_multiply_residues(current_path(), self._basis, target, left, right, *sizes):
             raise MemoryError("no memory for the strips of a product of polynomials")
 

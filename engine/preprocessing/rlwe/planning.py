@@ -41,7 +41,6 @@ class ProductPlan(NamedTuple):
 
     parameters: Parameters
     tiling: Tiling
-    encrypts_left: bool
     rows: int
     inner: int
     columns: int
@@ -49,6 +48,10 @@ class ProductPlan(NamedTuple):
     """The coefficients in a reply."""
     terms: int
     """The coefficients in a plaintext that are not always zero."""
+
+    @property
+    def encrypts_left(self) -> bool:
+        return self.tiling.encrypts_left
 
     @property
     def flight(self) -> int:
@@ -120,10 +123,9 @@ def candidates(parameters: Parameters, form: Bilinear) -> Iterator[ProductPlan]:
         for m, n, p in _tiles(extent, parameters.degree // cell):
             tiling, kept = Tiling(convolution, cuts, (m, n, p)), m * p * prod(windows)
             rows, inner, columns = map(pieces, extent, (m, n, p))
-            yield ProductPlan(
-                parameters, tiling, True, rows, inner, columns, kept, n * p * prod(taps)
-            )
-            yield ProductPlan(parameters, tiling, False, columns, inner, rows, kept, m * n * cell)
+            yield ProductPlan(parameters, tiling, rows, inner, columns, kept, n * p * prod(taps))
+            turned = tiling._replace(encrypts_left=False)
+            yield ProductPlan(parameters, turned, columns, inner, rows, kept, m * n * cell)
 
 
 def _halvings(sizes: list[int]) -> Iterator[tuple[int, ...]]:

@@ -58,7 +58,7 @@ class SecretKey:
 
     def encrypt(self, polynomials: RingArray) -> Array:
         """Polynomials of shape (count, degree), modulo 2^width."""
-        _check_polynomials(self.parameters, polynomials, axes=2)
+        _check_polynomials(self.parameters.width, self.parameters.degree, polynomials, axes=2)
         rows = range(polynomials.shape[0])
         return self.encrypt_encoded([_encode(self.parameters.ring, polynomials[i]) for i in rows])
 
@@ -136,9 +136,12 @@ class Evaluator:
         return Ciphertexts(residues)
 
     def prepare(self, polynomials: RingArray) -> Plaintexts:
-        """(J, L, degree) coefficients, read as signed, which halves the noise that they cause."""
-        ring = self.parameters.ring
-        _check_polynomials(self.parameters, polynomials, axes=3)
+        """(J, L, degree) coefficients, read as signed, which halves the noise that they cause.
+
+        With degree / s coefficients, they are polynomials in X^s.
+        """
+        ring = self.parameters.ring.subring(polynomials.shape[-1])
+        _check_polynomials(self.parameters.width, ring.degree, polynomials, axes=3)
         residues = ring.empty(*polynomials.shape[:2])
         for index in np.ndindex(polynomials.shape[:2]):
             ring.assign(residues[index], polynomials.data[index], polynomials.width)
@@ -260,12 +263,11 @@ def _split(message: Array, count: int, size: int) -> Array:
     return message.reshape(count, size)
 
 
-def _check_polynomials(parameters: Parameters, polynomials: RingArray, axes: int) -> None:
-    width, shape = polynomials.layout
-    if (width, len(shape), shape[-1:]) != (parameters.width, axes, (parameters.degree,)):
+def _check_polynomials(width: int, degree: int, polynomials: RingArray, axes: int) -> None:
+    shape = polynomials.shape
+    if (polynomials.width, len(shape), shape[-1:]) != (width, axes, (degree,)):
         raise ValueError(
-            f"expected width {parameters.width} and {axes} axes, the last of "
-            f"{parameters.degree}, not {polynomials}"
+            f"expected width {width} and {axes} axes, the last of {degree}, not {polynomials}"
         )
 
 

@@ -3,7 +3,10 @@
 A coefficient of a product of polynomials is a sum of products. With m x n numbers of the left
 operand and n x p of the right at well chosen degrees, m x p coefficients are the matrix product:
 
-    left[i, j] at (i p) n + j,   right[j, l] at l n + (n - 1 - j),   result at (i p + l) n + n - 1
+    left[i, j] at j m + i,   right[j, l] at (l n + n - 1 - j) m,   result at (l n + n - 1) m + i
+
+The right operand is then a polynomial in X^m, whose transform is as short as m is large. That suits
+the plaintexts, which far outnumber the ciphertexts. If they are on the left, i and l swap places.
 
 A convolution is the same product with a *cell* of coefficients in place of each number: a piece
 of an image on the left, a reversed piece of a kernel on the right, and windows in the result. Its
@@ -102,6 +105,7 @@ class Tiling(NamedTuple):
     cuts: tuple[Cut, ...]
     tile: tuple[int, int, int]
     """The rows, inner indices and columns in one product of polynomials."""
+    encrypts_left: bool = True
 
     @property
     def cell(self) -> int:
@@ -113,6 +117,12 @@ class Tiling(NamedTuple):
         return prod(self._row_shape), prod(self._inner_shape), self.convolution.filters
 
     @property
+    def spacing(self) -> int:
+        """A power of two that divides every degree in a plaintext."""
+        interleaved = self.tile[0 if self.encrypts_left else 2]
+        return interleaved & -interleaved
+
+    @property
     def _row_shape(self) -> tuple[int, ...]:
         return self.convolution.batch, *(cut.window_pieces for cut in self.cuts)
 
@@ -120,9 +130,11 @@ class Tiling(NamedTuple):
     def _inner_shape(self) -> tuple[int, ...]:
         return self.convolution.channels, *(cut.tap_pieces for cut in self.cuts)
 
-    def left(self, images: RingArray, rows: range, inner: range, degree: int) -> RingArray:
-        """Polynomials of shape (rows, inner, degree)."""
-        m, n, p = self.tile
+    def left(
+        self, images: RingArray, rows: range, inner: range, degree: int, step: int = 1
+    ) -> RingArray:
+        """Polynomials in X^step, of shape (rows, inner, degree / step)."""
+        m, n, _ = self.tile
         sizes = [cut.size for cut in self.cuts]
         row, column, i, j, *offsets = _grid(rows, inner, m, n, *sizes)
         image, *window_pieces = _digits(row * m + i, self._row_shape)
@@ -133,25 +145,27 @@ class Tiling(NamedTuple):
                 self.cuts, window_pieces, tap_pieces, offsets, strict=True
             )
         ]
-        degrees = self._degrees(i * p * n + j, offsets)
-        return _polynomials(images, [image, channel, *positions], degrees, degree)
+        degrees = self._degrees(i, j, 0, offsets) // step
+        return _polynomials(images, [image, channel, *positions], degrees, degree // step)
 
-    def right(self, weights: RingArray, inner: range, columns: range, degree: int) -> RingArray:
-        """Polynomials of shape (inner, columns, degree)."""
+    def right(
+        self, weights: RingArray, inner: range, columns: range, degree: int, step: int = 1
+    ) -> RingArray:
+        """Polynomials in X^step, of shape (inner, columns, degree / step)."""
         _, n, p = self.tile
         row, column, j, k, *offsets = _grid(inner, columns, n, p, *(cut.taps for cut in self.cuts))
         channel, *tap_pieces = _digits(row * n + j, self._inner_shape)
         taps = list(map(Cut.tap, self.cuts, tap_pieces, offsets))
         backwards = [cut.taps - 1 - at for cut, at in zip(self.cuts, offsets, strict=True)]
-        degrees = self._degrees(k * n + n - 1 - j, backwards)
-        return _polynomials(weights, [column * p + k, channel, *taps], degrees, degree)
+        degrees = self._degrees(0, n - 1 - j, k, backwards) // step
+        return _polynomials(weights, [column * p + k, channel, *taps], degrees, degree // step)
 
     def positions(self) -> Array:
         """The degrees at which a product holds results."""
         m, n, p = self.tile
         i, k, *offsets = _grid(m, p, *(cut.windows for cut in self.cuts))
         shifted = [cut.taps - 1 + at for cut, at in zip(self.cuts, offsets, strict=True)]
-        return self._degrees((i * p + k) * n + n - 1, shifted).ravel()
+        return self._degrees(i, n - 1, k, shifted).ravel()
 
     def add(self, result: RingArray, rows: range, columns: range, kept: RingArray) -> None:
         """Add coefficients of shape (rows, columns, positions) to the result, in place."""
@@ -164,10 +178,15 @@ class Tiling(NamedTuple):
         places = tuple(np.broadcast_to(each, inside.shape)[inside] for each in index)
         result.data[places] = (result[places] + kept.reshape(inside.shape)[inside]).data
 
-    def _degrees(self, cells: Array, offsets: Sequence[Array]) -> Array:
+    def _degrees(
+        self, row: Array | int, inner: Array | int, column: Array | int, offsets: Sequence[Array]
+    ) -> Array:
+        m, n, p = self.tile
+        high, low, radix = (column, row, m) if self.encrypts_left else (row, column, p)
+        cells = high * n + inner
         for cut, offset in zip(self.cuts, offsets, strict=True):
             cells = cells * cut.size + offset
-        return cells
+        return np.asarray(cells * radix + low)
 
 
 def _grid(*spans: range | int) -> tuple[Array, ...]:

@@ -22,6 +22,7 @@ from engine.protocols.material import Kind, Material
 from engine.protocols.primitive import Rounds, together
 from engine.ring import prg
 from engine.ring.array import RingArray, RingLayout
+from engine.ring.residues import LEAST_DEGREE
 
 
 def key_names(kind: Kind) -> list[KeyName]:
@@ -115,6 +116,7 @@ def _evaluate(
     peer: int, evaluator: Evaluator, plan: ProductPlan, operand: RingArray, result: RingArray
 ) -> Rounds[None]:
     tiling, degree, positions = plan.tiling, plan.parameters.degree, plan.tiling.positions()
+    step = min(tiling.spacing, degree // LEAST_DEGREE)
     for rows, inner_runs, column_runs in _blocks(plan):
         held = {}
         for inner in inner_runs:
@@ -125,9 +127,9 @@ def _evaluate(
             sums = None
             for inner in inner_runs:
                 if plan.encrypts_left:
-                    polynomials = tiling.right(operand, inner, columns, degree)
+                    polynomials = tiling.right(operand, inner, columns, degree, step)
                 else:
-                    polynomials = _transposed(tiling.left(operand, columns, inner, degree))
+                    polynomials = _transposed(tiling.left(operand, columns, inner, degree, step))
                 sums = evaluator.multiply(held[inner], evaluator.prepare(polynomials), sums)
             assert sums is not None
             terms = plan.terms * sum(map(len, inner_runs))

@@ -73,6 +73,32 @@ def test_matrix_products_add_to_the_sums(path, ring, shape):
     assert np.array_equal(sums, expected % column_of_primes(ring))
 
 
+@pytest.mark.parametrize("step", [2, 4, 32, 64])
+def test_a_subrings_polynomials_multiply_as_those_in_a_power_of_x(path, ring, step):
+    ring = ResidueRing(32 * step, ring.primes)
+    subring = ring.subring(32)
+    a, short, long = uniform(ring, 3, 2), uniform(subring, 2, 2), ring.zeros(2, 2)
+    long[..., ::step] = short
+    for index in np.ndindex(2, 2):
+        subring.transform(short[index])
+        ring.transform(long[index])
+    sums, expected = ring.zeros(3, 2), ring.zeros(3, 2)
+    ring.multiply_add(sums, a, short)
+    ring.multiply_add(expected, a, long)
+    assert np.array_equal(sums, expected)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_sum_of_the_largest_signed_residues_is_exact(path, ring, sign):
+    primes = column_of_primes(ring)
+    half = primes // 2 - np.arange(ring.degree)
+    a = np.broadcast_to(half, (1, 50, *ring.shape)).astype(np.uint64)
+    b = np.broadcast_to(sign * half % primes, (50, 1, *ring.shape)).astype(np.uint64)
+    sums = residues(ring, [-1] * ring.degree)[None, None]
+    ring.multiply_add(sums, a, b)
+    assert np.array_equal(sums[0, 0], (sign * 50 * half.astype(object) ** 2 - 1) % primes)
+
+
 def test_a_long_sum_of_the_largest_residues_does_not_overflow(path, ring):
     a = np.broadcast_to(residues(ring, [-1] * 64), (1, 4500, *ring.shape)).copy()
     sums = ring.zeros(1, 1)
@@ -157,6 +183,8 @@ def test_buffers_that_c_would_overrun_are_refused(ring):
         ("81 bytes", lambda: ring.add(x, np.zeros((64, 81), np.uint8), 8)),
         ("shape", lambda: ring.multiply_add(ring.zeros(2, 2), matrix, matrix[:1])),
         ("shape", lambda: ring.multiply_add(ring.zeros(1, 2), matrix, matrix)),
+        ("at most", lambda: ring.subring(2 * ring.degree)),
+        ("power of two", lambda: ring.multiply_add(matrix, matrix, matrix[..., 1:])),
         ("not 38", lambda: ring.rescale(x, 38)),
         ("shape", lambda: ring.rescale(x[1:], 8)),
         ("packed bytes", lambda: ring.unpack(x, ring.pack(x)[1:])),

@@ -38,13 +38,15 @@ def test_any_tiling_gives_the_product(seed):
         Cut(cut.axis, rng.randint(1, cut.windows), rng.randint(1, cut.taps))
         for cut in map(Cut.whole, convolution.axes)
     )
-    tiling = Tiling(convolution, cuts, tuple(rng.randint(1, 4) for _ in range(3)))
+    tiling = Tiling(convolution, cuts, tuple(rng.randint(1, 4) for _ in range(3)), seed % 2 == 0)
     degree = prod(tiling.tile) * tiling.cell + rng.choice([0, 0, 3])
     rows, inner, columns = map(range, map(pieces, tiling.extent, tiling.tile))
     a, b, c = (layout.expand(rng.randbytes(16))[0] for layout in form.layouts(1, 64))
 
     left = tiling.left(a, rows, inner, degree).data
     right = tiling.right(b if cuts else b.rearrange(np.transpose), inner, columns, degree).data
+    plaintexts = right if tiling.encrypts_left else left
+    assert not (plaintexts.nonzero()[-1] % tiling.spacing).any()
     sums = [[sum(map(negacyclic, left[i], right[:, k])) for k in columns] for i in rows]
     expected = c + form.apply(a, b)
     tiling.add(c, rows, columns, RingArray(np.array(sums)[..., tiling.positions()], 64))
