@@ -217,9 +217,11 @@ void hr_inverse_ntt(int path, const hr_basis *basis, void *x, const void *tables
 void hr_lift(int path, const hr_basis *basis, void *x, int add, const void *rows, size_t row_bytes,
              size_t bits, const uint64_t *factor, size_t n);
 /* (rows, inner) @ (inner, columns) transformed polynomials, added to `sums`. Each residue of b
- * stands for `repeat` in a row, a power of two. Returns 0 if memory ran out. */
+ * stands for `repeat` in a row, a power of two. This does one of `pieces` parts of every
+ * polynomial. Returns 0 if memory ran out. */
 int hr_multiply_residues(int path, const hr_basis *basis, void *sums, const void *a, const void *b,
-                         size_t rows, size_t inner, size_t columns, size_t n, size_t repeat);
+                         size_t rows, size_t inner, size_t columns, size_t n, size_t repeat,
+                         size_t piece, size_t pieces);
 /* Each x modulo q, as the fraction x / q rounded to at most 37 bytes. For each prime p come the
  * inverse of q / p modulo p, and the seven digits of 2^364 / p in base 2^52. */
 void hr_rescale(int path, const hr_basis *basis, void *rows, size_t row_bytes, const void *x,

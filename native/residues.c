@@ -162,6 +162,11 @@ void hr_lift(int path, const hr_basis *basis, void *x, int add, const void *rows
     }
 }
 
+/* Asks for the next strip, since a processor follows only a few streams of memory by itself. */
+INLINE void fetch_next(const word64 *strip) {
+    for (size_t i = 0; i < STRIP; i += 8) __builtin_prefetch(strip + STRIP + i, 0, 2);
+}
+
 static void repeat_words(word64 *restrict strip, const word64 *from, size_t shift) {
     if (shift == 1)
         for (size_t i = 0; i < STRIP / 2; i++) strip[2 * i] = strip[2 * i + 1] = from[i];
@@ -173,9 +178,12 @@ static void repeat_words(word64 *restrict strip, const word64 *from, size_t shif
 /* One strip of every polynomial is copied side by side. Where they lie, a multiple of 64 KiB apart,
  * they would all compete for the same few lines of the cache. */
 int hr_multiply_residues(int path, const hr_basis *basis, void *sums, const void *a, const void *b,
-                         size_t rows, size_t inner, size_t columns, size_t n, size_t repeat) {
+                         size_t rows, size_t inner, size_t columns, size_t n, size_t repeat,
+                         size_t piece, size_t pieces) {
     if (!rows || !inner || !columns) return 1;
     size_t size = basis->count * n, shift = __builtin_ctzll(repeat);
+    size_t unit = repeat > STRIP ? repeat : STRIP; /* that a piece must not divide */
+    size_t start = n / unit * piece / pieces * unit, end = n / unit * (piece + 1) / pieces * unit;
     word64 *left = aligned_alloc(64, 8 * STRIP * inner * (rows + columns));
     if (!left) return 0;
     word64 *right = left + rows * inner * STRIP;
@@ -184,7 +192,7 @@ int hr_multiply_residues(int path, const hr_basis *basis, void *sums, const void
         uint64_t p = basis->primes[k];
         constant places[3];
         for (int d = 0; d < 3; d++) places[d] = constant_of((u128)1 << 52 * d, p);
-        for (size_t at = k * n; at < (k + 1) * n; at += STRIP) {
+        for (size_t at = k * n + start; at < k * n + end; at += STRIP) {
             for (size_t i = 0; i < rows * inner; i++)
                 ON(path, load)(left + i * STRIP, (const word64 *)a + i * size + at, p);
             for (size_t j = 0; j < inner && at % repeat == 0; j++) /* or the strips stand */
@@ -193,19 +201,25 @@ int hr_multiply_residues(int path, const hr_basis *basis, void *sums, const void
                     const word64 *from = (const word64 *)b + first;
                     word64 *strip = right + (l * inner + j) * STRIP;
                     if (shift) repeat_words(strip, from, shift);
+                    else fetch_next(from);
                     ON(path, load)(strip, shift ? strip : from, p);
                 }
             for (size_t i = 0; i < rows; i += 2)
-                for (size_t l = 0; l < columns; l++)
+                for (size_t l = 0; l < columns; l++) {
+                    int paired = i + 1 < rows;
+                    word64 *sum = (word64 *)sums + (i * columns + l) * size + at;
+                    word64 *const out[2] = {sum, paired ? sum + columns * size : spare};
+                    fetch_next(sum);
+                    if (paired) fetch_next(out[1]);
+                    for (size_t j = l; j < (1 + paired) * inner; j += columns)
+                        fetch_next((const word64 *)a + (i * inner + j) * size + at);
                     for (size_t j = 0; j < inner; j += MAX_TERMS) {
-                        int paired = i + 1 < rows;
-                        word64 *sum = (word64 *)sums + (i * columns + l) * size + at;
-                        word64 *const out[2] = {sum, paired ? sum + columns * size : spare};
                         const word64 *row = left + (i * inner + j) * STRIP;
                         const word64 *const pair[2] = {row, row + paired * inner * STRIP};
                         ON(path, dot)(out, pair, right + (l * inner + j) * STRIP,
                                       smaller(MAX_TERMS, inner - j), places, p);
                     }
+                }
         }
     }
     free(left);

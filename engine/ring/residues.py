@@ -14,6 +14,8 @@ from engine.ring import kernels, prg
 from engine.ring._native import ffi, lib
 from engine.ring.array import RingArray, RingLayout
 from engine.ring.kernels import BYTE, WORD, Array, Shape, checked_input, current_path, new_output
+from engine.ring.matrices import LEAST_PIECE
+from engine.ring.threads import pieces_for, spread
 
 LEAST_DEGREE = 32
 _MAX_PRIMES = 12
@@ -112,7 +114,9 @@ class ResidueRing:
         subring = self.subring(b.shape[-1])
         right = checked_input(b, WORD, (inner, columns, *subring.shape))
         sizes = rows, inner, columns, self.degree, self.degree // subring.degree
-        if not lib.hr_multiply_residues(current_path(), self._basis, target, left, right, *sizes):
+        arguments = current_path(), self._basis, target, left, right, *sizes
+        pieces = pieces_for(sums.size * inner, LEAST_PIECE)
+        if not all(spread(lambda k: lib.hr_multiply_residues(*arguments, k, pieces), pieces)):
             raise MemoryError("no memory for the strips of a product of polynomials")
 
     def rescale(self, x: Array, size: int) -> Array:

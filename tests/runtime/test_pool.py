@@ -2,6 +2,7 @@ import asyncio
 import threading
 
 import numpy as np
+import pytest
 
 import engine
 from engine.ring.threads import pieces_for
@@ -22,6 +23,13 @@ async def test_a_job_and_its_threads_have_the_partys_pool():
 
     async with engine.testing.loopback(NAMES, threads=5) as parties:
         assert await asyncio.gather(*map(pieces, parties.values())) == [(5, 5, 1)] * 3
+
+
+@pytest.mark.long
+def test_two_parties_make_a_matrix_triple_on_threads():
+    x, y = np.random.default_rng(0).integers(-9, 9, (2, 96, 96))
+    run = engine.simulate(lambda x, y: x @ y, x, y, protocol="2pc", ring=64, threads=3)
+    assert (run.value == x @ y).all()
 
 
 def test_a_large_product_is_right_on_threads_which_then_end(monkeypatch):

@@ -8,7 +8,8 @@ with flooded replies and exact results. A ciphertext of m under the secret s is 
 Multiplying both halves by a polynomial w gives a ciphertext of m * w modulo t, and ciphertexts add.
 The key's owner learns the kept coefficients of the result minus a uniform mask, and the evaluator
 learns nothing. `parameters` does the sums on the noise. Nothing here does I/O, and no call changes
-a key, so threads may share one.
+a key, so threads may share one, and the polynomials of a message are spread
+over the current pool.
 """
 
 import os
@@ -23,6 +24,7 @@ from engine.ring import prg
 from engine.ring.array import RingArray, RingLayout
 from engine.ring.kernels import BYTE, WORD, Array
 from engine.ring.residues import ResidueRing
+from engine.ring.threads import spread
 
 _SMALL_BITS = 8  # secrets and errors are signed bytes
 
@@ -66,16 +68,19 @@ class SecretKey:
         """For each, the seed of c1, and then c0 in NTT form."""
         ring = self.parameters.ring
         message = np.empty((len(plaintexts), self.parameters.ciphertext_bytes), BYTE)
-        c0, c1 = ring.empty(), ring.empty()
-        for row, plaintext in zip(message, plaintexts, strict=True):
+
+        def encrypt_one(number: int) -> None:
+            row, c0, c1 = message[number], ring.empty(), ring.empty()
             seed = os.urandom(SEED_BYTES)
             ring.expand(c1, seed)  # A uniform polynomial is uniform in NTT form too.
             ring.assign(c0, _errors(ring.degree), _SMALL_BITS)
-            _add_encoded(ring, c0, plaintext)
+            _add_encoded(ring, c0, plaintexts[number])
             ring.transform(c0)
             ring.multiply_add(c0[None, None], c1[None, None], self._minus_secret)
             row[:SEED_BYTES] = np.frombuffer(seed, BYTE)
             row[SEED_BYTES:] = ring.pack(c0)
+
+        spread(encrypt_one, len(message))
         return message.ravel()
 
     def decrypt(self, reply: Array, count: int, positions: Array) -> RingArray:
@@ -84,19 +89,21 @@ class SecretKey:
         _check_positions(parameters, positions)
         rows = _split(reply, count, parameters.reply_bytes(len(positions)))
         shares = np.empty((count, len(positions), parameters.width // 8), BYTE)
-        c1, product = ring.empty(), ring.empty()
         c0_bits, c1_bits = 8 * parameters.c0_bytes, 8 * parameters.c1_bytes
-        for row, share in zip(rows, shares, strict=True):
-            short_c1, short_c0 = _reply_halves(parameters, row)
+
+        def decrypt_one(number: int) -> None:
+            short_c1, short_c0 = _reply_halves(parameters, rows[number])
+            c1, product = ring.empty(), ring.zeros()
             # Both halves are scaled back up to q, where the NTT works.
             ring.assign(c1, short_c1, c1_bits, ring.modulus >> c1_bits)
             ring.transform(c1)
-            product.fill(0)
             ring.multiply_add(product[None, None], c1[None, None], self._secret)
             ring.transform_back(product)
             kept = product.take(positions, axis=1)
             ring.add(kept, short_c0, c0_bits, ring.modulus >> c0_bits)
-            share[...] = ring.rescale(kept, parameters.width // 8)
+            shares[number] = ring.rescale(kept, parameters.width // 8)
+
+        spread(decrypt_one, count)
         return RingLayout(parameters.width, (count, len(positions))).unpack(shares.ravel())
 
     def phase(self, reply: Array) -> RingArray:
@@ -127,12 +134,16 @@ class Evaluator:
         ring, (rows, inner) = self.parameters.ring, shape
         ciphertexts = _split(message, rows * inner, self.parameters.ciphertext_bytes)
         residues = ring.empty(rows, 2, inner)
-        for (i, j), ciphertext in zip(np.ndindex(rows, inner), ciphertexts, strict=True):
+
+        def load_one(number: int) -> None:
+            (i, j), ciphertext = divmod(number, inner), ciphertexts[number]
             try:
                 ring.unpack(residues[i, 0, j], ciphertext[SEED_BYTES:])
             except ValueError:
                 raise Malformed("a malformed RLWE key or ciphertext") from None
             ring.expand(residues[i, 1, j], ciphertext[:SEED_BYTES].tobytes())
+
+        spread(load_one, rows * inner)
         return Ciphertexts(residues)
 
     def prepare(self, polynomials: RingArray) -> Plaintexts:
@@ -177,10 +188,12 @@ class Evaluator:
         layout = RingLayout(parameters.width, (rows * columns, len(positions)))
         share = layout.expand(prg.private_seed())
         reply = np.empty((rows * columns, parameters.reply_bytes(len(positions))), BYTE)
-        for number, (row, column) in enumerate(np.ndindex(rows, columns)):
-            reply[number] = self.reply(
-                sums[row, :, column], positions, _encode(ring, -share[number])
-            )
+
+        def finish_one(number: int) -> None:
+            result = sums[number // columns, :, number % columns]
+            reply[number] = self.reply(result, positions, _encode(ring, -share[number]))
+
+        spread(finish_one, rows * columns)
         return reply.ravel(), share
 
     def reply(self, result: Array, positions: Array, mask: Encoded) -> Array:

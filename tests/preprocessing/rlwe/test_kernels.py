@@ -1,12 +1,14 @@
 """Every path of each kernel, against Python's integers."""
 
 import random
+from contextlib import closing
 
 import numpy as np
 import pytest
 
 from engine.preprocessing.rlwe.parameters import parameters_for
 from engine.ring.residues import ResidueRing
+from engine.ring.threads import Pool
 from tests.ring.paths import PATHS, use_path
 from tests.ring.samples import to_ints
 
@@ -74,7 +76,8 @@ def test_matrix_products_add_to_the_sums(path, ring, shape):
 
 
 @pytest.mark.parametrize("step", [2, 4, 32, 64])
-def test_a_subrings_polynomials_multiply_as_those_in_a_power_of_x(path, ring, step):
+def test_a_subrings_polynomials_multiply_as_those_in_a_power_of_x(path, ring, step, monkeypatch):
+    monkeypatch.setattr("engine.ring.residues.LEAST_PIECE", 1)
     ring = ResidueRing(32 * step, ring.primes)
     subring = ring.subring(32)
     a, short, long = uniform(ring, 3, 2), uniform(subring, 2, 2), ring.zeros(2, 2)
@@ -83,7 +86,8 @@ def test_a_subrings_polynomials_multiply_as_those_in_a_power_of_x(path, ring, st
         subring.transform(short[index])
         ring.transform(long[index])
     sums, expected = ring.zeros(3, 2), ring.zeros(3, 2)
-    ring.multiply_add(sums, a, short)
+    with closing(Pool(3)) as pool, pool.as_current():
+        ring.multiply_add(sums, a, short)
     ring.multiply_add(expected, a, long)
     assert np.array_equal(sums, expected)
 
