@@ -110,7 +110,7 @@ void hr_greater_than(int path, void *table, const void *digit, const void *flip,
 /* The digit's entry, of (fan, n), from a table of (8, fan, n). */
 void hr_look_up(int path, void *out, const void *table, const void *digit, size_t fan, size_t n);
 
-/* partition.c, on 64-bit positions. Each element of each segment but the first, and that first. */
+/* partition.c, on 64-bit positions. The two elements of each question of each segment. */
 void hr_questions(void *pairs, const void *order, const void *segments, size_t count);
 /* For each pair, the difference of its two keys, which are words or bytes. */
 void hr_gaps(void *gaps, const void *keys, size_t word_bytes, const void *pairs, size_t n);

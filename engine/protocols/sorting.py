@@ -3,6 +3,7 @@
 After Hamada, Kikuchi, Ikarashi, Chida and Takahashi (ICISC 2012). The keys must be distinct and
 truly within their widths; the compiler sees to both. Their ranks after a secret shuffle are then a
 uniform permutation, whatever the data, and those ranks are all that the opened bits show.
+Pivots are medians of samples, and 100,000 keys take about 17 comparisons each, in 22 levels.
 
 The cost is random, and is declared as a bound on the levels and one on the comparisons. A sort that
 would pass either stops with an error. The chance of that does not depend on the data, and each
@@ -10,8 +11,8 @@ bound says how far it is shown to be below 2^-41.
 """
 
 from fractions import Fraction
+from functools import lru_cache
 from itertools import starmap
-from math import factorial
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from numpy.typing import NDArray
 from engine.errors import Error
 from engine.protocols import samples
 from engine.protocols.circuits import Circuits
+from engine.protocols.material import padded
 from engine.protocols.permutation import order_of, permute
 from engine.protocols.primitive import SLICE, Context, Cost, Exchange, Primitive, Rounds, together
 from engine.protocols.protocol import Protocol
@@ -32,18 +34,25 @@ _LN_2 = Fraction(6932, 10000)  # rounded up
 _OPENING = 3  # A shuffle uses the tags below it.
 _SPARE_COMPARISONS = 12
 """For each element of one row, beyond 2 ln(length) for each element of every row."""
+_LAST_LEVEL = 1 << 13
+"""So many comparisons cost less than another level would."""
 
 
 def most_levels(rows: int, length: int) -> int:
     """Passed with a chance below 2^-41, at any size.
 
-    The levels are the height of a random search tree. It has 2^h places at depth h, and each is
-    filled with a chance of at most P(Poisson(ln n) >= h) (Devroye, JACM 1986). Past 2 ln n, that
-    tail is under twice its first term.
+    A uniform pivot shrinks the expected sum of the segments' sizes to the power p by 2 / (p + 1).
+    A sample's median splits more evenly, and so does no worse. The sum starts at rows length^p and
+    is at least 2^p while a segment is left, so Markov's inequality gives a bound for every p.
     """
-    mean = _LN_2 * length.bit_length()
-    depth = int(2 * mean) + 1
-    while depth < length - 1 and rows * (2 * mean) ** depth * 2**42 > factorial(depth) * length:
+
+    def is_enough(depth: int) -> bool:
+        best = 3 * depth // (2 * length.bit_length())  # p + 1 is best near depth / ln(length / 2).
+        powers = range(max(best - 1, 1), best + best // 2 + 2)
+        return any(rows * length**p << depth + 41 < (p + 1) ** depth << p for p in powers)
+
+    depth = length.bit_length()
+    while depth < length - 1 and not is_enough(depth):
         depth += 1
     return max(min(depth, length - 1), 0)
 
@@ -53,7 +62,7 @@ def most_comparisons(rows: int, length: int) -> int:
 
     If one row's count C has E exp(2.4 (C / n - 2 ln n)) <= 1, then so has a sum of rows, and
     Markov's inequality leaves exp(-2.4 * 12). The exact recurrence gives under 0.12 for every n up
-    to 512, and levels off at 0.0115 on the powers of two up to 2^17. The rest is extrapolation.
+    to 512, and falls on the powers of two up to 4,096. The rest is extrapolation.
     """
     logarithm = _LN_2 * Fraction((length**8).bit_length(), 8)
     likely = int(length * (2 * logarithm * rows + _SPARE_COMPARISONS))
@@ -102,6 +111,7 @@ class Sorter:
         partition = Partition(ctx.count, length)
         budget = most_comparisons(ctx.count, length)
         for level in range(1, most_levels(ctx.count, length) + 1):
+            partition.finish_within(min(budget, _LAST_LEVEL))  # which cannot pass either bound
             budget -= partition.questions
             if not partition.questions or budget < 0:
                 break
@@ -113,14 +123,15 @@ class Sorter:
         return shuffled.map(lambda part: permute(part, order))
 
     def _compare(self, ctx: Context, keys: list[Words], partition: Partition) -> Rounds[Answers]:
-        """In slices that stay in the cache, and among which the parties' roles turn."""
+        """In equal slices, among which the parties' roles turn. A remainder is not worth one."""
+        size = padded(-(-ctx.count // max(ctx.count // SLICE, 1)))
 
         def one(number: int, start: int) -> Rounds[Answers]:
-            count = min(SLICE, ctx.count - start)
+            count = min(size, ctx.count - start)
             gaps = [key.map(lambda part: partition.gaps(part, start, count)) for key in keys]
             return (yield from self._below(ctx.child(ctx.turn + number, count, 1), gaps))
 
-        slices = starmap(one, enumerate(range(0, ctx.count, SLICE)))
+        slices = starmap(one, enumerate(range(0, ctx.count, size)))
         return np.concatenate((yield from together(*slices)))
 
     def _below(self, ctx: Context, gaps: list[Words]) -> Rounds[Answers]:
@@ -155,6 +166,11 @@ def _limb(column: Words, bits: int) -> Words:
     return column.map(lambda part: part.rearrange(np.ravel).resize(bits + 1))
 
 
+@lru_cache(maxsize=256)
+def _takes_material(primitive: Primitive[Any], width: int, **options: Any) -> bool:
+    return bool(primitive.cost(1, width, **options).material)
+
+
 def _call(
     ctx: Context,
     tag: int,
@@ -166,7 +182,7 @@ def _call(
 ) -> Rounds[Any]:
     """Run a primitive at an address of its own, asking for its material as it starts."""
     material = None
-    if bill := primitive.cost(count, width, **options).material:
-        (material,) = yield Exchange(needs=bill)
+    if _takes_material(primitive, width, **options):
+        (material,) = yield Exchange(needs=primitive.cost(count, width, **options).material)
     child = ctx.child(tag, count, width).child(ctx.turn, count, width, material)
     return (yield from primitive.run(child, *operands, **options))

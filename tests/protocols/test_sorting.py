@@ -2,7 +2,8 @@
 
 import asyncio
 from contextlib import nullcontext
-from math import exp, factorial, log
+from itertools import permutations
+from math import comb, factorial, log
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ from engine.protocols.permutation import KEY_WIDTH, order_of
 from engine.protocols.randomness import Stream
 from engine.protocols.sorting import most_comparisons, most_levels
 from engine.ring.array import RingArray
+from engine.ring.partition import Partition, sample_size
 from engine.testing import loopback
 from tests.protocols.distinguishers import THRESHOLD, relation_score, varying_bits
 from tests.protocols.lockstep import Parties
@@ -199,35 +201,95 @@ def test_a_sort_without_its_shuffle_would_be_caught(opened, monkeypatch):
 def test_a_sort_past_its_bound_stops_cleanly(bound, monkeypatch):
     monkeypatch.setattr(sorting, bound, lambda rows, length: 2)
     with pytest.raises(engine.Error, match="past its bound"):
-        engine.simulate(sort, np.arange(20), protocol="3pc")
+        engine.simulate(sort, np.arange(200), protocol="3pc")
 
 
-def test_the_levels_are_passed_with_a_chance_below_2_to_the_minus_41():
-    """By the exact recurrence for the chance that each length needs more than so many levels."""
-    longest = 2048
-    more = [(np.arange(longest + 1) > 1).astype(float)]
-    for _ in range(most_levels(10**9, longest)):
-        last = more[-1][:-1]
-        either = 2 * last.cumsum() - np.convolve(last, last)[:longest]
-        more.append(np.append(0, either / np.arange(1, longest + 1)))
-    for length in [*range(1, 130), 255, 256, 1023, 2047, longest]:
+def polya(draws, below, above):
+    """The chance that 0, 1, ... of so many new elements are below a pivot with these gaps."""
+    hits = np.arange(draws)
+    ratios = (draws - hits) * (below + hits) / ((hits + 1) * (above + draws - 1 - hits))
+    weights = np.append(1, ratios.cumprod())
+    return weights / weights.sum()
+
+
+def recurrence(longest, if_sorted, combine):
+    """For each length, the mean of a vector that `combine` makes from those of the two sides."""
+    samples = sample_size(np.arange(longest + 1))
+    means = np.tile(if_sorted, (samples[-1] + 1, longest + 1, 1))  # by known elements, and size
+    for size in range(2, longest + 1):
+        for known in range(1, min(size - 1, samples[-1]) + 1):
+            sample, middle, mean = max(samples[size], known), (known - 1) // 2, 0
+            rest = size - sample
+            if not rest:
+                means[known, size] = combine(comb(size, 2) - comb(known, 2), *[if_sorted] * 2)
+                continue
+            questions = comb(sample, 2) - comb(known, 2) + rest
+            for low, chance in enumerate(polya(sample - known, middle + 1, known - middle), middle):
+                high = sample - 1 - low
+                left = means[max(low, 1), low : low + rest + 1]
+                right = means[max(high, 1), high : high + rest + 1][::-1]
+                mean += chance * polya(rest, low + 1, high + 1) @ combine(questions, left, right)
+            means[known, size] = mean
+    return means[1]
+
+
+def more_levels(longest, most):
+    """[length, h]: the chance of more than h levels."""
+
+    def combine(_, left, right):
+        either = left + right - left * right
+        return np.concatenate([np.ones_like(either[..., :1]), either[..., :-1]], -1)
+
+    return recurrence(longest, np.zeros(most + 1), combine)
+
+
+def moments(longest, exponents):
+    """[length, i]: E exp(exponents[i] C) for the comparisons C."""
+    with np.errstate(over="ignore", invalid="ignore"):  # at lengths that an exponent is not for
+        return recurrence(
+            longest, np.ones(len(exponents)), lambda asked, x, y: np.exp(exponents * asked) * x * y
+        )
+
+
+@pytest.mark.parametrize("length", [2, 3, 5, 8])
+def test_the_recurrence_is_that_of_the_partition(length):
+    ranks = RingArray.from_ints(np.array([*permutations(range(length))]).ravel(), 8)
+    rows = RingArray.from_ints(np.arange(ranks.size) // length, 64)
+    partition, counts = Partition(factorial(length), length), []
+    while asked := partition.questions:
+        # Each question's row, from its two elements' differences in row x and in x itself.
+        positions = RingArray.from_ints(np.arange(ranks.size), 64)
+        scaled, plain = (partition.gaps(x, 0, asked) for x in (rows * positions, positions))
+        row = scaled.data.view(np.int64) // plain.data.view(np.int64)
+        counts.append(np.bincount(row, minlength=factorial(length)))
+        partition.split(partition.gaps(ranks, 0, asked).data.view(np.int8) < 0)
+    found = [np.exp(0.3 * sum(counts)).mean(), *[(count > 0).mean() for count in counts], 0]
+    expected = [
+        *moments(length, np.array([0.3]))[length],
+        *more_levels(length, len(counts))[length],
+    ]
+    np.testing.assert_allclose(found, expected)
+
+
+LENGTHS = pytest.mark.parametrize("longest", [80, pytest.param(512, marks=pytest.mark.long)])
+
+
+@LENGTHS
+def test_the_levels_are_passed_with_a_chance_below_2_to_the_minus_41(longest):
+    more = more_levels(longest, most_levels(10**9, longest))
+    for length in range(1, longest + 1):
         for rows in (1, 1000, 10**9):
-            assert rows * more[most_levels(rows, length)][length] < 2**-41
+            assert rows * more[length, most_levels(rows, length)] < 2**-41
 
 
-def moment(length, exponent):
-    """E exp(exponent (C / n - 2 ln n)) for quicksort's comparisons C, by the exact recurrence."""
-    moments = np.ones(length + 1)
-    for n in range(2, length + 1):
-        moments[n] = exp(exponent * (n - 1) / length) * (moments[:n] @ moments[n - 1 :: -1]) / n
-    return moments[length] / length ** (2 * exponent)
-
-
-@pytest.mark.parametrize("lengths", [range(2, 130), [256, 512, 1024, 4096]], ids=["short", "long"])
-def test_the_comparisons_are_passed_with_a_chance_below_2_to_the_minus_41(lengths):
-    for length in lengths:
-        growth = log(moment(length, 2.4))
-        assert growth < 0
+@LENGTHS
+def test_the_comparisons_are_passed_with_a_chance_below_2_to_the_minus_41(longest):
+    lengths = np.arange(2, longest + 1)
+    for length, moment in zip(
+        lengths.tolist(), moments(longest, 2.4 / lengths)[2:].diagonal(), strict=True
+    ):
+        growth = log(moment) - 2.4 * 2 * log(length)
+        assert growth < log(0.12)
         for rows in (1, 2, 1000, 10**9):
             first_too_many = most_comparisons(rows, length) + 1
             if first_too_many <= rows * length * (length - 1) // 2:

@@ -40,13 +40,13 @@ def test_tables_and_digits_of_other_shapes_are_refused():
 
 @pytest.mark.parametrize("width", [8, 64, 100, 200, 256])
 @pytest.mark.parametrize("shape", [(0, 5), (3, 0), (3, 1), (1, 2), (5, 3), (2, 120)])
-def test_a_partition_sorts_every_row_and_keeps_each_sides_order(shape, width):
+@pytest.mark.parametrize("last_level", [0, 300])
+def test_a_partition_sorts_every_row(shape, width, last_level):
     ranks = np.argsort(np.random.default_rng(0).random(shape))
     partition, keys = Partition(*shape), RingArray.from_ints(ranks.ravel(), width)
-    positions = RingArray.from_ints(np.arange(ranks.size), 64)
-    while count := partition.questions:
-        # A pivot is the earliest of its segment.
-        assert (to_ints(partition.gaps(positions, 0, count), signed=True) > 0).all()
+    while partition.questions:
+        partition.finish_within(last_level)
+        count = partition.questions
         with pytest.raises(ValueError, match="shape"):
             partition.split(np.ones(count + 1, bool))
         with pytest.raises(ValueError, match="shape"):
@@ -54,3 +54,11 @@ def test_a_partition_sorts_every_row_and_keeps_each_sides_order(shape, width):
         gaps = [to_ints(partition.gaps(keys, at, 7), signed=True) for at in range(0, count, 7)]
         partition.split(np.concatenate(gaps) < 0)
     assert np.array_equal(ranks.ravel()[partition.order].reshape(shape), np.sort(ranks))
+
+
+def test_answers_that_contradict_each_other_still_leave_a_permutation():
+    rng, partition = np.random.default_rng(0), Partition(3, 500)
+    while partition.questions:
+        partition.finish_within(1000)
+        partition.split(rng.random(partition.questions) < 0.5)
+    assert np.array_equal(np.sort(partition.order.reshape(3, 500)).ravel(), np.arange(1500))
