@@ -68,7 +68,7 @@ INLINE Piece piece_of(size_t batch, size_t m, size_t p, size_t piece, size_t pie
     Piece part = {{0, batch}, {0, m}, {0, p}};
     if (batch % pieces == 0 || batch >= 8 * pieces || (m < pieces && p < pieces))
         part.items = span_of(batch, piece, pieces);
-    else if (m > p) part.rows = span_of(m, piece, pieces);
+    else if (m >= p) part.rows = span_of(m, piece, pieces);
     else part.columns = span_of(p, piece, pieces);
     return part;
 }

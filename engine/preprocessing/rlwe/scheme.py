@@ -8,8 +8,8 @@ with flooded replies and exact results. A ciphertext of m under the secret s is 
 Multiplying both halves by a polynomial w gives a ciphertext of m * w modulo t, and ciphertexts add.
 The key's owner learns the kept coefficients of the result minus a uniform mask, and the evaluator
 learns nothing. `parameters` does the sums on the noise. Nothing here does I/O, and no call changes
-a key, so threads may share one, and the polynomials of a message are spread
-over the current pool.
+a key, so threads may share one, and the polynomials of a message are spread over the current
+pool.
 """
 
 import os
