@@ -26,7 +26,9 @@ from engine.ring.memory import expect_large_arrays
 
 _log = logging.getLogger("engine.dealer")
 _MAX_ORDERS = 20_000
-_SMALL_BYTES = 1 << 16
+# Bytes of material that take about a millisecond to make.
+_LONG_MATRICES = 64 << 10
+_LONG_ELEMENTWISE = 4 << 20
 
 
 def endpoint_for(cluster: Cluster, me: str, identity: Identity) -> Endpoint:
@@ -141,12 +143,12 @@ async def _stream(
     channel: Channel, kind: Kind, total: int, seeds: list[bytes], keys: list[MaskKeys]
 ) -> None:
     expect_large_arrays()
+    worth_a_thread = _LONG_MATRICES if kind.triple.dims else _LONG_ELEMENTWISE
     with suppress(PeerError):  # The party has gone, and needs no more.
         for start, stop in pairwise(accumulate(dealing.chunks(kind, total), initial=0)):
             items = range(start, stop)
             make = partial(dealing.correction, seeds, kind, items, keys)
-            # A chunk of elementwise items takes under a millisecond, which is not worth a thread.
-            is_long = kind.triple.dims and len(items) * dealing.item_bytes(kind) >= _SMALL_BYTES
+            is_long = len(items) * dealing.item_bytes(kind) >= worth_a_thread
             channel.send([await asyncio.to_thread(make) if is_long else make()])
             await channel.drain(channel.sent)
             await asyncio.sleep(0)
