@@ -16,6 +16,7 @@ from engine.compiler.division import chosen_product
 from engine.compiler.fixed_point import (
     GUARD_BITS,
     at_format_scale,
+    high_bits,
     in_range,
     is_about_less,
     is_less,
@@ -32,6 +33,8 @@ from engine.compiler.ties import Margin, is_tolerant, noises
 from engine.graph.ir import Node
 
 _EXPONENT_BITS = 8
+_DECIDING_BITS = 14
+"""How many of an exponent's fraction bits decide its rounding."""
 
 
 def _log_of_base(mp: Any, base: int | None) -> Any:
@@ -79,8 +82,12 @@ def exp_at(
     builder, working, finer = ctx.builder, ctx.working_bits, scale + guard
     bits = ctx.format.ring - 3 - _EXPONENT_BITS
     exponent = x.wire * fixed(lambda mp: 1 / _doubling(mp, base), bits - x.scale)
-    n = builder.truncate(exponent, bits)
-    u = builder.truncate(exponent, bits - working) - (n << working)
+    if ctx.format.is_wide:  # A whole exponent must leave a u of exactly 0.
+        n = builder.truncate(exponent, bits)
+        u = builder.truncate(exponent, bits - working) - (n << working)
+    else:  # A small ring will do for n, though u may then pass 1 by a trifle.
+        n = builder.truncate(high_bits(exponent, bits - _DECIDING_BITS), _DECIDING_BITS)
+        u = builder.truncate(exponent - (n.widen(x.wire.width) << bits), bits - working)
     total = sum_series(ctx, _two_to_the, u, bits=accuracy_bits(ctx), exact_at=0)
     fraction = builder.truncate(total, working + guard)
 

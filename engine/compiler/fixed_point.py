@@ -157,18 +157,21 @@ def is_less(ctx: Lowering, x: Number, y: Number) -> Wire:
 
 
 def is_about_less(ctx: Lowering, x: Number, bound: int, slack: int) -> Wire:
-    """Set where x < bound, and clear from bound + 2^slack up. It compares fewer bits.
-
-    Each of up to four parts drops its low bits by itself, which loses the carries out of them.
-    """
+    """Set where x < bound, and clear from bound + 2^slack up. It compares fewer bits."""
     gap, dropped = x.range - Interval(bound, bound), slack - 2
     width = (gap - Interval(0, 1 << slack)).width if dropped > 0 else x.wire.width
     if gap.high < 0 or gap.low >= 0 or width >= x.wire.width:
         return is_less(ctx, x, point(ctx, x, bound))
-    high = ctx.builder.local(
-        "high bits", lambda v: v >> dropped, [ctx.builder.truncate(x.wire - bound, 0)], dropped
-    )
-    return ctx.builder.sign(high, width - dropped)
+    return ctx.builder.sign(high_bits(x.wire - bound, dropped), width - dropped)
+
+
+def high_bits(x: Wire, dropped: int) -> Wire:
+    """x / 2^dropped in a ring of so many bits fewer, without a message. It is up to 4 too small.
+
+    Each of up to four parts drops its low bits by itself, which loses the carries out of them.
+    """
+    x, width = x.builder.truncate(x, 0), x.width - dropped
+    return x.map("high bits", lambda part: part >> dropped, dropped).narrow(width)
 
 
 def with_sign(ctx: Lowering, x: Number) -> tuple[Wire, Number]:

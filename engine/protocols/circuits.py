@@ -41,14 +41,38 @@ def _tree_levels(leaves: int) -> Iterator[int]:
         leaves -= leaves // 2
 
 
-def _prefix_levels(length: int) -> Iterator[tuple[Indices, Indices, Indices]]:
-    """Sklansky's network: who merges, with whom, and how to put [old, new] back in order."""
-    positions = np.arange(length)
-    for level in range((length - 1).bit_length()):
-        targets = positions[positions >> level & 1 == 1]
-        order = positions.copy()
+def _prefix_merges(places: range, spare: int = 0) -> list[tuple[int, int]]:
+    """Ladner and Fischer's network (JACM 27, 1980): who merges with whom, in order.
+
+    It has `spare` levels more than the least, and each of those about halves the larger part.
+    """
+    if len(places) < 2:
+        return []
+    if spare:
+        odd, even = places[1::2], places[2::2]
+        pairs = list(zip(odd, places[::2], strict=False))
+        return pairs + _prefix_merges(odd, spare - 1) + list(zip(even, odd, strict=False))
+    levels = (len(places) - 1).bit_length() - 1
+    low, high = places[: 1 << levels], places[1 << levels :]
+    halves = _prefix_merges(low, 1) + _prefix_merges(high, levels - (len(high) - 1).bit_length())
+    return halves + [(place, low[-1]) for place in high]
+
+
+@cache
+def _prefix_levels(length: int) -> list[tuple[Indices, Indices, Indices]]:
+    """For each level, who merges, with whom, and how to put [old, new] back in order."""
+    sources = np.full((max(length - 1, 0).bit_length(), length), -1)
+    written, read = [0] * length, [0] * length
+    for target, source in _prefix_merges(range(length)):
+        level = max(written[target], written[source], read[target])
+        sources[level, target] = source
+        written[target], read[source] = level + 1, max(read[source], level)
+    levels = []
+    for row in sources:
+        targets, order = np.flatnonzero(row >= 0), np.arange(length)
         order[targets] = length + np.arange(len(targets))
-        yield targets, (targets >> level << level) - 1, order
+        levels.append((targets, row[targets], order))
+    return levels
 
 
 def _prefix_sizes(length: int) -> list[int]:
@@ -65,14 +89,15 @@ class _Level(NamedTuple):
 
 @cache
 def _measuring_levels(length: int) -> list[_Level]:
-    """Two of Sklansky's networks side by side, on three rows of planes: they carry on the first
+    """Two prefix networks side by side, on three rows of planes: they carry on the first
     two, generate and propagate, and take ANDs on the third. A level's first results are carries.
 
     A run that reaches down to bit 0 has no carry to propagate.
     """
-    levels = []
-    for level, (targets, sources, _) in enumerate(_prefix_levels(length)):
-        unfinished = targets >> level > 1
+    levels, lowest = [], np.arange(length)
+    for targets, sources, _ in _prefix_levels(length):
+        lowest[targets] = lowest[sources]
+        unfinished = lowest[targets] > 0
         others = np.r_[targets[unfinished] + length, targets + 2 * length]
         right = np.r_[sources, sources[unfinished] + length, sources + 2 * length]
         order = np.arange(3 * length)
