@@ -61,7 +61,8 @@ def ldexp(ctx: Lowering, node: Node, left: Operand, right: Operand) -> Number:
     x, n = as_finite(ctx, left), as_finite(ctx, right)
     scale, ring = ctx.format.fraction_bits, ctx.format.ring
     up = n.holding(n.wire + (scale - x.scale), n.range + Interval(*[scale - x.scale] * 2))
-    x = prepared(ctx, x, Interval.within(1 << ring), scale)
+    is_guarded = "guarded" in node.attrs
+    x = x if is_guarded else prepared(ctx, x, Interval.within(1 << ring), scale)
     x = x.holding(x.wire.broadcast(node.results[0].shape), x.range | Interval(0, 0), scale)
     # Some bits more than x has, so that what is shifted out is seldom rounded up.
     farthest = min(-up.range.low, x.range.width + 8)
@@ -74,6 +75,8 @@ def ldexp(ctx: Lowering, node: Node, left: Operand, right: Operand) -> Number:
     most = min(up.range.high, ring - 3)
     power = x.holding(_power(ctx, up, most), Interval(1, 1 << most), 0)
     shifted = x.holding(x.wire * power.wire, x.range * power.range)
+    if is_guarded:
+        return replace(shifted, range=shifted.range.clip(ctx.format.limit(x.dtype, scale)))
     return bounded(ctx, shifted, [(x, power)], ELEMENTWISE)
 
 

@@ -20,7 +20,7 @@ from engine.compiler.composites.champions import farthest_from_0, peak
 from engine.compiler.composites.expansion import Arithmetic, guarded
 from engine.graph.loops import scan
 from engine.graph.tracer import lift
-from engine.library.functions.scaling import exponent, ldexp, wide_inner
+from engine.library.functions.scaling import exponent, wide_inner
 
 _MATRIX = (-2, -1)
 
@@ -82,7 +82,7 @@ class Elimination:
         """Numbers near the unit, and the exponent that they all share. It is 0 if singular."""
         bits = self._on.unit_bits
         least = -peak(-exponent(self.pivots), -2) - 1
-        scale = np.where(self.is_regular, ldexp(1.0, least + bits), 0)
+        scale = np.where(self.is_regular, guarded("ldexp", 1.0, least + bits), 0)
         weights = _quotient(self._on, scale, self.pivots)
         weighted = self._right * weights / self._mix
         return wide_inner(weighted.mT, self._left.mT) / self._mix, -least - bits
@@ -91,7 +91,7 @@ class Elimination:
         """x and e, for which a @ (x 2^e) is b 2^shifts. Each column has its own e."""
         inverse, common = self.inverse
         top = peak(exponent(b) + shifts, -2)
-        scaled = ldexp(b, shifts - top + self._on.unit_bits)
+        scaled = guarded("ldexp", b, shifts - top + self._on.unit_bits)
         return wide_inner(inverse, scaled.mT) / self._on.unit, common + top
 
 

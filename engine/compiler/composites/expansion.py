@@ -80,13 +80,13 @@ def composite(
 
 
 def guarded(op: str, *operands: Any, **options: bool) -> Any:
-    """A "divide" or a "sqrt" without checks, whose marks would hold up every later product.
+    """A "divide", "sqrt" or "ldexp" without the checks that would hold up every later product.
 
     Outside the domain or the range it gives anything, which the caller must select away. A
     quotient of 0 is 0, whatever divides it.
     """
     attrs: dict[str, Any] = {}
-    (result,) = current_recording().add(op, [lift(x, DType.REAL).read() for x in operands], attrs)
+    (result,) = current_recording().add(op, [lift(x).read() for x in operands], attrs)
     attrs.update(options, guarded=True)  # Only now: no plan may say this, so type rules refuse it.
     return Tracer(result)
 

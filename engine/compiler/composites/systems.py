@@ -19,6 +19,7 @@ from engine.compiler.composites.expansion import (
     FLOAT_ROUNDING,
     Arithmetic,
     composite,
+    guarded,
     without_nan,
 )
 from engine.compiler.composites.products import scaled_product
@@ -47,7 +48,7 @@ class _Equilibrated:
         self.rows = on.unit_bits - peak(exponents + self.columns, -1)
         shifts = self.rows + self.columns
         noise = ldexp(1.0, shifts - on.fraction_bits) + _at_least_0(on, on.unit * FLOAT_ROUNDING)
-        self.eliminated = Elimination(on, ldexp(a, shifts), noise)
+        self.eliminated = Elimination(on, guarded("ldexp", a, shifts), noise)
 
     def guess(self, b: Any) -> Any:
         x, shift = self.eliminated.solve(b, self.rows)
