@@ -73,7 +73,8 @@ async def serve(line: Line, task: Task, rank: int) -> None:
                 sent = profile.online.bytes + profile.offline.bytes
                 rounds = profile.online.rounds + profile.offline.rounds
                 # Every party's profile counts the bytes of all, the dealer's too.
-                line.send({"bytes": sent if rank == 0 else 0, "rounds": rounds})
+                seconds = (profile.online.seconds or 0) + (profile.offline.seconds or 0)
+                line.send({"bytes": sent * (rank == 0), "rounds": rounds, "seconds": seconds})
             elif command == "prepare":
                 # A run on the same Secrets would skip the work that a party keeps for them.
                 del inputs

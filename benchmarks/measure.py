@@ -42,6 +42,8 @@ class Measurement:
     rounds: int
     peak_memory: int
     error: float
+    first_run: float | None = None
+    """The seconds of Hushring's warm-up, without compiling."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,7 @@ class Comparison:
     spu: Measurement | None
     ratio: float | None
     """SPU's time over Hushring's."""
+    ratio_on_avx2: float | None = None
 
 
 @dataclass
@@ -61,7 +64,7 @@ class _System:
     task: Task
     parties: list[Line]
     client: Line | None = None
-    _traffic: list[dict[str, int]] = field(default_factory=list)
+    _traffic: list[dict[str, Any]] = field(default_factory=list)
     _runs: list[list[dict[str, Any]]] = field(default_factory=list)
 
     def warm_up(self) -> None:
@@ -84,6 +87,7 @@ class _System:
             rounds=max(party["rounds"] for party in self._traffic),
             peak_memory=max(party["memory"] for party in self._runs[-1]),
             error=_largest_error(self.task),
+            first_run=None if self.client else max(party["seconds"] for party in self._traffic),
         )
 
 
@@ -95,17 +99,19 @@ def compare(
     spu_python: str | None,
     patience: float = inf,
     path: str | None = None,
+    spu_format: Mapping[str, int] | None = None,
 ) -> Comparison:
     """`settings` are Hushring's, and must state the protocol, the ring and the fraction bits.
 
     No further turn begins once the timed runs have taken `patience` seconds. `path` is that of
-    Hushring's kernels.
+    Hushring's kernels. SPU has our ring and fraction bits, unless `spu_format` names others.
     """
     with ExitStack() as stack:
         systems = [stack.enter_context(_hushring(workload, size, settings, path))]
         if spu_python:
             theirs = WORKLOADS[workload].stand_in or workload
-            systems.append(stack.enter_context(_spu(theirs, size, settings, spu_python)))
+            spu_settings = {**settings, **(spu_format or {})}
+            systems.append(stack.enter_context(_spu(theirs, size, spu_settings, spu_python)))
         ours, *others = _take_turns(systems, runs, patience)
     _verify(workload, settings, ours)
     spu = others[0] if others else None

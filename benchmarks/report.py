@@ -37,5 +37,9 @@ def _row(comparison: Comparison) -> dict[str, str]:
     row = {"workload": f"{comparison.workload}: {label}"}
     if comparison.ratio is not None:
         row["ratio"] = f"{comparison.ratio:.1f}"
+    if comparison.ratio_on_avx2 is not None:
+        row["on AVX2"] = f"{comparison.ratio_on_avx2:.1f}"
+    if comparison.hushring.first_run is not None:
+        row["first run"] = f"{comparison.hushring.first_run:.3f}"
     systems = [measured for measured in (comparison.hushring, comparison.spu) if measured]
     return row | figures(systems, _FIGURES) | {"runs": str(len(comparison.hushring.runs))}

@@ -6,12 +6,13 @@ import platform
 import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from benchmarks import checks, paillier, paths, prediction, threads, waiting
-from benchmarks.measure import Comparison, compare, with_and_without_checks
+from benchmarks.measure import Comparison, Measurement, compare, with_and_without_checks
 from benchmarks.report import figures, markdown, table
 from benchmarks.workloads import WORKLOADS
 
@@ -22,6 +23,12 @@ _FLOAT32 = {"protocol": "3pc", "ring": 128, "fraction_bits": 32, "checks": True}
 _FLOAT64 = _FLOAT32 | {"ring": 256, "fraction_bits": 80}
 _ALL = tuple(WORKLOADS)
 _SMALL = tuple(name for name in WORKLOADS if name not in ("resnet50", "join"))
+_SPU_FRACTION_BITS = {64: 18, 128: 26}  # its own defaults
+_CHARTS = {
+    "Defaults for float64": "Nothing set, float64 (SPU in ring 128)",
+    "Defaults for float32": "Nothing set, float32 (SPU in ring 64)",
+    "Ring 64": "Both in ring 64, without checks",
+}
 _INTRODUCTION = """\
 # Figures
 
@@ -33,26 +40,48 @@ Times vary between runs and machines, so compare only within one row. See the [m
 """
 
 
-def _workloads(
-    settings: Mapping[str, Any],
-    names: Sequence[str],
-    with_spu: Sequence[str],
-    spu_python: str,
-    path: str | None,
-) -> list[Comparison]:
-    comparisons = []
-    for name in names:
-        size, peer = WORKLOADS[name].size, spu_python if name in with_spu else None
-        comparisons.append(compare(name, size, settings, _RUNS, peer, _PATIENCE_SECONDS, path))
-        print(table(comparisons[-1:]).splitlines()[-1], file=sys.stderr)
-    return comparisons
+class _Bench:
+    """Measures SPU once for each workload, protocol and ring. That serves every row beside it."""
+
+    def __init__(self, spu_python: str) -> None:
+        self._spu_python = spu_python
+        self._spu: dict[tuple[str, str, int], Measurement | None] = {}
+
+    def table(
+        self,
+        settings: Mapping[str, Any],
+        names: Sequence[str],
+        with_spu: Sequence[str],
+        spu_ring: int = 64,
+    ) -> str:
+        comparisons = []
+        for name in names:
+            comparisons.append(self._row(name, settings, spu_ring if name in with_spu else None))
+            print(table(comparisons[-1:]).splitlines()[-1], file=sys.stderr)
+        return f"{table(comparisons)}\n\n{losses(comparisons)}".rstrip()
+
+    def _row(self, name: str, settings: Mapping[str, Any], spu_ring: int | None) -> Comparison:
+        measure = partial(compare, name, WORKLOADS[name].size, settings, _RUNS)
+        if spu_ring is None:
+            return measure(None, _PATIENCE_SECONDS)
+        key = name, settings["protocol"], spu_ring
+        format = {"ring": spu_ring, "fraction_bits": _SPU_FRACTION_BITS[spu_ring]}
+        peer = None if key in self._spu else self._spu_python
+        row = measure(peer, _PATIENCE_SECONDS, spu_format=format)
+        spu = self._spu.setdefault(key, row.spu)
+        assert spu
+        row = replace(row, spu=spu, ratio=spu.seconds / row.hushring.seconds)
+        if "avx2" not in paths.PATHS[:-1]:
+            return row
+        on_avx2 = measure(None, _PATIENCE_SECONDS, "avx2").hushring
+        return replace(row, ratio_on_avx2=spu.seconds / on_avx2.seconds)
 
 
 def _cost_of_checks() -> str:
     rows = []
     for name in ("mul", "chain", "logreg", "mlp", "cnn", "resnet50"):
         for settings in (_FAST, _FLOAT32):
-            on, off = with_and_without_checks(name, settings, 9, 20)
+            on, off = with_and_without_checks(name, settings, 9, 5)
             row = {"workload": name, "ring": str(settings["ring"])}
             row |= {"ratio": f"{on.seconds / off.seconds:.2f}"}
             rows.append(row | figures([on, off], ("MB sent", "rounds", "peak MB")))
@@ -62,34 +91,36 @@ def _cost_of_checks() -> str:
 
 def sections(spu_python: str) -> dict[str, tuple[str, Callable[[], str]]]:
     """By title: what a table shows, and how to take it."""
-
-    def timed(
-        settings: Mapping[str, Any],
-        names: Sequence[str],
-        with_spu: Sequence[str],
-        path: str | None = None,
-    ) -> str:
-        comparisons = _workloads(settings, names, with_spu, spu_python, path)
-        if settings == _FAST and not path:
-            draw(comparisons, DOCS / "images/speed.png")
-        return f"{table(comparisons)}\n\n{losses(comparisons)}".rstrip()
-
-    def on_avx2() -> str:
-        if "avx2" not in paths.PATHS:
-            return "This machine has no AVX2."
-        return timed(_FAST, _ALL, _ALL, "avx2")
-
-    cheetah = ("mul", "less", "matmul", "softmax", "chain", "mlp")
+    timed, networks = _Bench(spu_python).table, (*_SMALL, "resnet50")
+    cheetah = ("mul", "less", "relu", "matmul", "div", "mlp", "cnn")
     return {
         "Defaults for float64": (
-            "`3pc` in ring 256 with `checks`. This is their worst case: the operands are shared "
-            "and have no ranges, so every product is checked.",
-            partial(timed, _FLOAT64, _SMALL, ()),
+            "`3pc` with nothing set, so in ring 256 with `checks`, beside SPU's ABY3 in ring 128, "
+            "its widest. This is the defaults' worst case: the operands are shared and have no "
+            "ranges, so every product is checked. SPU checks nothing.",
+            partial(timed, _FLOAT64, _SMALL, [name for name in _SMALL if name != "sort"], 128),
         ),
-        "Defaults for float32": ("The same in ring 128.", partial(timed, _FLOAT32, _SMALL, ())),
+        "Defaults for float32": (
+            "The same in ring 128, beside ABY3 in ring 64.",
+            partial(timed, _FLOAT32, networks, networks),
+        ),
+        "Ring 64": (
+            "`3pc` without `checks`, beside ABY3. Both are in ring 64, as in the next two tables.",
+            partial(timed, _FAST, _ALL, _ALL),
+        ),
+        "Two parties and a dealer": (
+            "`2pc-dealer` beside SEMI2K. There one of the two parties makes the triples, so SPU "
+            "pays for no dealer, and that party can recover the other's data.",
+            partial(timed, _FAST | {"protocol": "2pc-dealer"}, networks, networks),
+        ),
+        "Two parties alone": (
+            "`2pc` beside CHEETAH, with the offline phase, which has most of the traffic and can "
+            "be done ahead.",
+            partial(timed, _FAST | {"protocol": "2pc"}, cheetah, cheetah),
+        ),
         "The checks": (
-            "The same worst case, in rings 64 and 128. A pair is with `checks` / without, and the "
-            "ratio is that of their times. They take up to nine turns, as many as begin in 20 s.",
+            "`3pc` on shared operands, in rings 64 and 128. A pair is with `checks` / without, "
+            "and the ratio is that of their times. They take as many turns as begin in 5 s.",
             _cost_of_checks,
         ),
         "Declared ranges": (
@@ -97,22 +128,6 @@ def sections(spu_python: str) -> dict[str, tuple[str, Callable[[], str]]]:
             f"weights here. The three parties share one process, and a time is the median of "
             f"{checks.RUNS} runs, with inputs and outputs.",
             checks.report,
-        ),
-        "Three parties": ("`3pc` beside SPU's ABY3.", partial(timed, _FAST, _ALL, _ALL)),
-        "AVX2 alone": (
-            "The same with `--path avx2`, which denies Hushring's kernels VAES and AVX-512. SPU, "
-            "numpy and TLS still use all that the processor has.",
-            on_avx2,
-        ),
-        "Two parties and a dealer": (
-            "`2pc-dealer` beside SEMI2K. There one of the two parties makes the triples, so SPU "
-            "pays for no dealer, and that party can recover the other's data.",
-            partial(timed, _FAST | {"protocol": "2pc-dealer"}, (*_SMALL, "resnet50"), _SMALL),
-        ),
-        "Two parties alone": (
-            "`2pc` beside CHEETAH, with the offline phase, which has most of the traffic and can "
-            "be done ahead.",
-            partial(timed, _FAST | {"protocol": "2pc"}, _SMALL, cheetah),
         ),
         "Wide matrix products": (
             "One thread's product of 512 x 512 matrices, on each path of the kernels. A time is "
@@ -130,7 +145,8 @@ def sections(spu_python: str) -> dict[str, tuple[str, Callable[[], str]]]:
             lambda: prediction.report()[0],
         ),
         "Compiling and starting": (
-            "The median of three. The millionaires' time is mostly Python's imports.",
+            "The median of three, and one run for a loop. The millionaires' time is mostly "
+            "Python's imports.",
             waiting.report,
         ),
         "Paillier": (
@@ -172,19 +188,29 @@ def publish(page: Path, machine: str, titles: Sequence[str], new: Mapping[str, s
     page.write_text("\n".join([_INTRODUCTION.format(machine=machine), *parts, method]))
 
 
-def draw(comparisons: Sequence[Comparison], file: Path) -> None:
+def ratios_on(page: str, title: str) -> dict[str, float]:
+    """By workload, from the table under this title."""
+    section = page.partition(f"## {title}\n")[2].partition("\n## ")[0]
+    rows = re.findall(r"^\| (\w+):[^|]*\| ([\d.]+) ", section, flags=re.M)
+    return {name: float(ratio) for name, ratio in rows if not WORKLOADS[name].stand_in}
+
+
+def draw(page: str, file: Path) -> None:
     from matplotlib.figure import Figure
 
-    rows = [c for c in comparisons if not WORKLOADS[c.workload].stand_in]
-    names = [f"{c.workload}: {WORKLOADS[c.workload].label.format(n=c.size)}" for c in rows]
-    figure = Figure(figsize=(8, 4), dpi=110, layout="constrained")
-    axes = figure.subplots()
-    bars = axes.barh(names, [c.ratio or 0 for c in rows], color="#0b66b2")
-    axes.bar_label(bars, fmt="%.1f", padding=3)
-    axes.axvline(1, color="#e06c00")
-    axes.invert_yaxis()
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.set_xlabel("SPU's time over Hushring's, three parties. The line is a tie.")
+    figure = Figure(figsize=(10, 4), dpi=100, layout="constrained")
+    names = [name for name in WORKLOADS if not WORKLOADS[name].stand_in]
+    for axes, (title, caption) in zip(figure.subplots(1, 3), _CHARTS.items(), strict=True):
+        ratios = ratios_on(page, title)
+        bars = axes.barh(names, [ratios.get(name, 0) for name in names], color="#0b66b2")
+        labels = [f"{ratios[name]:.1f}" if name in ratios else "" for name in names]
+        axes.bar_label(bars, labels, padding=3)
+        axes.axvline(1, color="#e06c00")
+        axes.invert_yaxis()
+        axes.margins(x=0.15)
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.set_title(caption, fontsize=10, loc="left")
+    figure.supxlabel("SPU's time over Hushring's, three parties. The line is a tie.", fontsize=10)
     figure.savefig(file)
 
 
@@ -194,10 +220,13 @@ def main() -> None:
     titles = list(sections(""))
     parser.add_argument("--only", nargs="+", choices=titles, default=titles, metavar="TITLE")
     options = parser.parse_args()
+    page, tables = DOCS / "figures.md", sections(options.spu_python)
     for title in options.only:
         print(title, file=sys.stderr)
-        about, take = sections(options.spu_python)[title]
-        publish(DOCS / "figures.md", this_machine(), titles, {title: f"{about}\n\n{take()}"})
+        about, take = tables[title]
+        publish(page, this_machine(), titles, {title: f"{about}\n\n{take()}"})
+        if title in _CHARTS:
+            draw(page.read_text(), DOCS / "images/speed.png")
 
 
 if __name__ == "__main__":

@@ -159,8 +159,12 @@ typedef int (*hr_adapter)(const uintptr_t *arguments);
 hr_adapter hr_adapter_of(const char *name);
 /* These two slots are not in the table: scratch memory, and the instruction's own arguments. */
 enum { HR_SCRATCH, HR_ARGUMENTS };
-int hr_replay(const uint64_t *code, size_t length, void **slots, const uint64_t *steps,
-              size_t scratch_bytes, size_t strips);
+typedef struct {
+    const uint64_t *code, *steps;
+    void **slots;
+    size_t length, scratch_bytes, strips;
+} hr_stretch;
+int hr_replay(const hr_stretch *stretches, size_t count);
 
 /* bitsliced.c. In place, each of n rows of `parts` blocks is encrypted under that row's key. */
 void hr_encrypt_rows(void *blocks, const void *keys, size_t n, size_t parts);

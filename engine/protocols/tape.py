@@ -25,7 +25,7 @@ from engine.ring.field import Field
 from engine.ring.kernels import BYTE, current_path
 from engine.ring.planes import BitPlanes
 from engine.ring.recorder import Buffer, Pointer, Recorder, Untraceable, recording_on
-from engine.ring.replay import Code, Replay, Stretch
+from engine.ring.replay import Code, Ready, Replay, Stretch
 
 Form = tuple[RingLayout, ...] | None
 """All that is public about a register: the layouts of its parts."""
@@ -244,10 +244,11 @@ def _go_through(
 class Playing:
     """One replay of a tape, on a strip at each of the addresses.
 
-    In each round, `receive` and `supply` give what it `reads` and `needs`, and then it is `run`.
+    In each round, `receive` and `supply` give what it `reads` and `needs`. Then `replay.run` makes
+    its `calls`, in any thread, and `end_round` follows.
     """
 
-    __slots__ = ("_later", "_outbox", "_replay", "is_over", "round", "strips")
+    __slots__ = ("_later", "_outbox", "_replay", "round", "strips")
 
     def __init__(
         self,
@@ -259,7 +260,7 @@ class Playing:
     ) -> None:
         """`operands` and `results` are the data of all their parts, one strip after another."""
         self.strips, self._later = len(addresses), iter(tape.rounds[1:])
-        self.round, self.is_over = tape.rounds[0], False
+        self.round = tape.rounds[0]
         self._outbox: dict[int, Any] = {}
         self._replay = replay = Replay(tape.code, self.strips)
         room = tape.code.sizes[tape.place_slot]
@@ -282,16 +283,19 @@ class Playing:
                 data = data.reshape(-1, self.strips, data.shape[-1] // self.strips).swapaxes(0, 1)
             self._replay.bind(slot, np.ascontiguousarray(data))
 
-    def run(self) -> list[tuple[int, Any]]:
-        """Do the round, and return its message for each peer."""
-        this, replay, outbox = self.round, self._replay, self._outbox
-        for _, nbytes, slot in this.begins:
+    def calls(self) -> list[Ready]:
+        replay, outbox = self._replay, self._outbox
+        for _, nbytes, slot in self.round.begins:
             outbox[slot] = np.empty(nbytes * self.strips, BYTE)
             replay.bind(slot, outbox[slot])
-        replay.run(this.stretch)
+        return replay.calls(self.round.stretch)
+
+    def end_round(self) -> list[tuple[int, Any]]:
+        """Its message for each peer."""
+        this, replay, outbox = self.round, self._replay, self._outbox
         for slot in this.releases:
             replay.release(slot)
-        self.round, self.is_over = next(self._later, this), this.is_last
+        self.round = next(self._later, this)
         return [(peer, outbox.pop(slot)) for peer, _, slot in this.sends]
 
 

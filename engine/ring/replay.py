@@ -7,7 +7,8 @@ stays in the cache. What has to wait for a message lies in its strip's *frame*.
 from bisect import insort
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
-from functools import cache
+from functools import cache, partial
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +21,12 @@ _INTEGERS = int, np.integer
 _ABSOLUTE, _FRAME, _FIRST_BOUND = range(lib.HR_ARGUMENTS + 1, lib.HR_ARGUMENTS + 4)
 _BYTES, _WORDS, _SLOTS = map(ffi.typeof, ("char[]", "uint64_t[]", "void *[]"))
 _from_buffer = ffi.from_buffer
+
+
+class Ready(NamedTuple):
+    owner: "Replay"
+    call: Any
+    """The fields of an `hr_stretch`, or a function."""
 
 
 class _Native(NamedTuple):
@@ -129,20 +136,36 @@ class Replay:
     def release(self, slot: int) -> None:
         del self._held[slot]
 
-    def run(self, stretch: Stretch) -> None:
+    def calls(self, stretch: Stretch) -> list[Ready]:
+        """For `run`. They keep the memory alive, since a cancelled job leaves a thread running."""
         if not self._held.keys() >= stretch.slots:
             raise ValueError("a stretch of a tape lacks some of its memory")
-        slots, steps, strips = self._slots, self._code.steps, self._strips
-        for part in stretch.parts:
-            if isinstance(part, _InPython):
-                for strip in range(strips):
-                    part.function(*(self._memory(strip, *place) for place in part.places))
-            elif not lib.hr_replay(part.code, len(part.code), slots, steps, part[1], strips):
-                raise MemoryError("no memory for a stretch of a tape")
+        return [Ready(self, self._call(part)) for part in stretch.parts]
+
+    def _call(self, part: _Native | _InPython) -> Any:
+        if isinstance(part, _InPython):
+            return partial(self._in_python, part)
+        code, scratch_bytes = part
+        return code, self._code.steps, self._slots, len(code), scratch_bytes, self._strips
+
+    def _in_python(self, part: _InPython) -> None:
+        for strip in range(self._strips):
+            part.function(*(self._memory(strip, *place) for place in part.places))
 
     def _memory(self, strip: int, slot: int, offset: int, size: int) -> memoryview:
         start = ffi.cast("char *", self._slots[slot]) + strip * self._code.steps[slot] + offset
         return memoryview(ffi.buffer(start, size))
+
+
+def run(calls: Sequence[Ready]) -> None:
+    """Those in a row that are native take one call, so that a thread seldom needs the GIL."""
+    for in_python, row in groupby([each.call for each in calls], callable):
+        listed: list[Any] = list(row)
+        if in_python:
+            for call in listed:
+                call()
+        elif not lib.hr_replay(listed, len(listed)):
+            raise MemoryError("no memory for a stretch of a tape")
 
 
 @cache

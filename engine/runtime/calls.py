@@ -19,15 +19,14 @@ from engine.protocols.primitive import Context, Exchange, Rounds, resume
 from engine.protocols.randomness import StepAddress
 from engine.protocols.share import Share
 from engine.protocols.tape import Playing, Tape, form_of, record
+from engine.ring import replay
 from engine.ring.array import RingLayout
 from engine.runtime import execution as limits
 from engine.runtime.execution import Execution
 from engine.runtime.steps import Register, flat_operands, room, shaped_results
 
-WORTH_A_THREAD = 1 << 20
-"""Bytes that a round of a piece writes."""
-
-Messages = list[tuple[int, Any]]
+WORTH_A_THREAD = 1 << 23
+"""Bytes that a round of some pieces writes."""
 
 
 class _Suspended(NamedTuple):
@@ -49,7 +48,8 @@ class CallRun:
         self._address = address
         self._operands = operands
         self._waiting: list[_Suspended | Playing] = []
-        self._replaying: deque[tuple[Playing, Future[Messages]]] = deque()
+        self._replaying: deque[tuple[list[Playing], Future[None]]] = deque()
+        self._gathered: list[Playing] = []
         self._whole: Register = None
         self._slices_begun = 0
         self._bills: dict[int, Bill] = {len(step.slices[0]): step.slice_costs[0].material}
@@ -82,8 +82,8 @@ class CallRun:
                     await self._begin(number, part.start, length, strips)
                 if rest or not strips:
                     await self._begin(number, part.stop - rest, rest, 1)
-        if self._replaying:
-            await self._settle(0)
+        if self._gathered or self._replaying:
+            await self._settle()
         results = None if self._waiting else shaped_results(step, self._whole)
         execution.seconds[step.number] += execution.clock() - began
         return results
@@ -146,31 +146,43 @@ class CallRun:
         return playing
 
     async def _play(self, playing: Playing) -> None:
+        """With a pool, pieces gather until they are worth a thread."""
         execution, pool = self._execution, self._execution.job.pool
         if not playing.round.is_last:
             self._waiting.append(playing)
-        is_long = playing.round.stretch.work * playing.strips > WORTH_A_THREAD
-        if pool.size > 1 and is_long and len(self._step.slices) > 1:
-            self._replaying.append((playing, pool.submit(playing.run)))
-            await self._settle(2 * pool.size)
-        else:
-            if self._replaying:
-                await self._settle(0)
-            self._send(playing, playing.run())
+        self._gathered.append(playing)
+        if pool.size == 1 or len(self._step.slices) == 1:
+            await self._settle()
+        elif sum(x.round.stretch.work * x.strips for x in self._gathered) > WORTH_A_THREAD:
+            pieces, self._gathered = self._gathered, []
+            calls = [call for piece in pieces for call in piece.calls()]
+            self._replaying.append((pieces, pool.submit(partial(replay.run, calls))))
+            await self._collect(2 * pool.size)
         if perf_counter() > execution.breathe_at:
             await execution.breathe()
 
-    async def _settle(self, most: int) -> None:
-        """Send what the threads have finished, in order, until at most so many pieces are left."""
+    async def _settle(self) -> None:
+        """Finish the round of every piece so far."""
+        pieces, self._gathered = self._gathered, []
+        replay.run([call for piece in pieces for call in piece.calls()])
+        if self._replaying:
+            await self._collect(0)
+        self._send(pieces)
+
+    async def _collect(self, most: int) -> None:
+        """Send what the threads have finished, in order, until they have at most so many tasks."""
         while self._replaying and (len(self._replaying) > most or self._replaying[0][1].done()):
-            playing, future = self._replaying.popleft()
+            pieces, future = self._replaying.popleft()
             if not future.done():
                 await self._execution.job.race(asyncio.wrap_future(future))
-            self._send(playing, future.result())
+            future.result()
+            self._send(pieces)
 
-    def _send(self, playing: Playing, messages: Messages) -> None:
-        if not playing.is_over:
-            self._execution.sent[self._step.number] += self._execution.send(messages)
+    def _send(self, pieces: list[Playing]) -> None:
+        for playing in pieces:
+            is_last, messages = playing.round.is_last, playing.end_round()
+            if not is_last:
+                self._execution.sent[self._step.number] += self._execution.send(messages)
 
     # By its generator.
 
@@ -191,8 +203,8 @@ class CallRun:
                 break
             received = [await execution.material(step.number, outcome.needs)]
         if isinstance(outcome, Exchange):
-            if self._replaying:
-                await self._settle(0)
+            if self._gathered or self._replaying:
+                await self._settle()
             await execution.post(step, outcome)
             self._waiting.append(_Suspended(generator, outcome, rows))
         else:

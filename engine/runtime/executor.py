@@ -15,6 +15,7 @@ from engine.protocols.primitive import Context, Exchange, resume
 from engine.protocols.randomness import StepAddress
 from engine.protocols.share import Share
 from engine.protocols.tape import Playing, Tape, form_of
+from engine.ring import replay
 from engine.ring.memory import expect_large_arrays
 from engine.runtime import execution as limits
 from engine.runtime.calls import CallRun
@@ -161,8 +162,11 @@ class _SegmentRun:
             playing.receive(message, await execution.read(message.peer, message.nbytes))
         for need in this.needs:
             playing.supply(need, await execution.material(self._first + need.payer, need.bill))
-        is_long = this.stretch.work > _LONG_STRETCH
-        messages = await execution.in_thread(playing.run) if is_long else playing.run()
+        if this.stretch.work > _LONG_STRETCH:
+            await execution.in_thread(partial(replay.run, playing.calls()))
+        else:
+            replay.run(playing.calls())
+        messages = playing.end_round()
         if not this.is_last:
             execution.send(messages)
         self._tally[1] += execution.clock() - began

@@ -15,7 +15,7 @@ import pytest
 import engine
 from benchmarks.measure import Comparison, Measurement, compare
 from benchmarks.report import table
-from benchmarks.suite import publish
+from benchmarks.suite import publish, ratios_on
 from benchmarks.worker import BenchmarkError
 from benchmarks.workloads import WORKLOADS
 
@@ -134,3 +134,10 @@ def test_the_page_of_figures_holds_one_machines(tmp_path):
     assert "## First\n\n1 s\n\n## Second\n\n2 s\n\n## Method" in page.read_text()
     publish(page, "another", titles, {"First": "3 s"})
     assert "## First\n\n3 s\n\n## Method" in page.read_text()
+
+
+def test_the_chart_reads_the_ratios_of_one_table():
+    ours = Measurement(0.5, [0.5], 2_000_000, 2, 100_000_000, 0.0, 0.7)
+    rows = [Comparison("mul", 8, ours, ours, 4.0, 3.0), Comparison("sort", 8, ours, None, None)]
+    page = f"## First\n\n{table(rows)}\n\n## Second\n\n{table([replace(rows[0], ratio=9)])}"
+    assert ratios_on(page, "First") == {"mul": 4.0} and ratios_on(page, "Second") == {"mul": 9.0}

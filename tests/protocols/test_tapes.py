@@ -59,7 +59,7 @@ class Rig:
 
     def __init__(self, monkeypatch):
         self.replayed, self.taped = Counter(), set()
-        execute, repays, play = running.execute, tapes.Tapes._repays, Playing.run
+        execute, repays, play = running.execute, tapes.Tapes._repays, Playing.calls
         begin, owners = tapes.Tapes.begin, {}
 
         def keys(common, pairs, lasting):
@@ -91,7 +91,7 @@ class Rig:
         dealers_os = SimpleNamespace(urandom=lambda _: next(seeds))
         monkeypatch.setattr("engine.preprocessing.dealer.server.os", dealers_os)
         monkeypatch.setattr(running, "execute", executing)
-        monkeypatch.setattr(Playing, "run", playing)
+        monkeypatch.setattr(Playing, "calls", playing)
         monkeypatch.setattr(tapes.Tapes, "begin", beginning)
         monkeypatch.setattr(
             tapes.Tapes,
@@ -169,7 +169,7 @@ async def test_the_turns_of_a_python_loop_share_tapes_in_its_first_run(rig):
 @pytest.mark.parametrize("threads", [marked_long(1), 2])
 async def test_slices_strips_and_waves(rig, protocol, threads, monkeypatch):
     cut_finely(monkeypatch)
-    monkeypatch.setattr(calls, "WORTH_A_THREAD", 1000)
+    monkeypatch.setattr(calls, "WORTH_A_THREAD", 10_000)
     given = arguments((64 * 5 + 37,))
     await assert_alike(rig, long, given, protocol, ring=64, checks=False, threads=threads)
     np.testing.assert_allclose(rig.value, long(*given), atol=1e-4)

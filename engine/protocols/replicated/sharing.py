@@ -60,9 +60,11 @@ def open_to(ctx: Context, x: Replicated, receivers: Sequence[int]) -> Rounds[Pla
 
 @local
 def multiply(ctx: Context, x: Replicated, y: Replicated, form: Bilinear, holders: Any) -> Raw:
-    """Each party sums three of the nine terms x_i y_j. That sum must be masked before it moves."""
-    (x0, x1), (y0, y1) = x.parts, y.parts
-    return Share(form.cross_terms(x0, x1, y0, y1))
+    """Each party sums three of the nine terms x_i y_j. That sum must be masked before it moves.
+
+    For large matrices, `Bilinear.addend` shares the terms out so that they take fewer products.
+    """
+    return Share(form.addend(ctx.me, x.parts, y.parts))
 
 
 def _mask(ctx: Context, z: V, name: str) -> V:
