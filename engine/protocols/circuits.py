@@ -14,7 +14,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from engine.protocols import samples
 from engine.protocols.digits import parity
 from engine.protocols.primitive import Context, Cost, Primitive, Rounds
 from engine.protocols.protocol import Protocol
@@ -142,14 +141,14 @@ class Circuits:
 
     def __init__(self, protocol: Protocol) -> None:
         self._protocol = protocol
-        self.both = _circuit(self._both, lambda n, width: self._ands(n, [1], 1), samples.two_bits)
+        self.both = _circuit(self._both, lambda n, width: self._ands(n, [1], 1))
         self.sign = _circuit(self._sign, self._sign_cost)
         self.is_zero = _circuit(self._is_zero, self._is_zero_cost)
         self.bits = _circuit(self._decompose, self._bits_cost)
         self.rounded = _circuit(self._rounded, self._rounded_cost)
         self.open_rounded = Primitive(self._open_rounded, protocol.open.cost)
         self.measure = _circuit(self._measure, self._measure_cost)
-        self.decode = _circuit(self._decode, self._decode_cost, samples.digits)
+        self.decode = _circuit(self._decode, self._decode_cost)
 
     def _both(self, ctx: Context, x: Words, y: Words) -> Rounds[Words]:
         """x AND y, for shared booleans."""

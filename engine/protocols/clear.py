@@ -8,7 +8,6 @@ parties get the same bits.
 from collections.abc import Sequence
 from typing import Any
 
-from engine.protocols import samples
 from engine.protocols.bilinear import Bilinear
 from engine.protocols.digits import digit_count
 from engine.protocols.one_hot import Exponents, power_addend
@@ -24,7 +23,7 @@ def _input_cost(count: int, width: int, owner: int, parties: int) -> Cost:
     return flight(*[count * width] * (parties - 1))
 
 
-@costs(_input_cost, samples.owned)
+@costs(_input_cost)
 def broadcast(ctx: Context, x: Plain | None, owner: int, parties: int) -> Rounds[Plain]:
     if x is None:
         (value,) = yield Exchange(expect=[(owner, ctx.layout)])

@@ -176,37 +176,12 @@ def free(count: int, width: int, **options: Any) -> Cost:
     return Cost()
 
 
-class OperandType(NamedTuple):
-    width: int
-    item: tuple[int, ...] = ()
-    """The shape of one element."""
-    holder: int | None = None
-    """The one party that has it, in plain."""
-    raw: bool = False
-    """Whether it is a raw product, of which each party has one part."""
-
-
-class Sample(NamedTuple):
-    """A small call whose bytes go over the same links, in the same proportions, as a real one's."""
-
-    operands: Sequence[OperandType]
-    options: Mapping[str, Any]
-
-
-def one_sharing(width: int, **options: Any) -> Sample:
-    return Sample([OperandType(width)], options)
-
-
 @dataclass(frozen=True)
 class Primitive(Generic[F]):
-    """`run(ctx, *operands, **options)`, which costs `cost(count, width, **options)`.
-
-    `sample(width, **options)` says how to rehearse it, if it sends anything.
-    """
+    """`run(ctx, *operands, **options)`, which costs `cost(count, width, **options)`."""
 
     run: F
     cost: Callable[..., Cost]
-    sample: Callable[..., Sample] = one_sharing
     linear: bool = True
     """False if it compares, chooses or reorders. A profile books it by that."""
     circuit: bool = False
@@ -217,11 +192,9 @@ Takes = Primitive[Callable[Concatenate[Context, P], Rounds[T]]]
 """`Takes[[operands and options], result]`: a primitive with that signature."""
 
 
-def costs(
-    cost: Callable[..., Cost], sample: Callable[..., Sample] = one_sharing, linear: bool = True
-) -> Callable[[F], Primitive[F]]:
+def costs(cost: Callable[..., Cost], linear: bool = True) -> Callable[[F], Primitive[F]]:
     """Decorate a generator with its cost. The conformance suite holds the two together."""
-    return lambda run: Primitive(run, cost, sample, linear)
+    return lambda run: Primitive(run, cost, linear)
 
 
 def local(function: Callable[Concatenate[Context, P], T], linear: bool = True) -> Takes[P, T]:

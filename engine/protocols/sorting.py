@@ -19,7 +19,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from engine.errors import Error
-from engine.protocols import samples
 from engine.protocols.circuits import Circuits
 from engine.protocols.material import padded
 from engine.protocols.permutation import order_of, permute
@@ -84,7 +83,7 @@ class Sorter:
         self._sign = Circuits(protocol).sign
         self._everyone = tuple(range(parties))
         self.sort = Primitive(self._sort, self._cost, linear=False, circuit=True)
-        self.place = Primitive(self._place, self._place_cost, samples.table, linear=False)
+        self.place = Primitive(self._place, self._place_cost, linear=False)
 
     def _place(self, ctx: Context, x: Words, length: int, columns: int, bits: int) -> Rounds[Words]:
         shuffled = yield from self._protocol.shuffle.run(ctx, x, length, columns)

@@ -7,7 +7,6 @@ has residues. It has no truncation or comparison, so its plans must prove their 
 from functools import reduce
 from operator import add
 
-from engine.protocols import samples
 from engine.protocols.primitive import Exchange, costs, flight, local, together
 from engine.protocols.protocol import Primitives, Residues
 from engine.protocols.share import Share
@@ -28,7 +27,7 @@ def public(ctx, value):
     return Share(*[value if n == 0 else value.layout.zeros() for n in held(ctx.me)])
 
 
-@costs(lambda count, width, owner, parties: flight(*[count * width] * 9), samples.owned)
+@costs(lambda count, width, owner, parties: flight(*[count * width] * 9))
 def share_input(ctx, x, owner, parties):
     if x is None:
         return Share(*(yield Exchange(expect=[(owner, ctx.layout)] * 3)))
@@ -56,7 +55,7 @@ def multiply(ctx, x, y, form, holders):
     return Share(reduce(add, [form.apply(x.parts[j], y.parts[k]) for j, k in TERMS]))
 
 
-@costs(lambda count, width: flight(*[count * width] * 36), samples.raw_product)
+@costs(lambda count, width: flight(*[count * width] * 36))
 def reshare(ctx, z):
     inputs = [share_input.run(ctx, z if n == ctx.me else None, n, 4) for n in PARTIES]
     return reduce(add, (yield from together(*inputs)))
@@ -71,10 +70,7 @@ def deal_residues(ctx, x, owner):
     return (yield from hand_out(ctx, [*masks, ctx.field.sum([x], masks)]))
 
 
-@costs(
-    lambda count, width, owner: flight(*[count * WIDTH] * (36 if owner is None else 9)),
-    samples.residue,
-)
+@costs(lambda count, width, owner: flight(*[count * WIDTH] * (36 if owner is None else 9)))
 def share_residues(ctx, x, owner):
     owners = PARTIES if owner is None else [owner]
     dealt = yield from together(*(deal_residues(ctx, x and x.only, n) for n in owners))

@@ -12,7 +12,6 @@ operand that one party holds in plain is its share alone, which removes one cros
 from math import prod
 from typing import Any
 
-from engine.protocols import samples
 from engine.protocols.additive.sharing import other
 from engine.protocols.bilinear import Bilinear
 from engine.protocols.material import AND, TRIPLE, Kind, padded
@@ -34,7 +33,7 @@ def _multiply_cost(count: int, width: int, form: Bilinear, holders: Holders) -> 
     return flight(*operands * len(kind.sides), material={kind: count})
 
 
-@costs(_multiply_cost, samples.factors)
+@costs(_multiply_cost)
 def multiply(
     ctx: Context, x: Additive | None, y: Additive | None, form: Bilinear, holders: Holders
 ) -> Rounds[Additive]:

@@ -5,7 +5,6 @@ prime. Residues are multiplied as integers, in a ring with room for that, and th
 in turn. So the material does not depend on the prime, and can be made before it is drawn.
 """
 
-from engine.protocols import samples
 from engine.protocols.additive import products
 from engine.protocols.additive.sharing import other
 from engine.protocols.bilinear import ELEMENTWISE
@@ -54,10 +53,7 @@ def _product_cost(count: int, holders: products.Holders) -> Cost:
     return products.multiply.cost(count, _ROOMY, form=ELEMENTWISE, holders=holders)
 
 
-@costs(
-    lambda count, width, holders: _product_cost(count, holders) + read.cost(count, _ROOMY),
-    samples.residues,
-)
+@costs(lambda count, width, holders: _product_cost(count, holders) + read.cost(count, _ROOMY))
 def multiply(
     ctx: Context, x: Additive | None, y: Additive | None, holders: products.Holders
 ) -> Rounds[Additive]:

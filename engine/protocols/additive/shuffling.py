@@ -7,7 +7,6 @@ A dealer knows both those orders. So last, both parties apply one from the job's
 which the dealer lacks. It is drawn as the job runs, whenever the material was made.
 """
 
-from engine.protocols import samples
 from engine.protocols.additive.sharing import other
 from engine.protocols.material import PERMUTATION, Kind
 from engine.protocols.permutation import KEY_WIDTH, order_of, permute
@@ -27,7 +26,7 @@ def _cost(count: int, width: int, length: int, columns: int) -> Cost:
     return first + second
 
 
-@costs(_cost, samples.table, linear=False)
+@costs(_cost, linear=False)
 def shuffle(ctx: Context, x: Additive, length: int, columns: int) -> Rounds[Additive]:
     mine = x.only
     for side in (0, 1):

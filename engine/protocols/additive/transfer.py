@@ -7,7 +7,6 @@ neither learns anything, and it takes one round.
 
 from dataclasses import replace
 
-from engine.protocols import samples
 from engine.protocols.additive.residues import read, reading
 from engine.protocols.additive.sharing import other
 from engine.protocols.material import OT, Kind
@@ -56,7 +55,7 @@ def truncate(ctx: Context, x: Additive, shift: int, reads: bool = False) -> Roun
     return (yield from truncate_product.run(ctx, dithered, shift, reads))
 
 
-@costs(_truncation_cost, samples.raw_product)
+@costs(_truncation_cost)
 def truncate_product(
     ctx: Context, x: Additive, shift: int, reads: bool = False
 ) -> Rounds[Additive]:
@@ -71,7 +70,7 @@ def truncate_product(
     return Share(high - weigh(wrap, ctx.width), *residue)
 
 
-@costs(_cost, samples.bit, linear=False)
+@costs(_cost, linear=False)
 def lift(ctx: Context, bit: Additive) -> Rounds[Additive]:
     """b0 XOR b1 = b0 + b1 (1 - 2 b0)."""
     if ctx.me == 1:
@@ -80,7 +79,7 @@ def lift(ctx: Context, bit: Additive) -> Rounds[Additive]:
     return Share(mine + (yield from _offer(ctx, 1 - (mine << 1))))
 
 
-@costs(lambda count, width: _cost(count, width, senders=(0, 1)), samples.bit_and_word, linear=False)
+@costs(lambda count, width: _cost(count, width, senders=(0, 1)), linear=False)
 def select(ctx: Context, bit: Additive, x: Additive) -> Rounds[Additive]:
     """For each share, (b_i XOR b_j) x_i = b_i x_i + b_j (1 - 2 b_i) x_i."""
     own = bit.only.resize(ctx.width) * x.only
@@ -89,9 +88,7 @@ def select(ctx: Context, bit: Additive, x: Additive) -> Rounds[Additive]:
     return Share(own + first + second)
 
 
-@costs(
-    lambda count, width, exponents, signed: select.cost(count, width), samples.one_hot, linear=False
-)
+@costs(lambda count, width, exponents, signed: select.cost(count, width), linear=False)
 def power(ctx: Context, word: Additive, exponents: Exponents, signed: bool) -> Rounds[Additive]:
     """Each party finds its share of plus or minus the power, and of that sign, by itself."""
     is_first = ctx.me == 0

@@ -10,15 +10,12 @@ A lasting mask hides one value. With two, it would reveal their difference.
 from math import prod
 
 from engine.protocols.additive.sharing import other
-from engine.protocols.bilinear import Bilinear
 from engine.protocols.material import LastingMask
 from engine.protocols.primitive import (
     Context,
     Cost,
     Exchange,
-    OperandType,
     Rounds,
-    Sample,
     costs,
     flight,
     local,
@@ -38,15 +35,7 @@ def _messages(count: int, width: int, mask: LastingMask, operand: int, holder: H
     return [count * width * prod(mask.form.shapes[operand])] * len(_holders(holder))
 
 
-def _sample(width: int, mask: LastingMask, holder: Holder, held: Holder = None) -> Sample:
-    small = mask._replace(form=Bilinear((1, 1, 1)))
-    return Sample([OperandType(width, (1, 1), held)], {"mask": small, "holder": holder})
-
-
-@costs(
-    lambda count, width, mask, holder: flight(*_messages(count, width, mask, mask.side, holder)),
-    _sample,
-)
+@costs(lambda count, width, mask, holder: flight(*_messages(count, width, mask, mask.side, holder)))
 def mask_weights(ctx: Context, w: Additive, mask: LastingMask, holder: Holder) -> Rounds[Additive]:
     """What this party's part of a factor is to be multiplied by: w_i + (w_j - b)."""
     peer, layout = other(ctx), mask.layout(ctx.count, ctx.width)
@@ -60,7 +49,7 @@ def _factor_cost(count: int, width: int, mask: LastingMask, holder: Holder) -> C
     return flight(*_messages(count, width, mask, 1 - mask.side, holder), material={kind: count})
 
 
-@costs(_factor_cost, lambda width, mask, holder: _sample(width, mask, holder, holder))
+@costs(_factor_cost)
 def mask_factor(
     ctx: Context, x: Additive | None, mask: LastingMask, holder: Holder
 ) -> Rounds[Additive]:

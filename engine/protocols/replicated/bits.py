@@ -4,7 +4,6 @@ A shared bit splits as beta XOR gamma, which in the ring is beta + (1 - 2 beta) 
 the helper's gamma. Nobody learns anything.
 """
 
-from engine.protocols import samples
 from engine.protocols.digits import digit_count, one_hot, split_digits
 from engine.protocols.one_hot import Exponents, power_addend
 from engine.protocols.primitive import Context, Cost, Rounds, costs, flight, together
@@ -14,11 +13,7 @@ from engine.ring.digits import DIGIT_BITS, RADIX, greater_than, look_up
 from engine.ring.planes import BitPlanes, PlaneLayout, join_planes, slice_bits, stack_planes
 
 
-@costs(
-    lambda count, width: flight(count * width) + flight(*[count * width] * 2),
-    samples.bit,
-    linear=False,
-)
+@costs(lambda count, width: flight(count * width) + flight(*[count * width] * 2), linear=False)
 def lift(ctx: Context, bit: Replicated) -> Rounds[Replicated]:
     mine = addend(ctx, bit).resize(ctx.width)
     helping = role(ctx) == HELPER
@@ -32,9 +27,7 @@ def lift(ctx: Context, bit: Replicated) -> Rounds[Replicated]:
 
 
 @costs(
-    lambda count, width: flight(*[count * width] * 2) + flight(*[count * width] * 2),
-    samples.bit_and_word,
-    linear=False,
+    lambda count, width: flight(*[count * width] * 2) + flight(*[count * width] * 2), linear=False
 )
 def select(ctx: Context, bit: Replicated, x: Replicated) -> Rounds[Replicated]:
     """bit * x = beta x + (1 - 2 beta) (c gamma + gamma u)."""
@@ -52,9 +45,7 @@ def select(ctx: Context, bit: Replicated, x: Replicated) -> Rounds[Replicated]:
     return (yield from rejoin(ctx, half, ctx.layout, "selected"))
 
 
-@costs(
-    lambda count, width, exponents, signed: select.cost(count, width), samples.one_hot, linear=False
-)
+@costs(lambda count, width, exponents, signed: select.cost(count, width), linear=False)
 def power(ctx: Context, word: Replicated, exponents: Exponents, signed: bool) -> Rounds[Replicated]:
     """With each side's sign s and element v, the power is s_u (s_c v_c) - s_c (s_u v_u)."""
     helping, mine = role(ctx) == HELPER, addend(ctx, word.map(slice_bits))

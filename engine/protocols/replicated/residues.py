@@ -7,7 +7,6 @@ residue from a key that its receiver lacks, so nobody learns anything.
 
 from typing import Any
 
-from engine.protocols import samples
 from engine.protocols.primitive import IDLE, Context, Exchange, Rounds, costs, flight, local
 from engine.protocols.protocol import Residues
 from engine.protocols.replicated.dealing import HELPER, addend, role
@@ -51,10 +50,7 @@ def read(ctx: Context, x: Replicated) -> Rounds[Raw]:
     return Share(reading(ctx, mine, (yield from deal_wrap(ctx, mine))))
 
 
-@costs(
-    lambda count, width, owner: flight(*[count * WIDTH] * (3 if owner is None else 1)),
-    samples.residue,
-)
+@costs(lambda count, width, owner: flight(*[count * WIDTH] * (3 if owner is None else 1)))
 def share(ctx: Context, x: Words | None, owner: int | None) -> Rounds[Replicated]:
     """As `sharing.reshare`, or for an owner's residues as `sharing.share_input`."""
     if owner is not None:

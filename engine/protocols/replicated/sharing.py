@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from engine.protocols import samples
 from engine.protocols.bilinear import Bilinear
 from engine.protocols.primitive import IDLE, Context, Exchange, Rounds, costs, flight, local
 from engine.protocols.share import Plain, Raw, Replicated, ReplicatedOf, ReplicatedPlanes, Share, V
@@ -25,7 +24,7 @@ def public(ctx: Context, value: V) -> ReplicatedOf[V]:
     return Share(value if ctx.me == 0 else zero, value if ctx.me == 2 else zero)
 
 
-@costs(lambda count, width, owner, parties: flight(count * width), samples.owned)
+@costs(lambda count, width, owner, parties: flight(count * width))
 def share_input(ctx: Context, x: Plain | None, owner: int, parties: int) -> Rounds[Replicated]:
     """The owner i sends x_i+1 = x - x_i - x_i+2 to party i+1, which lacks the key behind x_i."""
     last = ctx.common("input filler", ctx.layout)
@@ -80,7 +79,7 @@ def _pass_on(ctx: Context, z: V, name: str) -> Rounds[ReplicatedOf[V]]:
     return Share(mine, theirs)
 
 
-@costs(lambda count, width: flight(*[count * width] * 3), samples.raw_product)
+@costs(lambda count, width: flight(*[count * width] * 3))
 def reshare(ctx: Context, z: Raw) -> Rounds[Replicated]:
     """From one part each to two: everyone passes its masked part to the party before it."""
     return (yield from _pass_on(ctx, z.only, "product"))

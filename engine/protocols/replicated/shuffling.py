@@ -4,7 +4,6 @@ Each pair of parties in turn holds the table as two addends, permutes both by an
 its own key, and rejoins them. Every party misses one of the three orders.
 """
 
-from engine.protocols import samples
 from engine.protocols.permutation import KEY_WIDTH, order_of, permute
 from engine.protocols.primitive import Context, Cost, Rounds, costs, flight
 from engine.protocols.replicated.dealing import HELPER, other_evaluator, rejoin, role
@@ -17,7 +16,7 @@ def _cost(count: int, width: int, length: int, columns: int) -> Cost:
     return one_pair + one_pair + one_pair
 
 
-@costs(_cost, samples.table, linear=False)
+@costs(_cost, linear=False)
 def shuffle(ctx: Context, x: Replicated, length: int, columns: int) -> Rounds[Replicated]:
     for turn in range(3):
         pair, half = ctx.child(turn, ctx.count, ctx.width), None

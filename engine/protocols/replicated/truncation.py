@@ -7,7 +7,6 @@ say nothing. Both forms take two rounds.
 from functools import partial
 from typing import Any
 
-from engine.protocols import samples
 from engine.protocols.primitive import (
     IDLE,
     Context,
@@ -50,7 +49,7 @@ def truncate(ctx: Context, x: Replicated, shift: int, reads: bool = False) -> Ro
     return (yield from _correct(ctx, mine, shift, *dealt))
 
 
-@costs(partial(_cost, swaps=2), samples.raw_product)
+@costs(partial(_cost, swaps=2))
 def truncate_product(ctx: Context, z: Raw, shift: int, reads: bool = False) -> Rounds[Replicated]:
     """The helper's masked part is u. The evaluators swap theirs for c while it deals."""
     part = _masked(ctx, z.only)
