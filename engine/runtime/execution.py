@@ -1,7 +1,8 @@
 """What the steps of one run share: the channels, the material, the tapes and the measurements.
 
 A round's small messages leave as one frame a peer. A slice's large ones leave at once, and travel
-while the next slice is computed. A party that only sends gathers a few rounds into one frame.
+while the next slice is computed. A party that only sends gathers a few rounds into one frame,
+but never by the clock, so that frames show no more than the schedule does.
 """
 
 import asyncio
@@ -27,7 +28,7 @@ LONG = 1 << 22
 """Bytes of one message, beyond which it is packed and unpacked in a thread."""
 _SEND_AT_ONCE = 1 << 16
 _BREATH_SECONDS = 0.004
-_GATHERING_SECONDS = 0.0002
+_GATHERED_ROUNDS = 8
 
 
 class Execution:
@@ -61,8 +62,9 @@ class Execution:
         self._channels = job.channels
         self._outboxes: dict[int, list[Any]] = {peer: [] for peer in job.channels}
         self._unsent = 0
-        self._has_read = self._is_gathering = False
-        self._gather_until = 0.0
+        self._has_read = False
+        self._gathered = 0
+        """The rounds that have ended since the last flush."""
         tapes.begin(job)
 
     def clock(self) -> float:
@@ -70,8 +72,7 @@ class Execution:
         return perf_counter() - self.supply.seconds if self.supply else perf_counter()
 
     def read(self, peer: int, nbytes: int) -> Awaitable[memoryview]:
-        if self._is_gathering:
-            self.flush()
+        self.catch_up()
         self._has_read = True
         return self._channels[peer].read(nbytes)
 
@@ -83,7 +84,7 @@ class Execution:
             size += packed.nbytes
         self._unsent += size
         if self._unsent >= _SEND_AT_ONCE:
-            self.flush()
+            self._flush()
         return size
 
     async def post(self, step: Step, exchange: Exchange) -> None:
@@ -95,31 +96,32 @@ class Execution:
 
     def end_round(self) -> None:
         self.rounds += self.is_busy
-        if self._has_read or perf_counter() > self._gather_until:
-            self.flush()
-        else:
-            self._is_gathering = True
+        self._gathered += 1
+        if self._has_read or self._gathered == _GATHERED_ROUNDS:
+            self._flush()
         self.is_busy = self._has_read = False
 
-    def flush(self) -> None:
+    def catch_up(self) -> None:
+        """Send what is left of earlier rounds, before a wait or long work."""
+        if self._gathered:
+            self._flush()
+
+    def _flush(self) -> None:
         for peer, outbox in self._outboxes.items():
             if outbox:
                 self._channels[peer].send(outbox)
                 outbox.clear()
-        self._unsent, self._is_gathering = 0, False
-        self._gather_until = perf_counter() + _GATHERING_SECONDS
+        self._unsent = self._gathered = 0
 
     def in_thread(self, work: Callable[[], T]) -> Awaitable[T]:
-        if self._is_gathering:
-            self.flush()
+        self.catch_up()
         return self.job.in_thread(work)
 
     async def material(self, payer: int, bill: Bill) -> dict[Kind, Material]:
         """The time that this takes is booked as offline, to the step of this number."""
         if self.supply is None or not bill:
             return {}
-        if self._is_gathering:  # The peer may have to get this far, to make material with us.
-            self.flush()
+        self.catch_up()  # The peer may have to get this far, to make material with us.
         before = self.supply.seconds
         material = await self.supply.take(bill)
         self.offline_seconds[payer] += self.supply.seconds - before
@@ -127,8 +129,6 @@ class Execution:
 
     async def breathe(self) -> None:
         """Let the event loop run, and with it our own sockets."""
-        if self._is_gathering:
-            self.flush()
         await asyncio.sleep(0)
         self.job.check()
         if self._progress and self._elements:
@@ -136,7 +136,7 @@ class Execution:
         self.breathe_at = perf_counter() + _BREATH_SECONDS
 
     def finish(self) -> None:
-        self.flush()
+        self._flush()
         for (segment, tape), (times, seconds) in self.replays.items():
             for payer, size in tape.sent.items():
                 self.sent[segment.steps[payer].number] += size * int(times)

@@ -11,7 +11,7 @@ from time import perf_counter
 from typing import Any
 
 from engine.compiler.schedule import Block, Local, Loop, Step
-from engine.protocols.primitive import Context, Exchange, resume
+from engine.protocols.primitive import SLICE, Context, Exchange, resume
 from engine.protocols.randomness import StepAddress
 from engine.protocols.share import Share
 from engine.protocols.tape import Playing, Tape, form_of
@@ -39,7 +39,6 @@ async def execute(execution: Execution, arguments: Sequence[Register]) -> list[R
         # take what is two rounds old, which they can do without hearing more from it.
         for channel, mark in zip(channels, overdue, strict=True):
             if channel.backlogged:
-                execution.flush()
                 await channel.drain(mark)
         overdue, before = before, [channel.sent for channel in channels]
     execution.finish()
@@ -82,6 +81,8 @@ class _BlockRun:
                 run = _SegmentRun(execution, step, tape, operands, self._address)
             elif step.is_immediate:
                 began = perf_counter()
+                if step.work > SLICE:
+                    execution.catch_up()
                 if step.work > limits.HEAVY:
                     result = await execution.in_thread(partial(self._apply, step, operands))
                 else:
@@ -187,6 +188,8 @@ class _LoopRun:
         self._xs, self._captured = operands[step.carries : end], operands[end:]
         self._ys: list[Register] = [None] * (len(step.results) - step.carries)
         self._turn = 0
+        if not step.rounds:
+            execution.catch_up()
         self._body = self._begin(operands[: step.carries])
 
     async def advance(self) -> list[Register] | None:

@@ -108,7 +108,7 @@ async def test_the_others_see_the_same_job_with_or_without_a_fault(
     names, sizes, send = NAMES[: 3 if protocol == "3pc" else 2], {}, Channel.send
 
     def record(channel, buffers):
-        sizes.setdefault(channel, []).append([memoryview(b).nbytes for b in buffers])
+        sizes.setdefault(channel, []).append(sum(memoryview(b).nbytes for b in buffers))
         return send(channel, buffers)
 
     monkeypatch.setattr(Channel, "send", record)
