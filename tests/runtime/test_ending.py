@@ -45,6 +45,8 @@ async def test_a_cancellation_after_done_fails_neither_peer(parties, monkeypatch
 
 async def test_peers_agree_at_whichever_turn_a_job_is_cancelled(parties):
     plan, ends = plan_of(lambda x, y: x + y, NAMES), set()
+    for _ in range(3):  # Compiling and recording wait for a thread, for any number of turns.
+        await asyncio.gather(*(start(parties, name, plan) for name in NAMES))
     for turns in count():
         if turns >= 40 and (False, False) in ends:  # By now it comes after the job's end.
             break

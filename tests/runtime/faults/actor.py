@@ -11,7 +11,7 @@ import engine
 from engine.compiler import compile as compiler
 from engine.config.cluster import load_cluster
 from engine.net import mesh
-from engine.preprocessing.dealer import server
+from engine.preprocessing.dealer import dealing, server
 from engine.runtime import execution, executor, running, session
 
 LONG_WORK = {
@@ -94,13 +94,13 @@ class Actor(logging.Handler):
         mesh._Formation._join = on_cue
 
     async def deal(self):
-        correction = server.correction
+        correction = dealing.correction
 
         def on_cue(*arguments):
             self.reach(self.drill.point)
             return correction(*arguments)
 
-        server.correction = on_cue
+        dealing.correction = on_cue
         cluster = load_cluster(self.config, {})
         async with server.open_dealer(cluster, cluster.identity("dealer", None)):
             await asyncio.Event().wait()
