@@ -31,7 +31,7 @@ from engine.protocols.registry import PROTOCOLS
 _STEP = 20e-6
 _ROUND = 120e-6  # for a slice's turn in a round
 _SENT_BYTE = 2.7e-9  # to mask, pack and encrypt it, and again to take it in
-_BIT_BYTE = 5.5e-9  # the same in a circuit on bits, which computes more for each byte
+_BIT_BYTE = 4e-9  # the same in a circuit on bits, which computes more for each byte
 _WORD = 1e-9  # for one pass over 64 bits
 _PRODUCT = {64: 0.2e-9, 128: 0.8e-9, 256: 2.2e-9}  # for a multiply-add of matrices, by ring
 _TIMER = 1e-3  # by which a delayed message is late
