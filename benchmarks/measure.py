@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from math import inf
 from statistics import median
 from tempfile import TemporaryDirectory
-from time import monotonic
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,7 +42,7 @@ class Measurement:
     peak_memory: int
     error: float
     first_run: float | None = None
-    """The seconds of Hushring's warm-up, without compiling."""
+    """The seconds of Hushring's first warm-up, without compiling."""
 
 
 @dataclass(frozen=True)
@@ -69,6 +68,13 @@ class _System:
 
     def warm_up(self) -> None:
         self._traffic = ask(self.parties, "warm up")
+        if self.client is None:  # Hushring's second run records its tapes.
+            self.run()
+            self._runs.clear()
+
+    @property
+    def seconds(self) -> list[float]:
+        return [max(party["seconds"] for party in run) for run in self._runs]
 
     def run(self) -> None:
         if self.client is None:
@@ -79,10 +85,9 @@ class _System:
         ask(self.parties, "finish")
         if self.client:
             ask([self.client], "open")
-        seconds = [max(party["seconds"] for party in run) for run in self._runs]
         return Measurement(
-            seconds=median(seconds),
-            runs=seconds,
+            seconds=median(self.seconds),
+            runs=self.seconds,
             bytes=sum(party["bytes"] for party in self._traffic),
             rounds=max(party["rounds"] for party in self._traffic),
             peak_memory=max(party["memory"] for party in self._runs[-1]),
@@ -103,7 +108,7 @@ def compare(
 ) -> Comparison:
     """`settings` are Hushring's, and must state the protocol, the ring and the fraction bits.
 
-    No further turn begins once the timed runs have taken `patience` seconds. `path` is that of
+    A system takes no further turn once its runs add up to `patience` seconds. `path` is that of
     Hushring's kernels. SPU has our ring and fraction bits, unless `spu_format` names others.
     """
     with ExitStack() as stack:
@@ -134,12 +139,10 @@ def with_and_without_checks(
 
 
 def _take_turns(systems: list[_System], runs: int, patience: float) -> list[Measurement]:
-    began = monotonic()
     for _ in range(runs):
         for system in systems:
-            system.run()
-        if monotonic() - began > patience:
-            break
+            if sum(system.seconds) < patience:
+                system.run()
     return [system.finish() for system in systems]
 
 

@@ -42,4 +42,5 @@ def _row(comparison: Comparison) -> dict[str, str]:
     if comparison.hushring.first_run is not None:
         row["first run"] = f"{comparison.hushring.first_run:.3f}"
     systems = [measured for measured in (comparison.hushring, comparison.spu) if measured]
-    return row | figures(systems, _FIGURES) | {"runs": str(len(comparison.hushring.runs))}
+    runs = " / ".join(str(len(system.runs)) for system in systems)
+    return row | figures(systems, _FIGURES) | {"runs": runs}

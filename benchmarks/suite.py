@@ -81,7 +81,7 @@ def _cost_of_checks() -> str:
     rows = []
     for name in ("mul", "chain", "logreg", "mlp", "cnn", "resnet50"):
         for settings in (_FAST, _FLOAT32):
-            on, off = with_and_without_checks(name, settings, 9, 5)
+            on, off = with_and_without_checks(name, settings, 9, 3)
             row = {"workload": name, "ring": str(settings["ring"])}
             row |= {"ratio": f"{on.seconds / off.seconds:.2f}"}
             rows.append(row | figures([on, off], ("MB sent", "rounds", "peak MB")))
@@ -120,7 +120,7 @@ def sections(spu_python: str) -> dict[str, tuple[str, Callable[[], str]]]:
         ),
         "The checks": (
             "`3pc` on shared operands, in rings 64 and 128. A pair is with `checks` / without, "
-            "and the ratio is that of their times. They take as many turns as begin in 5 s.",
+            "and the ratio is that of their times. Each takes nine turns, or as many as begin in 3 s.",
             _cost_of_checks,
         ),
         "Declared ranges": (

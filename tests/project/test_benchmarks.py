@@ -123,7 +123,7 @@ def test_the_table_pairs_the_two_systems():
         "rounds": "2 / 3",
         "peak MB": "100 / 300",
         "error": "0 / 2.5e-01",
-        "runs": "1",
+        "runs": "1 / 1",
     }
 
 
