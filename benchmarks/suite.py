@@ -120,7 +120,8 @@ def sections(spu_python: str) -> dict[str, tuple[str, Callable[[], str]]]:
         ),
         "The checks": (
             "`3pc` on shared operands, in rings 64 and 128. A pair is with `checks` / without, "
-            "and the ratio is that of their times. Each takes nine turns, or as many as begin in 3 s.",
+            "and the ratio is that of their times. Each takes nine turns, or as many as begin in "
+            "3 s.",
             _cost_of_checks,
         ),
         "Declared ranges": (

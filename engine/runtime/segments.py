@@ -8,7 +8,7 @@ A Python loop leaves the same steps again and again. Segments end where their co
 they repeat too, and those of one *pattern* share a tape.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -27,6 +27,7 @@ from engine.runtime.steps import Register, flat_operands, part_by_part, shaped_r
 
 FEWEST, _ENOUGH, _MOST = 32, 160, 4000
 """Steps. A long run is cut between the first two lengths, or else at its first chance."""
+_MOST_SINGULAR = 16
 
 
 @dataclass(eq=False)
@@ -54,8 +55,9 @@ def segments_of(block: Block) -> dict[int, Segment]:
     steps, found, first = block.steps, {}, 0
     ready = {register: step.start + step.rounds for step in steps for register in step.results}
     patterns: dict[Hashable, Pattern] = defaultdict(Pattern)
+    singular = _singular(steps)
     while first < len(steps):
-        stops, at = _stops(steps, first, ready)
+        stops, at = _stops(steps, first, ready, singular)
         if not stops:
             first = max(at, first + 1)
             continue
@@ -69,7 +71,18 @@ def segments_of(block: Block) -> dict[int, Segment]:
     return found
 
 
-def _stops(steps: Sequence[Step], first: int, ready: Mapping[int, int]) -> tuple[list[int], int]:
+def _singular(steps: Sequence[Step]) -> set[int]:
+    """Where calls differ at each turn, as those with masks do. No segment with one would recur."""
+    calls = {at: (step.name, step.key) for at, step in enumerate(steps) if isinstance(step, Call)}
+    counts = Counter(calls.values())
+    once = {at: call[0] for at, call in calls.items() if counts[call] == 1}
+    names = Counter(once.values())
+    return {at for at, name in once.items() if names[name] > _MOST_SINGULAR}
+
+
+def _stops(
+    steps: Sequence[Step], first: int, ready: Mapping[int, int], singular: set[int]
+) -> tuple[list[int], int]:
     """Where a segment from `first` may stop, and how far the search went."""
     made: set[int] = set()
     stops: list[int] = []
@@ -77,7 +90,8 @@ def _stops(steps: Sequence[Step], first: int, ready: Mapping[int, int]) -> tuple
     for at in range(first, min(len(steps), first + _MOST)):
         step = steps[at]
         is_late = any(x not in made and ready.get(x, 0) > start for x in step.operands)
-        if is_late or not _is_small(step) or (stops and stops[-1] >= first + _ENOUGH):
+        fits = _is_small(step) and at not in singular
+        if is_late or not fits or (stops and stops[-1] >= first + _ENOUGH):
             return stops, at
         made.update(step.results)
         end = max(end, step.start + step.rounds)
