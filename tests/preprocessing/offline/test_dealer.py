@@ -75,7 +75,10 @@ async def test_a_killed_dealer_is_named_by_both_and_may_be_restarted(cluster):
             tasks = await under_way(parties, ENDLESS)
             process.kill()
             assert_dealer_blamed(await asyncio.gather(*tasks, return_exceptions=True))
+        clients = [session_of(party).offline.dealer for party in parties.values()]
         for number in signal.SIGINT, signal.SIGTERM:
+            # One party may have heard of the loss from the other, before its own link ended.
+            await until(lambda: all(client._link.error for client in clients))
             with dealer_process(cluster) as process:
                 await run_right(parties)
                 process.send_signal(number)
