@@ -28,6 +28,7 @@ from engine.protocols.share import Share
 from engine.ring.array import RingArray
 from engine.runtime.encoding import decode_output
 from engine.runtime.roster import format_of
+from engine.tables.intake import with_tables_packed
 
 _ROUNDING_PLACES = 16
 """An error of so few last places is never counted as a parting, however small the values."""
@@ -87,6 +88,7 @@ def compare(
     resolved = Settings.resolve(settings, 1)
     program = _in_one_place(program_of(plan))
     judge = _Judge(program, format_of(resolved, program.precision), tolerance)
+    inputs = with_tables_packed(program, inputs)
     given = program.gather(inputs, lambda slot: True)
     arrays = [spec.accept(given[at], name) for at, (name, spec) in enumerate(program.inputs)]
     evaluate(program.graph, arrays, judge.expect)

@@ -24,7 +24,7 @@ from engine.errors import RangeError
 from engine.graph.dtypes import Array
 from engine.graph.inputs import PUBLIC, SHARED
 from engine.graph.ir import DType, Graph, Node, Shape, TensorType
-from engine.graph.operations import Family, evaluate, family
+from engine.graph.operations import Family, carried, evaluate, family
 from engine.graph.program import Program
 from engine.graph.pruning import prune
 
@@ -285,7 +285,13 @@ class _View:
             return [self._drawn(codes[0], shape)]
         if op == "shuffle":
             return [self._drawn(each, each.shape) for each in full]
-        if op == "sort":
+        if op == "match":
+            known = all(
+                each.max(initial=_ZERO) <= _KNOWN for each in codes[: -carried(node) or None]
+            )
+            found = [self._drawn(each, shape) for each in full[len(full) - carried(node) :]]
+            return [np.array(_KNOWN if known else _MIXED)] * 3 + found
+        if op in ("sort", "sort_rows"):
             count = node.attrs["keys"]
             keys = [key.public for key in operands[:count] if key.public is not None]
             if len(keys) == count:

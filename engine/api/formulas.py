@@ -212,8 +212,8 @@ def _term(node: Node, operands: list[_Term], types: list[TensorType]) -> _Term:
     if family(node) is Family.REDUCTION:  # The length tells an aggregate from one element.
         axis, length = attrs.pop("axis"), types[0].shape[node.attrs["axis"]]
         arguments.append(f"axis {axis} of length {length}" if shape else f"length {length}")
-    if op == "sort":
-        keys = attrs.pop("keys")
+    if op in ("sort", "sort_rows", "match"):
+        keys = attrs.pop("keys") + (op == "match")
         arguments = [*arguments[keys:], f"by=({', '.join(arguments[:keys])})"]
     if op in ("convolve", "windows"):
         attrs = {name: value for name, value in attrs.items() if not _is_default(name, value)}

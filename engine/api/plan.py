@@ -19,7 +19,7 @@ from engine.errors import InputError
 from engine.graph.file_format import load_program, save_program
 from engine.graph.nests import flatten, path_name
 from engine.graph.operations import evaluate
-from engine.graph.program import by_name, trace_program
+from engine.graph.program import by_name
 from engine.graph.state import STATE_IS_PUBLIC
 from engine.library.numpy_rules import load_rules
 from engine.models.extras import extra
@@ -27,7 +27,10 @@ from engine.runtime.offline import estimate
 from engine.runtime.roster import fill_roster, target_of
 from engine.runtime.secret import Secret
 from engine.runtime.variants import fitted, secrets_in
-from engine.tables.disclosure import require_least_sizes
+from engine.tables.intake import with_tables_packed
+from engine.tables.results import with_tables_unpacked
+from engine.tables.schema import require_sound
+from engine.tables.tracing import trace_study
 
 
 def trace(
@@ -35,8 +38,10 @@ def trace(
     inputs: Mapping[str, Any],
     outputs: Any,
     state: Mapping[str, Any] | None = None,
+    *,
+    min_group: int | None = None,
 ) -> "Plan":
-    """Turn a numpy function into a plan, from shapes and owners alone.
+    """Turn a numpy or pandas function into a plan, from shapes and owners alone.
 
     `inputs` has an `Input`, or a nest of them, for each parameter of `fn`. `outputs` says who
     learns the result: a party, a list of parties, `SHARED`, or a dict of those, key by key.
@@ -44,15 +49,15 @@ def trace(
 
     `state` has default values for public inputs, which are saved with the plan. A name that
     `inputs` leaves out is declared public, with its value's shape and dtype.
+
+    A plan that opens groups must state `min_group`. Those with fewer rows are left out.
     """
     leaves, structure = flatten(state)
     for path, leaf in zip(structure.paths(), leaves, strict=True):
         if isinstance(leaf, Secret):
             raise InputError(f"{path_name(('state', *path))} is a Secret. {STATE_IS_PUBLIC}")
     load_rules()
-    program = trace_program(fn, inputs, outputs, state)
-    require_least_sizes(program)
-    return Plan(program)
+    return Plan(trace_study(fn, inputs, outputs, state, min_group))
 
 
 class Plan(Compilable):
@@ -93,10 +98,12 @@ class Plan(Compilable):
         """Evaluate in the clear, in float64, on everyone's inputs."""
         program = program_of(self)
         names = [str(name) for name in program.argument_structure.children]
-        given = program.gather(by_name("plan", names, args, kwargs), lambda slot: True)
+        arguments = with_tables_packed(program, by_name("plan", names, args, kwargs))
+        given = program.gather(arguments, lambda slot: True)
         arrays = [spec.accept(given[at], name) for at, (name, spec) in enumerate(program.inputs)]
         # Copies, as results may share memory with constants and with each other.
-        return program.assemble([np.array(x)[()] for x in evaluate(program.graph, arrays)])
+        result = program.assemble([np.array(x)[()] for x in evaluate(program.graph, arrays)])
+        return with_tables_unpacked(program, result)
 
     def cost(
         self,
@@ -138,10 +145,14 @@ class Plan(Compilable):
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """Read a saved plan, without running or importing anything that the file names."""
-        return cls(load_program(path))
+        program = load_program(path)
+        require_sound(program, path)
+        return cls(program)
 
     def to_torch(self) -> Any:
         """A torch.nn.Module that computes the plan in the clear, with its state as parameters."""
+        if program_of(self).has_tables:
+            raise InputError("to_torch takes a plan of arrays, and this one has tables.")
         extra("torch")
         from engine.models.torch_module import PlanModule
 

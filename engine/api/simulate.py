@@ -14,13 +14,15 @@ from engine.errors import InputError, PeerError
 from engine.graph.inputs import Input, dtype_holding, holds_single, numeric_array, with_weak_scalars
 from engine.graph.ir import DType
 from engine.graph.nests import Kind, flatten, is_numbers, map_leaves, path_name, rebuilt, take_apart
-from engine.graph.program import parameter_names, trace_program
+from engine.graph.program import parameter_names
 from engine.graph.tracer import conceal
 from engine.graph.unsigned import width_of
 from engine.library.numpy_rules import load_rules
 from engine.runtime.loopback import loopback
 from engine.runtime.roster import fill_roster
 from engine.runtime.threads import ThreadedLoop
+from engine.tables.intake import declared_like, is_frame
+from engine.tables.tracing import trace_study
 
 HOST = "caller"
 
@@ -28,23 +30,28 @@ HOST = "caller"
 @dataclass(frozen=True)
 class Simulation:
     value: Any
-    """What the function returns, as numpy."""
+    """What the function returns, as numpy or pandas."""
     profile: Profile
 
 
 def simulate(
-    fn: Callable[..., Any], /, *args: Any, ranges: Sequence[Any] | None = None, **settings: Any
+    fn: Callable[..., Any],
+    /,
+    *args: Any,
+    ranges: Sequence[Any] | None = None,
+    min_group: int = 1,
+    **settings: Any,
 ) -> Simulation:
     """Run `fn(*args)` with every argument secret-shared, over loopback TLS.
 
     `ranges` has an entry for each argument: None, a range as for `Input`, or for a nested argument
     a nest of those. Other keywords are settings. This blocks, also inside a running event loop.
     """
-    return run_plan(*plan_for(fn, args, ranges), settings)
+    return run_plan(*plan_for(fn, args, ranges, min_group), settings)
 
 
 def plan_for(
-    fn: Callable[..., Any], args: Sequence[Any], ranges: Sequence[Any] | None
+    fn: Callable[..., Any], args: Sequence[Any], ranges: Sequence[Any] | None, min_group: int = 1
 ) -> tuple[Plan, dict[str, Any]]:
     """One party brings all the inputs and shares them at once, so nothing is done in plain."""
     if ranges is None:
@@ -56,13 +63,12 @@ def plan_for(
     arrays, nesting = flatten([*map(with_arrays, args)])
     inputs = dict(zip(names, nesting.build(with_weak_scalars(arrays)), strict=True))
 
-    def concealed(**tracers: Any) -> Any:
-        leaves, structure = flatten([tracers[name] for name in names])
-        return fn(*structure.build(map(conceal, leaves)))
+    def by_position(**arguments: Any) -> Any:
+        return fn(*(arguments[name] for name in names))
 
     declared = {n: _declare(inputs[n], r, (n,)) for n, r in zip(names, ranges, strict=True)}
     load_rules()
-    return Plan(trace_program(concealed, declared, HOST)), inputs
+    return Plan(trace_study(by_position, declared, HOST, None, min_group, conceal)), inputs
 
 
 def with_arrays(value: Any) -> Any:
@@ -76,6 +82,10 @@ def with_arrays(value: Any) -> Any:
 
 def _declare(value: Any, range: Any, at: tuple[Any, ...]) -> Any:
     kind, parts = take_apart(value)
+    if is_frame(value):
+        if not isinstance(range, Mapping | None):
+            raise InputError(f"The ranges of the table {path_name(at)} are a dict, by column.")
+        return declared_like(HOST, value, range)
     if kind is Kind.LEAF:
         array = numeric_array(value, path_name(at), exact=False)
         dtype = dtype_holding(array)

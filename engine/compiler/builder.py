@@ -9,7 +9,7 @@ import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from hashlib import sha256
 from itertools import count
 from math import prod
@@ -23,6 +23,7 @@ from engine.graph.ir import Shape, broadcast_shapes
 from engine.protocols.bilinear import ELEMENTWISE, Bilinear
 from engine.protocols.circuits import Circuits
 from engine.protocols.clear import CLEAR
+from engine.protocols.permutation import order_of, permute
 from engine.protocols.primitive import Primitive, local
 from engine.protocols.protocol import Protocol
 from engine.protocols.share import Share
@@ -462,6 +463,9 @@ class Builder:
         return self._emit(step, [table], table.shape, table.width, table.holder)
 
     def place(self, table: Wire, bits: int) -> Wire:
+        if table.holder != NOBODY:
+            work = table.size * _PASSES_OVER_A_TABLE
+            return self.local("place", partial(_place, bits=bits), [table], bits, work=work)
         step = _table_call("place", Sorter(self.protocol, self._parties).place, table, bits=bits)
         return self._emit(step, [table], table.shape, table.width, NOBODY)
 
@@ -542,6 +546,10 @@ class Builder:
             self.blocks[depth].append(step)
             self._emitted[identity] = wire
         return wire
+
+
+def _place(table: RingArray, bits: int) -> RingArray:
+    return permute(table, order_of(table[..., 0].resize(bits)))
 
 
 def _widest(width: int, operands: Sequence[Wire]) -> int:

@@ -13,6 +13,7 @@ from engine.compiler import (  # noqa: F401
     hashing,
     linear,
     loops,
+    matching,
     norms,
     ordering,
     powers,

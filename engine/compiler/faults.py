@@ -15,9 +15,14 @@ from engine.graph.ir import Node
 def raised_for(ctx: Lowering, failed: Wire, nan: Wire | None, cause: str) -> Wire:
     """A fault mark, whose cause the error will name."""
     raised = ctx.raised(failed, nan)
+    name_cause(ctx, cause)
+    return raised
+
+
+def name_cause(ctx: Lowering, cause: str) -> None:
+    """That of the fault that was raised last."""
     position = len(ctx.faults.lines) - 1 if isinstance(ctx.faults, Blame) else len(ctx.causes)
     ctx.causes[position] = CAUSES[cause]
-    return raised
 
 
 @Lowers("fault", bare=True)

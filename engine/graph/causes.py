@@ -1,4 +1,4 @@
-"""The causes that the operation `fault` can name, and what an error says of each."""
+"""The causes that an operation can name for a fault, and what an error says of each."""
 
 CAUSES = {
     "singular": "a matrix is singular, or so nearly that its rounding could hide that. Drop an "
@@ -6,6 +6,7 @@ CAUSES = {
     "dependent": "the columns given to lstsq depend on each other, as a constant and a full set "
     "of dummies do. Drop one",
     "indefinite": "the matrix given to cholesky is not positive definite",
+    "repeated keys": "a merge has equal keys on a side where validate= says that they are unique",
     "tiny inverse": "an inverse is too small to keep its digits, near or under the last place. "
     "Use np.linalg.solve or lstsq, float64 in place of float32, or other units",
     "tiny secret": "a Secret, or a column of one, is too small to keep its digits in this plan's "

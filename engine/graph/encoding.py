@@ -55,7 +55,7 @@ def encode_structure(structure: Structure, notes: bool) -> Any:
     children = structure.children.items() if notes else structure.ordered()
     name = structure.record_class.__name__ if notes and structure.record_class else ""
     parts = [[key, encode_structure(part, notes)] for key, part in children]
-    return [structure.kind.value, name, parts]
+    return [structure.kind.value, structure.schema or name, parts]
 
 
 def decode_structure(data: Any, depth: int = 0) -> Structure:
@@ -68,6 +68,9 @@ def decode_structure(data: Any, depth: int = 0) -> Structure:
     if kind in (Kind.NAMEDTUPLE, Kind.DATACLASS):
         require(all(map(_is_text, (name, *keys))), "a record is malformed")
         return Structure(kind, children, stand_in_class(kind, name, keys))
+    if kind == Kind.TABLE:
+        require(all(map(_is_text, (name, *keys))), "a table is malformed")
+        return Structure(kind, children, schema=name)
     if kind != Kind.DICT:
         count = len(keys) if kind in (Kind.LIST, Kind.TUPLE) else 0
         require(keys == tuple(range(count)), "a list is malformed")

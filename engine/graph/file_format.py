@@ -32,9 +32,9 @@ from engine.graph.program import Program, receivers_of
 from engine.net.frames import unpack_bounded
 
 MAGIC = b"\x89hushring plan\n"
-VERSION = 3
-"""Version 2 has a salt for joins, and in 3 the dtypes choose the format. A plan is written as the
-earliest version that means the same."""
+VERSION = 4
+"""Version 2 has a salt for joins, in 3 the dtypes choose the format, and 4 has tables. A plan is
+written as the earliest version that means the same."""
 MAX_BYTES = 2**30
 MAX_ITEMS = 2**24
 MAX_OPERATIONS = 2**18
@@ -100,10 +100,12 @@ def read_program(file: BinaryIO, path: str | os.PathLike[str], size: int) -> Pro
 
 
 def _version(program: Program) -> int:
-    if program.has_reals and program.pinned != EARLIER:
-        return 3
-    hashes = any(node.op == "hash" for node in program.graph.all_nodes())
-    return 2 if hashes or short_keys(program) else 1
+    ops = {node.op for node in program.graph.all_nodes()}
+    if program.has_reals and program.pinned == EARLIER:
+        return 2 if "hash" in ops or short_keys(program) else 1
+    if program.has_tables or ops & {"sort_rows", "match"}:
+        return 4
+    return 3 if program.has_reals else 2 if "hash" in ops or short_keys(program) else 1
 
 
 def _read_body(file: BinaryIO, path: Path, size: int) -> tuple[int, bytes]:
@@ -186,7 +188,7 @@ def _nodes(graph: Graph, constants: set[int], passes: int) -> Iterator[tuple[Nod
         elif family(node) is Family.MOVE and node.operands[0] in constants:
             constants.update(numbers)
             listed = _size(node.results[0])
-        elif node.op in ("argmax", "argmin", "sort", "gather"):
+        elif node.op in ("argmax", "argmin", "sort", "sort_rows", "match", "gather"):
             axis = node.attrs.get("axis", 1 if node.op == "gather" else -1)
             listed = types[node.operands[0]].shape[axis]
         elif node.op == "scan":

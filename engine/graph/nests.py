@@ -1,4 +1,4 @@
-"""Nested arguments and results: dicts, lists, tuples, namedtuples, dataclasses and None.
+"""Nested arguments and results: dicts, lists, tuples, namedtuples, dataclasses, tables and None.
 
 A graph takes and gives flat lists. `flatten` parts an object into its leaves and a `Structure`,
 which can build the like around other leaves. A dict's leaves come in the order of its sorted keys,
@@ -35,6 +35,15 @@ class Kind(StrEnum):
     TUPLE = "tuple"
     NAMEDTUPLE = "namedtuple"
     DATACLASS = "dataclass"
+    TABLE = "table"
+
+
+@dataclass(frozen=True, eq=False)
+class PackedTable:
+    """A table as arrays by name. The schema, a text, says what they mean; see `tables.schema`."""
+
+    schema: str
+    parts: Mapping[str, Any]
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,18 +53,19 @@ class Structure:
     kind: Kind
     children: Mapping[Key, "Structure"] = field(default_factory=dict)
     record_class: Any = None
+    schema: str = ""
 
     def __eq__(self, other: object) -> bool:
         return (
             isinstance(other, Structure)
-            and self.kind == other.kind
+            and (self.kind, self.schema) == (other.kind, other.schema)
             and self.ordered() == other.ordered()
         )
 
     def ordered(self) -> list[tuple[Key, "Structure"]]:
         """The children, in the order of their leaves."""
         children = list(self.children.items())
-        if self.kind == Kind.DICT:
+        if self.kind in (Kind.DICT, Kind.TABLE):
             children.sort(key=lambda child: (isinstance(child[0], str), child[0]))
         return children
 
@@ -64,6 +74,12 @@ class Structure:
         if self.kind == Kind.LEAF:
             return [()]
         return [(key, *path) for key, child in self.ordered() for path in child.paths()]
+
+    def tables(self) -> list[tuple[KeyPath, "Structure"]]:
+        """The keys that lead to each table, and its structure."""
+        if self.kind == Kind.TABLE:
+            return [((), self)]
+        return [((key, *path), x) for key, child in self.ordered() for path, x in child.tables()]
 
     def build(self, leaves: Iterable[Any], absent: Collection[KeyPath] = ()) -> Any:
         """An object of this structure around `leaves`, with None for the parts at `absent`."""
@@ -86,6 +102,8 @@ class Structure:
                 return tuple(parts.values())
             case Kind.NAMEDTUPLE:
                 return self.record_class._make(parts.values())
+            case Kind.TABLE:
+                return PackedTable(self.schema, {str(key): part for key, part in parts.items()})
         return _with_fields(object.__new__(self.record_class), parts)
 
 
@@ -102,6 +120,8 @@ def take_apart(obj: Any) -> tuple[Kind, dict[Any, Any]]:
         return Kind.NONE, {}
     if isinstance(obj, Mapping):
         return Kind.DICT, dict(obj)
+    if isinstance(obj, PackedTable):
+        return Kind.TABLE, dict(obj.parts)
     if isinstance(obj, tuple) and hasattr(obj, "_fields"):
         return Kind.NAMEDTUPLE, dict(zip(obj._fields, obj, strict=True))
     if isinstance(obj, list | tuple):
@@ -165,6 +185,8 @@ def rebuilt(container: Any, parts: dict[Any, Any]) -> Any:
             return container._make(parts.values())
         case Kind.DATACLASS:
             return _with_fields(copy.copy(container), parts)
+        case Kind.TABLE:
+            return PackedTable(container.schema, parts)
     return type(container)(parts.values())
 
 
@@ -208,5 +230,6 @@ def _describe(obj: Any, at: KeyPath, found: dict[KeyPath, Any]) -> Structure:
             raise mistake(f"a dict's keys must be str or int, not {type(key).__name__}.")
         key = str.__str__(key) if isinstance(key, str) else key
         children[key] = _describe(part, (*at, key), found)
+    schema = obj.schema if kind == Kind.TABLE else ""
     is_record = kind in (Kind.NAMEDTUPLE, Kind.DATACLASS)
-    return Structure(kind, children, type(obj) if is_record else None)
+    return Structure(kind, children, type(obj) if is_record else None, schema)

@@ -51,10 +51,19 @@ class Operation(NamedTuple):
     family: Family = Family.OTHER
     # A cast or a reshape has no attribute: both its rules get the result's type, as `to`.
     takes_result_type: bool = False
+    # After its keys come columns, each of which gives one of its last results and nothing else.
+    carries: bool = False
 
 
 def family(node: Node) -> Family:
     return OPERATIONS[node.op].family
+
+
+def carried(node: Node) -> int:
+    """How many columns the node carries."""
+    if not OPERATIONS[node.op].carries:
+        return 0
+    return int(len(node.operands) - node.attrs["keys"] - ("entries" in node.attrs))
 
 
 def result_types(
@@ -309,6 +318,26 @@ def _sort_type(*operands: TensorType, keys: int) -> list[TensorType]:
     return list(operands[keys:])
 
 
+def _sort_rows_type(*operands: TensorType, keys: int) -> list[TensorType]:
+    require(all(len(x.shape) == 1 for x in operands), "a table's columns are vectors")
+    return _sort_type(*operands, keys=keys)
+
+
+def _match_type(
+    present: TensorType, /, *operands: TensorType, keys: int, entries: int, unique: int
+) -> list[TensorType]:
+    """See `reference.match`."""
+    _dtype([present], _BOOLEANS)
+    fits = all(map(_is_count, (keys, entries, unique))) and len(present.shape) == 1
+    fits = fits and 0 < keys <= len(operands) and entries <= present.shape[0] and unique <= 2
+    require(fits, "a match needs keys, for its entries and then its queries")
+    shapes = [present.shape] * keys + [(entries,)] * (len(operands) - keys)
+    require([x.shape for x in operands] == shapes, "a match's keys or columns differ in length")
+    queries = (present.shape[0] - entries,)
+    bits = [TensorType(shape, DType.BOOLEAN) for shape in (queries, (entries,), present.shape)]
+    return bits + [x._replace(shape=queries) for x in operands[keys:]]
+
+
 def _random_type(*, shape: Shape, bits: int, public: bool = False) -> TensorType:
     """No party knows the numbers, or with `public` all do, once the job has begun."""
     require(type(public) is bool, "public must be true or false")
@@ -519,6 +548,8 @@ OPERATIONS: Mapping[str, Operation] = {
     "remainder": _elementwise(np.remainder, _NUMBERS),
     "bitwise": _one_of("gate", reference.GATES, _elementwise(np.bitwise_and, (DType.INTEGER,))),
     "sort": Operation(_sort_type, reference.sort),
+    "sort_rows": Operation(_sort_rows_type, reference.sort, carries=True),
+    "match": Operation(_match_type, reference.match, carries=True),
     "random": Operation(_random_type, reference.draw, Family.RANDOM),
     "hash": Operation(_hash_type, hashing.shorten),
     "shuffle": Operation(_shuffle_type, reference.shuffle, Family.RANDOM),

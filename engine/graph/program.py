@@ -27,6 +27,8 @@ from engine.graph.state import accept_default, declare_public
 from engine.graph.tracer import Tracer, lift
 
 Receivers = tuple[str, ...]
+Caller = Callable[[Callable[[Mapping[str, Any]], Any], Mapping[str, Any]], Any]
+"""Calls the traced function on its arguments by name, and may change those and the result."""
 
 
 class InputSlot(NamedTuple):
@@ -65,6 +67,10 @@ class Program:
     def has_reals(self) -> bool:
         made = (kind for node in self.graph.all_nodes() for kind in node.results)
         return any(kind.dtype is DType.REAL for kind in chain(self.graph.parameters, made))
+
+    @cached_property
+    def has_tables(self) -> bool:
+        return bool(self.argument_structure.tables() or self.result_structure.tables())
 
     @cached_property
     def inputs(self) -> tuple[InputSlot, ...]:
@@ -193,6 +199,7 @@ def trace_program(
     inputs: Mapping[str, Any],
     outputs: Any,
     state: Mapping[str, Any] | None = None,
+    caller: Caller = lambda call, arguments: call(arguments),
 ) -> Program:
     """Run `fn` on stand-ins for `inputs`, and keep what it does."""
     if not callable(fn):
@@ -217,11 +224,14 @@ def trace_program(
         for at, path in enumerate(argument_structure.paths())
         if path in given
     }
+
+    def call(arguments: Mapping[str, Any]) -> Any:
+        return fn(*map(arguments.get, positional), **{n: arguments[n] for n in by_keyword})
+
     with record() as recording, exact_scope(""):  # It inherits no scope from its caller.
         values = [recording.parameter(spec.type, spec.unsigned) for spec in specs]
-        arguments = argument_structure.build(map(Tracer, values))
         try:
-            result = fn(*map(arguments.get, positional), **{n: arguments[n] for n in by_keyword})
+            result = caller(call, argument_structure.build(map(Tracer, values)))
         except ValueError as error:
             # numpy wraps our refusal of `array[i] = secret` in an error that explains less.
             if isinstance(error.__cause__, TraceError):
@@ -230,7 +240,7 @@ def trace_program(
         leaves, result_structure = flatten(result)
         if not leaves:
             raise mistake("the function returns no array. Does it lack a return statement?")
-        with blaming("the function's result"), standing_at(_definition(fn)):
+        with blaming("the function's result"), standing_at(definition(fn)):
             graph = prune(recording.graph([lift(leaf).read() for leaf in leaves]))
     if result_structure.kind != Kind.DICT and isinstance(outputs, Mapping):
         outputs = outputs["result"] if list(outputs) == ["result"] else outputs
@@ -254,7 +264,7 @@ def _with_models(program: Program, models: Sequence[ModelUse]) -> Program:
     )
 
 
-def _definition(fn: Callable[..., Any]) -> Line:
+def definition(fn: Callable[..., Any]) -> Line:
     """The line that answers for the result. Our caller's may lie in a library, such as typer."""
     code = getattr(inspect.unwrap(fn), "__code__", None)
     if code is None or is_library(code.co_filename):

@@ -1,13 +1,15 @@
 """From what a function did to the graph that it needs.
 
-Nodes that no result needs are dropped, in loops too. The rest are put in an order that depends
-only on the flow of data, so that the order in which a dict was filled cannot change a digest.
+Nodes and columns that no result needs are dropped, in loops too. The rest are put in an order that
+depends only on the flow of data, so the order in which a dict was filled cannot change a digest.
 """
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from engine.graph.ir import Graph, Node
+from engine.graph.operations import carried
 
 _Step = tuple[Node, Sequence[int]]
 """A node, and the old numbers of its results."""
@@ -28,6 +30,8 @@ def _needed(graph: Graph, results: Sequence[int]) -> tuple[list[_Step], list[int
         if not live.isdisjoint(values):
             if node.op == "scan":
                 node, values = _narrowed_loop(node, values, live)
+            elif count := carried(node):
+                node, values = _with_fewer_columns(node, values, count, live)
             live.update(node.operands)
             for value in values:
                 makers[value] = node, values
@@ -51,6 +55,16 @@ def _needed(graph: Graph, results: Sequence[int]) -> tuple[list[_Step], list[int
             parameters.append(value)
             done.add(value)
     return steps, parameters
+
+
+def _with_fewer_columns(node: Node, values: Sequence[int], count: int, live: set[int]) -> _Step:
+    kept = [at for at in range(-count, 0) if values[at] in live]
+
+    def chosen(items: Sequence[Any]) -> tuple[Any, ...]:
+        return (*items[:-count], *(items[at] for at in kept))
+
+    narrowed = replace(node, operands=chosen(node.operands), results=chosen(node.results))
+    return narrowed, chosen(values)
 
 
 def _narrowed_loop(node: Node, values: Sequence[int], live: set[int]) -> _Step:

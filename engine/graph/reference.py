@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from engine.errors import RangeError
+from engine.graph.causes import CAUSES
 from engine.graph.dtypes import Array
 from engine.graph.ir import Shape
 from engine.ring import windows
@@ -60,6 +61,29 @@ def sort(*operands: Array, keys: int) -> list[Array]:
     """The other operands, each row in the stable order of the keys, of which the first leads."""
     order = np.lexsort(operands[:keys][::-1])
     return [np.take_along_axis(x, order, -1) for x in operands[keys:]]
+
+
+def match(present: Array, *operands: Array, keys: int, entries: int, unique: int) -> list[Array]:
+    """Compare the first rows, the *entries*, with the other rows, the *queries*, by their keys.
+
+    It gives which queries have an entry, which entries have a query, and which rows repeat an
+    earlier row of their own side. Then come the entries' columns for each query, from its last
+    entry, or 0. Only rows that are `present` count, and NaN equals NaN.
+    With `unique` at 1 no entry may repeat, and at 2 no query either.
+    """
+    rows, codes = len(present), np.asarray(~present, np.int64)
+    for key in operands[:keys]:
+        codes = np.unique(codes * rows + np.unique(key, return_inverse=True)[1], False, True)[1]
+    own, others = codes[:entries], codes[entries:]
+    repeated = np.array(present)
+    repeated[np.unique(2 * codes + (np.arange(rows) < entries), return_index=True)[1]] = False
+    if repeated[: (0, entries, rows)[unique]].any():
+        raise RangeError(f"The result is faulty: {CAUSES['repeated keys']}.")
+    last = np.full(rows, -1)
+    np.maximum.at(last, own, np.arange(entries))
+    at = np.where(present[entries:], last[others], -1)
+    columns = [np.append(x, x.dtype.type(0))[at] for x in operands[keys:]]
+    return [at >= 0, present[:entries] & np.isin(own, others), repeated, *columns]
 
 
 def draw(*, shape: Shape, bits: int, public: bool = False) -> Array:

@@ -17,6 +17,7 @@ from engine.graph.ir import Line
 _LIBRARIES = (
     f"{Path(__file__).parent.parent}{os.sep}",
     f"{Path(np.__file__).parent}{os.sep}",
+    f"{Path(np.__file__).parent.with_name('pandas')}{os.sep}",
     contextlib.contextmanager.__code__.co_filename,  # It stands between a `with` and our errors.
 )
 _place: ContextVar[Line | None] = ContextVar("place", default=None)
@@ -38,7 +39,7 @@ def is_library(file: str) -> bool:
 
 
 def user_line() -> Line:
-    """The innermost line on the stack that is neither ours nor numpy's."""
+    """The innermost line on the stack that is not ours, numpy's or pandas'."""
     if place := _place.get():
         return place
     frame = inspect.currentframe()

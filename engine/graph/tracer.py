@@ -41,6 +41,10 @@ class Form(NamedTuple):
     argument: TracedValue
 
 
+class Overriding:
+    """What stands for secrets in a way of its own, and so takes every call that it is part of."""
+
+
 def _in_place(ufunc: np.ufunc) -> Callable[..., Any]:
     def method(self: "Tracer", other: Any) -> Any:
         result = ufunc(self, other)
@@ -126,6 +130,8 @@ class Tracer(ArrayMethods):
         return view
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+        if any(isinstance(x, Overriding) for x in args):
+            return NotImplemented
         if method != "__call__":
             raise mistake(
                 f"np.{ufunc.__name__}.{method} is not supported on secrets. "
@@ -140,8 +146,10 @@ class Tracer(ArrayMethods):
         return _detached(result) if ufunc.nout == 1 else tuple(map(_detached, result))
 
     def __array_function__(
-        self, function: Any, types: object, args: Sequence[Any], kwargs: Mapping[str, Any]
+        self, function: Any, types: Sequence[type], args: Sequence[Any], kwargs: Mapping[str, Any]
     ) -> Any:
+        if any(issubclass(kind, Overriding) for kind in types):
+            return NotImplemented
         result = dispatch.call(function, args, kwargs)
         return self.view(result) if dispatch.RULES[function].gives_view else result
 

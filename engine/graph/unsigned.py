@@ -30,8 +30,8 @@ def widths_after(node: Node, operands: Sequence[int | None]) -> list[int]:
     count = len(node.results)
     if not any(operands) or node.op in ("argmax", "argmin"):
         return [0] * count
-    if node.op in ("sort", "shuffle"):
-        widths = [width or 0 for width in operands[-count:]]
+    if node.op in ("sort", "sort_rows", "match", "shuffle"):
+        widths = [width or 0 for width in [*[0] * count, *operands][-count:]]
     elif node.op == "gather":
         widths = [operands[0] or 0]
     elif node.op == "scan":

@@ -14,6 +14,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from engine.errors import RangeError
+from engine.graph.causes import CAUSES
 from engine.graph.dtypes import Array
 from engine.graph.hashing import shorten
 from engine.graph.ir import DType, Graph, Node, Shape, TensorType
@@ -206,6 +207,26 @@ def _sort(call: TorchCall, *operands: Tensor, keys: int) -> list[Tensor]:
     return [x.gather(-1, order) for x in operands[keys:]]
 
 
+def _match(
+    call: TorchCall, present: Tensor, *operands: Tensor, keys: int, entries: int, unique: int
+) -> list[Tensor]:
+    rows, codes = call.step.shapes[0][0], (~present).long()
+    for key in operands[:keys]:
+        for part in (key.isnan(), key.nan_to_num()) if key.is_floating_point() else (key,):
+            ranks = torch.unique(part, return_inverse=True)[1]
+            codes = torch.unique(codes * rows + ranks, return_inverse=True)[1]
+    positions = torch.arange(rows, device=call.context.device)
+    sided = 2 * codes + (positions < entries)
+    first = positions.new_full((2 * rows,), rows).scatter_reduce(0, sided, positions, "amin")
+    last = positions.new_full((2 * rows,), -1).scatter_reduce(0, sided, positions, "amax")
+    repeated = present & (first[sided] < positions)
+    if unique and repeated[: (entries, rows)[unique - 1]].any():
+        raise RangeError(f"The result is faulty: {CAUSES['repeated keys']}.")
+    other = torch.where(present, last[sided ^ 1], -1)
+    columns = [torch.cat([x, x.new_zeros(1)])[other[entries:]] for x in operands[keys:]]
+    return [other[entries:] >= 0, other[:entries] >= 0, repeated, *columns]
+
+
 def _random(call: TorchCall, *, shape: Shape, bits: int, public: bool = False) -> Tensor:
     return torch.randint(0, 2**bits, shape, device=call.context.device)
 
@@ -312,6 +333,8 @@ RULES: Mapping[str, TorchRule] = {
     "remainder": _remainder,
     "bitwise": lambda call, x, y, gate: _GATES[gate](x, y),
     "sort": _sort,
+    "sort_rows": _sort,
+    "match": _match,
     "random": _random,
     "hash": lambda call, digests, salt: shorten(digests, salt),
     "shuffle": _shuffle,

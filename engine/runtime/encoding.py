@@ -15,6 +15,7 @@ from engine.errors import InputError, MismatchError, RangeError
 from engine.graph.dtypes import Array
 from engine.graph.inputs import PUBLIC, SHARED
 from engine.graph.ir import DType, Graph
+from engine.graph.nests import path_name
 from engine.graph.precision import SINGLE_BITS
 from engine.graph.program import InputSlot, Program
 from engine.protocols.share import Share, Words
@@ -62,6 +63,8 @@ def describe(program: Program) -> dict[str, str | bytes]:
         terms[f"input {name}"] = (
             f"{spec.dtype_name} of shape {spec.shape}{limits} from {spec.owner}"
         )
+    for path, table in program.argument_structure.tables()[:_DESCRIBED]:
+        terms[f"the columns of {path_name(path)}, or their categories"] = table.schema
     for name, receivers, kind in program.outputs[:_DESCRIBED]:
         terms[f"output {name}"] = f"{kind.dtype} of shape {kind.shape} for {', '.join(receivers)}"
     outline = replace(program, graph=_without_constants(program.graph), state={})
@@ -212,7 +215,7 @@ def _take_secret(slot: InputSlot, secret: Any, target: Target, me: str) -> Share
 
 def _fault(verdicts: dict[str, int], target: Target, schedule: Schedule) -> RangeError:
     first, *others = verdicts
-    subject = f"Output {first} is faulty"
+    subject, causes = f"Output {first} is faulty", ""
     if schedule.culprits:
         position = (1 << 64) - verdicts[first] - 1
         origin = f"It began at {schedule.culprits[position]}."
@@ -221,12 +224,13 @@ def _fault(verdicts: dict[str, int], target: Target, schedule: Schedule) -> Rang
     else:  # One verdict stands for all of this party's outputs.
         subject = "An output is faulty" if others else subject
         origin = 'To find the line, run the plan on sample data with protocol="clear".'
-        for cause in reversed(dict.fromkeys(schedule.causes.values())):
-            origin = f"It may also be that {cause}. {origin}"
+        causes = "".join(
+            f" It may also be that {x}." for x in dict.fromkeys(schedule.causes.values())
+        )
     format = target.format
     return RangeError(
-        f"{subject}: a value overflowed, was divided by zero or left its domain. Reals are in "
-        f"range below {2.0**format.whole_bits:.2g}, and integers below 2^62. A divisor below "
+        f"{subject}: a value overflowed, was divided by zero or left its domain.{causes} Reals "
+        f"are in range below {2.0**format.whole_bits:.2g}, and integers below 2^62. A divisor below "
         f"{2.0**-format.fraction_bits:.2g} counts as zero. {_cures(format)} Or use other units, or "
         f"guard the operation's operands with np.where or np.clip. {origin}"
     )

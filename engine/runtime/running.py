@@ -32,6 +32,8 @@ from engine.runtime.offline import Maker
 from engine.runtime.session import Session
 from engine.runtime.tapes import Tapes
 from engine.runtime.variants import fitted, secrets_in, with_all_marks
+from engine.tables.intake import with_tables_packed
+from engine.tables.results import require_pandas, with_tables_unpacked
 
 _log = logging.getLogger("engine.job")
 _LARGE = 1 << 17
@@ -64,6 +66,9 @@ async def run_plan(
 ) -> Run:
     program, me, wire_bytes = program_of(plan), session.name, session.wire_bytes
     async with session.jobs.open(name, program.digest) as job, AsyncExitStack() as stack:
+        if program.has_tables:
+            require_pandas(program, me)
+            given = await job.prepare(partial(with_tables_packed, program, given))
         own = program.gather(given, lambda slot: slot.spec.owner in (me, PUBLIC, SHARED))
         large = sum(prod(program.inputs[at].spec.shape) for at in own) > _LARGE
         target = session.target_for(program)
@@ -105,7 +110,7 @@ async def run_plan(
     give = partial(give_outputs, program, schedule, registers, target, me, job.id)
     opened = sum(prod(slot.type.shape) for slot in program.outputs if me in slot.receivers)
     result, fault = await asyncio.to_thread(give) if opened > _LARGE else give()
-    return Run(result, fault, measure)
+    return Run(result if fault else with_tables_unpacked(program, result), fault, measure)
 
 
 async def preprocess_plan(

@@ -1,4 +1,4 @@
-"""Whether a plan opens groups for which nobody has stated a least size.
+"""Whether a plan opens the groups of a `group_by` that states no least size.
 
 `group_by` notes its columns on their nodes' lines, which outlast `scan` and `grad` and are no part
 of a digest. Whatever is computed from such a column opens groups, with three exceptions:
@@ -37,12 +37,14 @@ class GroupLine(Line):
     shows: Shows
 
 
-def require_least_sizes(program: Program) -> None:
+def opened_groups(program: Program, has_min_group: bool) -> set[Line]:
+    """The lines that make them. Without a `min_group`, there may be none."""
+    opened: set[Line] = set()
     lines = (node.line for node in program.graph.all_nodes() if node.op != "scan")
     for line in dict.fromkeys(x for x in lines if isinstance(x, GroupLine) and x.shows):
         shown = follow(program.graph, [Shows.NOTHING] * len(program.specs), partial(_shown, line))
-        for output, level in zip(program.outputs, shown, strict=True):
-            if level:
+        for output in (slot for slot, level in zip(program.outputs, shown, strict=True) if level):
+            if not has_min_group:
                 use = f"opens these groups to {', '.join(output.receivers)}"
                 if output.receivers == (SHARED,):
                     use = "keeps these groups shared for a later job to open"
@@ -52,6 +54,8 @@ def require_least_sizes(program: Program) -> None:
                     "as in min_size=10. With min_size=1, every group is opened."
                 )
                 raise mistake(message, line)
+            opened.add(line)
+    return opened
 
 
 def _shown(source: Line, node: Node, levels: list[int], types: list[TensorType]) -> list[int]:

@@ -6,7 +6,7 @@ inputs like any other: anyone who saw a digest could test guesses against it.
 """
 
 import unicodedata
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from hashlib import blake2b
 from typing import Any
 
@@ -64,23 +64,42 @@ def hash_keys(
     if len(lengths := {len(part) for part in parts}) > 1:
         raise InputError(f"The key's columns differ in length: {sorted(lengths)}.")
     first_seen: dict[bytes, int] = {}
-    digests = bytearray()
-    for row, entries in enumerate(zip(*parts, strict=True)):
-        encoded = b"".join([_encode(entry, row, place) for entry in entries])
-        if not repeats and first_seen.setdefault(encoded, row) != row:
-            raise InputError(
-                f"The key in {place(row)} repeats that in {place(first_seen[encoded])}. Remove "
-                "one, or set `repeats` for this table. Only one table of a join may have it."
-            )
+
+    def encoded() -> Iterator[bytes]:
+        for row, entries in enumerate(zip(*parts, strict=True)):
+            key = b"".join([_encode(entry, row, place) for entry in entries])
+            if not repeats and first_seen.setdefault(key, row) != row:
+                raise InputError(
+                    f"The key in {place(row)} repeats that in {place(first_seen[key])}. Remove "
+                    "one, or set `repeats` for this table. Only one table of a join may have it."
+                )
+            yield key
+
+    return _digests(encoded())
+
+
+def digests(texts: Iterable[str]) -> Array:
+    """Of texts just as they are."""
+    return _digests(map(_with_length, texts))
+
+
+def _digests(keys: Iterable[bytes]) -> Array:
+    joined = bytearray()
+    for key in keys:
         # Stored Secrets may hold the first two limbs alone, so those are a hash of their own.
-        digests += blake2b(encoded, digest_size=16, person=b"hushring join").digest()
-        digests += blake2b(encoded, digest_size=32, person=b"hushring join").digest()
-    words = np.frombuffer(digests, "<u8").reshape(-1, DIGEST_LIMBS)
+        joined += blake2b(key, digest_size=16, person=b"hushring join").digest()
+        joined += blake2b(key, digest_size=32, person=b"hushring join").digest()
+    words = np.frombuffer(joined, "<u8").reshape(-1, DIGEST_LIMBS)
     return np.asarray(words >> np.uint64(64 - LIMB_BITS), np.int64)
 
 
+def _with_length(text: str) -> bytes:
+    """So that ("ab", "c") is not ("a", "bc")."""
+    encoded = text.encode(errors="surrogatepass")
+    return len(encoded).to_bytes(8, "little") + encoded
+
+
 def _encode(entry: object, row: int, place: Callable[[int], str]) -> bytes:
-    """With its length in front, so that ("ab", "c") is not ("a", "bc")."""
     if isinstance(entry, int | np.integer) and not isinstance(entry, bool):
         entry = str(entry)
     if entry is None or (isinstance(entry, float) and entry != entry):
@@ -90,7 +109,7 @@ def _encode(entry: object, row: int, place: Callable[[int], str]) -> bytes:
             f"The key in {place(row)} is a {type(entry).__name__}. Keys are text or integers: "
             "read the column as text."
         )
-    text = unicodedata.normalize("NFC", entry.strip()).encode(errors="surrogatepass")
+    text = unicodedata.normalize("NFC", entry.strip())
     if not text:
         raise InputError(f"The key in {place(row)} is empty. Fill it in, or remove the row.")
-    return len(text).to_bytes(8, "little") + text
+    return _with_length(text)

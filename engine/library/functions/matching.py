@@ -7,7 +7,11 @@ import numpy as np
 from engine.graph.dispatch import implements
 from engine.graph.ir import DType
 from engine.graph.tracer import emit, lift, promote
+from engine.library.functions.ordering import match
 from engine.library.functions.shapes import ravel
+
+_COMPARISONS_IN_A_SORT = 50
+"""Roughly, for an element."""
 
 
 @implements(np.isclose)
@@ -35,7 +39,12 @@ def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> Any:
 def isin(
     element: Any, test_elements: Any, assume_unique: bool = False, invert: bool = False
 ) -> Any:
-    """One comparison for each pair, whether or not the elements are unique."""
+    """One comparison for each pair, or one sort of both if they are long."""
     element, candidates = promote(element, test_elements)
-    found = np.any(element[..., None] == ravel(candidates), -1)
+    rows = element.size + candidates.size
+    if element.size * candidates.size > rows * _COMPARISONS_IN_A_SORT:
+        keys: Any = np.concatenate([ravel(candidates), ravel(element)])
+        found = match(~np.isnan(keys), [keys], candidates.size).found.reshape(element.shape).copy()
+    else:
+        found = np.any(element[..., None] == ravel(candidates), -1)
     return ~found if invert else found

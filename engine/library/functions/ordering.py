@@ -5,11 +5,12 @@ the order of its keys, and argsort is the case in which it moves the positions 0
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from engine.graph import reference
 from engine.graph.dispatch import implements
 from engine.graph.ir import Shape
 from engine.graph.recording import current_recording
@@ -36,6 +37,30 @@ def sorted_by(keys: Sequence[Tracer], arrays: Sequence[Tracer], axis: int = -1) 
     operands = [moveaxis(x, axis, -1).read() for x in (*keys, *arrays)]
     results = current_recording().add("sort", operands, {"keys": len(keys)})
     return [moveaxis(Tracer(result), -1, axis) for result in results]
+
+
+class Match(NamedTuple):
+    """See `graph.reference.match`."""
+
+    found: Any
+    used: Any
+    repeated: Any
+    columns: list[Any]
+
+
+def match(
+    present: Any, keys: Sequence[Any], entries: int, columns: Sequence[Any] = (), unique: int = 0
+) -> Match:
+    """For secrets, at the cost of one sort, and for plain arrays."""
+    operands = [present, *keys, *columns]
+    attrs = {"keys": len(keys), "entries": entries, "unique": unique}
+    results: list[Any]
+    if holds_secret(operands):
+        values = current_recording().add("match", [lift(x).read() for x in operands], attrs)
+        results = list(map(Tracer, values))
+    else:
+        results = reference.match(*operands, **attrs)
+    return Match(results[0], results[1], results[2], results[3:])
 
 
 class Order(Tracer):

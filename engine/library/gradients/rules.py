@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from engine.graph.source_lines import mistake
 from engine.graph.tracer import apply, holds_secret, lift
 from engine.library.functions.elementary import LN_2, LN_10
 from engine.library.functions.ordering import sorted_by
@@ -186,6 +187,10 @@ def of_sort(gs: list[Any], results: list[Any], operands: list[Any], keys: int) -
     origins = sorted_by([lift(key) for key in operands[:keys]], [lift(positions)])
     restored = iter(sorted_by(origins, [lift(g) for g in gs if g is not None]))
     return [None] * keys + [None if g is None else next(restored) for g in gs]
+
+
+def of_match(gs: list[Any], results: list[Any], operands: list[Any], **attrs: Any) -> list[Any]:
+    raise mistake("grad: no gradient passes through a join. Join the tables outside the function.")
 
 
 def of_shuffle(gs: list[Any], results: list[Any], operands: list[Any]) -> list[Any]:

@@ -32,6 +32,8 @@ _BACKWARD = "backward"
 _OF_SEVERAL: dict[str, rules.Rule] = {
     "concatenate": rules.of_concatenate,
     "sort": rules.of_sort,
+    "sort_rows": rules.of_sort,
+    "match": rules.of_match,
     "shuffle": rules.of_shuffle,
     "solve": matrices.of_solve,
     "least_squares": matrices.of_least_squares,
