@@ -158,7 +158,7 @@ def _ticks(series: Any, type: Type) -> Any:
     if getattr(times.dt, "tz", None):
         raise InputError("it has a time zone. Convert it to UTC, with .dt.tz_convert(None)")
     try:
-        ticks = times.dt.as_unit("us", round_ok=False).to_numpy().view(np.int64)
+        ticks = times.array.as_unit("us", round_ok=False).to_numpy().view(np.int64)
     except ValueError:
         raise InputError('it is finer than a microsecond. Round it, with .dt.round("us")') from None
     return np.where(times.isna(), 0, ticks)
