@@ -18,6 +18,7 @@ from engine.graph.hashing import DIGEST_LIMBS, SALT_BITS, salt_shape
 from engine.graph.inputs import SHARED
 from engine.graph.ir import Line
 from engine.graph.nests import KeyPath, PackedTable, leaves, map_leaves, path_name
+from engine.graph.piecewise import piecewise
 from engine.graph.program import Program, definition, trace_program
 from engine.graph.scopes import scope
 from engine.graph.source_lines import is_library, mistake, standing_at
@@ -71,11 +72,13 @@ def trace_study(
         with studying(study := Study(min_group, opening=opening)):
             program = trace_program(fn, inputs, outputs, state, caller)
         if min_group == 1:
-            return program
+            break
         found = (study.opened | opened_groups(program, min_group is not None)) & study.asking
         if found <= opening:
-            return program
+            break
         opening |= found
+    owners = [spec.owner for spec in program.specs]
+    return replace(program, graph=piecewise(program.graph, owners)) if declared else program
 
 
 def _is_packed(part: Any) -> bool:
