@@ -3,7 +3,7 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import PurePath
 from typing import Any
@@ -28,9 +28,12 @@ from engine.errors import Error
 from engine.graph.dtypes import Array
 from engine.graph.inputs import PUBLIC, SHARED
 from engine.graph.ir import DType, Line, Node, Shape, TensorType
+from engine.graph.nests import Kind
 from engine.graph.program import InputSlot, OutputSlot, Program
 from engine.runtime.roster import format_in_words, target_of
 from engine.runtime.variants import with_all_marks
+from engine.tables.results import note_on
+from engine.tables.schema import schema_of
 
 _CONSTANTS_SHOWN = 20
 _PLACES_SHOWN = 3
@@ -63,6 +66,7 @@ def describe_run(
         marks, ranges = [*map(_marks, marked.outputs)], _ranges(program, target, schedule)
     lines = warnings_of(program, public) if warn else []
     lines += table("Inputs", [_input_row(slot) for slot in program.inputs])
+    lines += table("Tables", [*_table_rows(program)])
     lines += ["Formulas:", *(f"  {f}" for f in formulas(program, full))]
     lines += table("Outputs", list(map(_output_row, program.outputs, marks)))
     values = [
@@ -198,6 +202,19 @@ def _input_row(slot: InputSlot) -> tuple[str, ...]:
         owner,
         ", ".join(notes),
     )
+
+
+def _table_rows(program: Program) -> Iterator[tuple[str, ...]]:
+    """What the numbers in their arrays stand for."""
+    root = () if program.result_structure.kind == Kind.DICT else ("result",)
+    results = [((*root, *path), table) for path, table in program.result_structure.tables()]
+    for path, table in [*program.argument_structure.tables(), *results]:
+        schema = schema_of(table.schema)
+        for label, type in schema.fields:
+            categories = repr(list(type.categories)) if type.categories else ""
+            yield written(path), repr(label), f"{type} {categories}"
+        if schema.min_group > 1:
+            yield written(path), "", note_on(schema)
 
 
 def _output_row(slot: OutputSlot, marks: str) -> tuple[str, ...]:

@@ -230,9 +230,9 @@ def _fault(verdicts: dict[str, int], target: Target, schedule: Schedule) -> Rang
     format = target.format
     return RangeError(
         f"{subject}: a value overflowed, was divided by zero or left its domain.{causes} Reals "
-        f"are in range below {2.0**format.whole_bits:.2g}, and integers below 2^62. A divisor below "
-        f"{2.0**-format.fraction_bits:.2g} counts as zero. {_cures(format)} Or use other units, or "
-        f"guard the operation's operands with np.where or np.clip. {origin}"
+        f"are in range below {2.0**format.whole_bits:.2g}, and integers below 2^62. A divisor "
+        f"below {2.0**-format.fraction_bits:.2g} counts as zero. {_cures(format)} Or use other "
+        f"units, or guard the operation's operands with np.where or np.clip. {origin}"
     )
 
 

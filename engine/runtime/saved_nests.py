@@ -14,7 +14,8 @@ from engine.graph.encoding import decode_structure, encode_structure
 from engine.graph.nests import Kind, Structure, flatten, path_name, take_apart
 from engine.runtime.secret import Secret
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Version 2 may hold tables. A nest without any is written as version 1."""
 SUFFIX = ".nest"
 _FORMAT = "hushring nest"
 _MALFORMED = (Error, ValueError, KeyError, TypeError, AttributeError, RecursionError)
@@ -51,7 +52,7 @@ class Nest:
         """The index's content, if the Secrets lie beside it under these names."""
         content = {
             "format": _FORMAT,
-            "version": FORMAT_VERSION,
+            "version": FORMAT_VERSION if self.structure.tables() else 1,
             "structure": encode_structure(self.structure, notes=True),
             "secrets": [[file, s.id] for file, s in zip(files, self.secrets, strict=True)],
             "notes": self.notes,

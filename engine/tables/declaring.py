@@ -78,7 +78,7 @@ def _declared(owner: str, rows: int, given: Any) -> tuple[Type, inputs.Input, bo
         type = Type(CATEGORIES, tuple(labels), types.ORDERED * bool(given.get("ordered")))
         return type, inputs.Input(owner, rows, int, (0, len(labels) - 1)), bool(missing)
     if dtype is str or (isinstance(dtype, str) and dtype in _NAMED):
-        type = _NAMED.get(dtype, types.TEXT)
+        type = _NAMED.get(str(dtype), types.TEXT)
         if type == types.TEXT:
             if range is not None:
                 raise ValueError("text has no range")
@@ -99,7 +99,9 @@ def _declared(owner: str, rows: int, given: Any) -> tuple[Type, inputs.Input, bo
             f"its dtype is real, float32, integer, boolean, {', '.join(_NAMED)}"
         ) from None
     is_real = type == types.REAL
-    spec = inputs.Input(owner, rows, type.name, range, missing and is_real, single=is_single(dtype))
+    spec = inputs.Input(
+        owner, rows, type.name, range, bool(missing) and is_real, single=is_single(dtype)
+    )
     return type, spec, bool(missing) and not is_real
 
 

@@ -46,6 +46,7 @@ def blamed(cls: _Class) -> _Class:
             if not inplace:
                 return result
             vars(self)["relation"] = result.relation
+            return None
 
         return call
 

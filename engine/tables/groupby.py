@@ -110,6 +110,7 @@ class GroupBy:
         return self._result(FRAME, reals)
 
     def agg(self, func: Any = None, **named: Any) -> Any:
+        wanted: list[tuple[Label, Column, Any]]
         if func is None:
             wanted = [(label, *self._source(given)) for label, given in named.items()]
         elif isinstance(func, Mapping):

@@ -1,4 +1,4 @@
-"""Two ways to gather rows into groups. Neither reveals who is in a group, or which groups there are.
+"""Two ways to gather rows into groups. Neither reveals the members, or which groups there are.
 
 Keys with few possible values need no sort: every row is compared with every value. Other keys are
 sorted, each statistic runs down its group, and the group's last row holds the result. Every other
@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from math import prod
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -82,9 +83,7 @@ class Listed(Groups):
         grid = np.indices([len(values.values) for values in lists]).reshape(
             len(lists), -1 if lists else 1
         )
-        self.labels = [
-            values.map(lambda part, at=at: part[at]) for values, at in zip(lists, grid, strict=True)
-        ]  # type: ignore[misc]
+        self.labels = [x.map(itemgetter(at)) for x, at in zip(lists, grid, strict=True)]
         self.exists = spread(np.True_, self._member[0])
 
     def arranged(self, vectors: Sequence[Any]) -> list[Any]:

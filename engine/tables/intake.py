@@ -135,7 +135,7 @@ def _cells(series: Any, type: Type) -> Cells:
         raise InputError("it holds a number that does not fit 64 bits") from None
     if type != types.REAL and found == types.REAL:
         exact = 2**24 if str(series.dtype).lower() == "float32" else _EXACT_IN_A_FLOAT
-        refuse(~(abs(values) < exact), "is a float that may have lost digits")
+        refuse(~(np.abs(values) < exact), "is a float that may have lost digits")
         refuse(values % 1 != 0, "is not whole")
     if type == types.BOOLEAN:
         refuse((values != 0) & (values != 1), "is neither 0 nor 1")

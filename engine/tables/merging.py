@@ -45,7 +45,8 @@ class Found(NamedTuple):
 
 def look_up(queries: Side, entries: Side, unique: int = 0) -> Found:
     """The entries' columns for each query. Missing keys match each other, as in pandas."""
-    rows, keys = len(queries.rows) + len(entries.rows), []
+    rows = len(queries.rows) + len(entries.rows)
+    keys: list[Any] = []
     for pair in map(unified, zip(entries.keys, queries.keys, strict=True)):
         has_missing = any(x.missing is not None for x in pair)
         sides = [keys_of(x, rows, has_missing) for x in pair]

@@ -154,9 +154,9 @@ class Methods(Face):
         return self._map(lambda x: _is_in(self.relation.rows, x, values).after(x))
 
     def replace(self, to_replace: Any, value: Any = None) -> Self:
-        if isinstance(to_replace, Mapping) and self.FORM == FRAME:
-            if value is not None or all(isinstance(x, Mapping) for x in to_replace.values()):
-                return self._by_column(to_replace, lambda x, given: x.replace(given, value))
+        by_column = isinstance(to_replace, Mapping) and self.FORM == FRAME
+        if by_column and (value is not None or {*map(type, to_replace.values())} == {dict}):
+            return self._by_column(to_replace, lambda x, given: x.replace(given, value))
         if not isinstance(to_replace, Mapping):
             old = as_list(to_replace)
             new = value if isinstance(value, list) else [value] * len(old)

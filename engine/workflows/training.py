@@ -207,6 +207,8 @@ def _require_state_kept(name: str, plan: Plan, start: Plan) -> None:
     """The plan must take the state as `start` makes it, and give it back in the same form."""
     program, first = program_of(plan), program_of(start)
     results = program.result_structure
+    if results.tables():
+        raise InputError("An epoch's results are arrays, which checkpoints keep, and not tables.")
     if results.kind != Kind.DICT or name not in results.children:
         message = f"The program must return the next state, as in {{{name!r}: {name}}}."
         raise InputError(message, "program")

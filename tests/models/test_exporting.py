@@ -103,7 +103,9 @@ def test_a_loaded_plan_with_nearly_every_operation():
     rest = set(OPERATIONS) - operations_in(program_of(plan).graph)
     assert (
         rest
-        == {"shuffle", "random", "detach", "exact", "hash", *NORMS, *SCALED} | FUNCTIONS | OF_PAIRS
+        == {"shuffle", "random", "detach", "exact", "hash", "sort_rows", "match", *NORMS, *SCALED}
+        | FUNCTIONS
+        | OF_PAIRS
     )
     x = np.array([[0.5, -1.25, 2], [-3, 1.5, 0.25]])
     check(plan, x, [sample(3, int)], np.array([True, False, True]))

@@ -59,7 +59,7 @@ def match(
         values = current_recording().add("match", [lift(x).read() for x in operands], attrs)
         results = list(map(Tracer, values))
     else:
-        results = reference.match(*operands, **attrs)
+        results = reference.match(*operands, keys=len(keys), entries=entries, unique=unique)
     return Match(results[0], results[1], results[2], results[3:])
 
 

@@ -79,6 +79,8 @@ def _ways(plans: Sequence[Plan], combine: Combine) -> list[str]:
     structure = programs[0].result_structure
     if any(program.result_structure != structure for program in programs):
         raise InputError("The program's outputs must not depend on the number of rows.", "combine")
+    if programs[0].has_tables:
+        raise InputError("A plan of tables needs all its rows at once, and has no shards.", "split")
     if isinstance(combine, Plan):
         return []
     keys = [str(path[0]) if structure.kind == Kind.DICT else "result" for path in structure.paths()]

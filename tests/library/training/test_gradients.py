@@ -17,6 +17,7 @@ from engine.library.faults import faulty
 from engine.library.functions.scaling import exponent, ldexp, mantissa, wide_inner
 from engine.library.gradients import rules, transform
 from engine.library.normalising import norm, normalised
+from engine.tables.steps import sort_rows
 from tests.compiler.running import FAST, calls_of
 from tests.graph.test_file_format import operations_in
 
@@ -68,6 +69,7 @@ CASES = {
     "take": (lambda x: x[[2, 0, 2, 2, 2, 2]][:, [3, 3, 1]], MATRIX),
     "concatenate": (lambda x, y: np.concatenate([x, np.ones((1, 4)), y * x]), MATRIX, MATRIX),
     "sort": (lambda x, y: np.sort(x) + y[np.argsort(x[:, 0])], MATRIX, MATRIX),
+    "sort_rows": (lambda x, y: sort_rows([x[:, 0]], [y[:, 0], y[:, 1]])[1], MATRIX, MATRIX),
     "gather": (lambda x, y: x[np.argmax(y[:2], 0) - 1], MATRIX, MATRIX),
     "shuffle": (lambda x: np.prod(engine.random.permutation([x, x[:, :1]])[0], 0), MATRIX),
     "conv": (lambda x, w: nn.conv2d(x, w, padding=1), IMAGES, (3, 4, 3, 3)),
@@ -182,6 +184,7 @@ def test_every_operation_has_a_rule_and_a_case():
     no_real_operand = {"constant", "random", "cast", "and", "or", "xor", "not", "bitwise", "hash"}
     ruled = {*rules.RULES, *rules.FLAT, *transform._OF_SEVERAL, "scan"}
     assert ruled == set(OPERATIONS) - not_real - no_real_operand
+    ruled.remove("match")  # Its rule refuses.
     for function, *shapes in CASES.values():
         inputs = {"x": [engine.Input("alice", shape) for shape in shapes]}
         plan = engine.trace(lambda x, function=function: function(*x), inputs, "alice")
