@@ -16,7 +16,7 @@ from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from engine.config.document import Document, Location
 from engine.errors import ConfigError, os_errors_as
-from engine.files.text import decode
+from engine.files.text import UNFIT, decode
 
 MAX_BYTES = 1 << 20
 MAX_ENTRIES = 200_000
@@ -39,9 +39,8 @@ def read_yaml(file: Path) -> Document:
         raw = stream.read(MAX_BYTES + 1)
     if len(raw) > MAX_BYTES:
         raise ConfigError(f"{file} is larger than 1 MiB. Data belongs in an input's `file`.")
-    text = decode(raw)
-    if text is None:
-        raise ConfigError(f"{file} is not a text file.")
+    if "\0" in (text := decode(raw)):
+        raise ConfigError(f"{file} is not a text file in UTF-8.")
     text = _PASTED_SPACES.sub(lambda spaces: " " * len(spaces[0]), text)
     data, lines = _parse(text, str(file))
     if not isinstance(data, dict):
@@ -124,6 +123,8 @@ class _Builder:
                 self.build(item, (*location, index), depth + 1)
                 for index, item in enumerate(node.value)
             ]
+        if UNFIT in node.value:
+            raise self._error(node, "This value is not UTF-8. Save the file as UTF-8.")
         if node.tag in _TEXT:
             return node.value
         if node.tag not in _TYPED:

@@ -9,31 +9,27 @@ from tokenize import TokenError
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from engine.errors import InputError
-from engine.files.cells import RawTable, choose, from_array, named_table
+from engine.files.cells import ABSENT, Table, Vector, choose, named_table, texts
 
 ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OSError)
 _TENSOR_TYPES = {"BOOL": "?"} | {
-    f"{kind}{8 * size}": f"<{kind.lower()}{size}"
-    for kind in "IUF"
-    for size in (1, 2, 4, 8)
-    if (kind, size) != ("F", 1)
+    f"{kind}{8 * size}": f"<{kind.lower()}{size}" for kind in "IUF" for size in (1, 2, 4, 8)
 }
 
 
 class Arrays(NamedTuple):
     file: str
     titles: list[str]
-    load: Callable[[int], NDArray[Any]]
+    load: Callable[[int], Vector]
 
-    def one(self, name: str | None) -> NDArray[Any]:
+    def one(self, name: str | None) -> Vector:
         if self.titles == [""]:
             return self.load(0)
         return self.load(choose(self.titles, name, self.file, "array"))
 
-    def table(self, names: Sequence[str], name: str | None) -> RawTable:
+    def table(self, names: Sequence[str], name: str | None) -> Table:
         """Named vectors, or the fields of one structured array."""
         titles, load = self.titles, self.load
         if name is not None or len(titles) == 1:
@@ -44,15 +40,24 @@ class Arrays(NamedTuple):
                 raise InputError(f"{self.file} is an array, which has no named columns.")
 
         def take(index: int) -> Any:
-            column = load(index)
-            if column.ndim != 1:
-                raise InputError(
-                    f"{self.file}: {titles[index]!r} has shape {list(column.shape)}, "
-                    "and a column has one axis. Take it whole with `array:`."
-                )
-            return from_array(column)
+            if (column := load(index)).ndim != 1:
+                found = f"{self.file}: {titles[index]!r} has shape {list(column.shape)}"
+                raise InputError(f"{found}, and a column has one axis. Take it with `array:`.")
+            return from_array(column, self.file)
 
         return named_table(self.file, "row", titles, names, take)
+
+
+def from_array(array: Vector, file: str) -> tuple[Vector, Vector]:
+    kinds = (array != array) * np.uint8(ABSENT)
+    if array.dtype.kind in "UMS":
+        if array.dtype.kind == "U":
+            array = np.strings.encode(array, errors="surrogatepass")
+        data = np.ascontiguousarray(array.astype("S"))
+        array = texts(data, np.arange(len(data)) * data.itemsize, np.strings.str_len(data))
+    elif array.dtype.kind not in "biuf":
+        raise InputError(f"{file} holds {array.dtype}, not real numbers, integers or booleans.")
+    return array, kinds
 
 
 def read_npy(raw: bytes, file: str) -> Arrays:
@@ -62,7 +67,7 @@ def read_npy(raw: bytes, file: str) -> Arrays:
 def read_npz(archive: zipfile.ZipFile, file: str) -> Arrays:
     members = archive.infolist()
 
-    def load(index: int) -> NDArray[Any]:
+    def load(index: int) -> Vector:
         try:
             raw = archive.read(members[index])
         except ZIP_ERRORS:
@@ -80,7 +85,7 @@ def read_safetensors(raw: bytes, file: str) -> Arrays:
     except SafetensorError:
         raise InputError(f"{file} is damaged, or is not a safetensors file.") from None
 
-    def load(index: int) -> NDArray[Any]:
+    def load(index: int) -> Vector:
         name, tensor = tensors[index]
         kind, data, shape = tensor["dtype"], tensor["data"], tensor["shape"]
         if kind == "BF16":  # numpy lacks it, but it is the upper half of a float32.
@@ -92,10 +97,10 @@ def read_safetensors(raw: bytes, file: str) -> Arrays:
     return Arrays(file, [name for name, _ in tensors], load)
 
 
-def _npy(raw: bytes, file: str) -> NDArray[Any]:
+def _npy(raw: bytes, file: str) -> Vector:
     stream = io.BytesIO(raw)
     try:
-        array: NDArray[Any] = np.lib.format.read_array(stream, allow_pickle=False)
+        array: Vector = np.lib.format.read_array(stream, allow_pickle=False)
     except (ValueError, EOFError, MemoryError, OverflowError, SyntaxError, TokenError, TypeError):
         raise InputError(f"{file} is damaged, or is not a .npy file of numbers.") from None
     if stream.read(1):

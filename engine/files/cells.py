@@ -1,128 +1,147 @@
-"""What every file format is read into: columns of cells, each of which knows its place."""
+"""What every format is read into: a table whose columns are vectors of numbers or of text."""
 
-import math
-import unicodedata
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from decimal import Decimal
-from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 
 from engine.errors import InputError, suggestion
+from engine.files.text import UNFIT, clean
 
-EXACT_IN_A_FLOAT = 2**53
-_MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "nat", "<na>", "null", "none", "\\n"})
+Vector = NDArray[Any]
+TEXT = np.dtypes.StringDType()
+MAX_UNPACKED = 1 << 30
+NA = ("", ".", "na", "n/a", "#n/a", "nan", "nat", "<na>", "null", "none", "\\n")
+SET_ENCODING = "Set `encoding` to the file's, as in `encoding: windows-1252`."
+_AT_ONCE = 1 << 16  # rows
+_MOST_FAULTS = 1000
 
-T = TypeVar("T")
-
-
-@dataclass(frozen=True, slots=True)
-class NumberCell:
-    """A cell that its file stores as a number, so that no decimal mark applies to it."""
-
-    value: int | float | Decimal
-    sheet_format: str | None = None
-
-
-@dataclass(frozen=True, slots=True)
-class Unreadable:
-    """A cell that is an error only if its column is asked for."""
-
-    reason: str
-    missing: bool = False
+# A cell's kind is what its file says beside its text. Later kinds are fit for fewer types.
+PLAIN, QUOTED, ABSENT, FRACTION, FORMATTED, ROUNDED, NESTED, ERROR, NOT_COMPUTED = range(9)
 
 
-Cell = str | NumberCell | Unreadable
+class Dialect(NamedTuple):
+    """The scenario keys that settle what a file leaves open."""
+
+    decimal: str | None = None
+    dates: str | None = None
+    sheet: str | None = None
+    array: str | None = None
+    encoding: str | None = None
+    delimiter: str | None = None
+    quotes: bool | None = None
+    header_row: int | None = None
+    row_names: bool | None = None
+    empty_rows: str | None = None
+    totals: str | None = None
+    ids: str | None = None
+    na: str | None = None
+    first_year: int | None = None
 
 
-class RawColumn(NamedTuple):
-    """One column as its file has it: a list of cells, or a numpy vector of numbers."""
-
-    cells: Any
-    where: Callable[[int], str]
-
-    def error(self, row: int, message: str) -> InputError:
-        return InputError(f"{self.where(row)}: {message}")
-
-    def listed(self) -> list[Cell]:
-        if isinstance(self.cells, list):
-            return self.cells
-        return list(map(to_cell, self.cells.tolist()))
-
-    def parsed(self, parse: Callable[[Any], T], missing: bool | None) -> list[T | float]:
-        """Each cell through `parse`, which raises ValueError. With `missing` None, NA is text."""
-        cells = self.listed()
-        known: dict[Cell, T | float] = {}
-        for cell in dict.fromkeys(cells):
-            try:
-                if isinstance(cell, Unreadable):
-                    raise ValueError(cell.reason)
-                known[cell] = parse(cell)
-            except ValueError as error:
-                if missing is None or not is_missing(cell):
-                    raise self.error(cells.index(cell), str(error)) from None
-                if not missing:
-                    message = "The cell is empty or NA. If that is meant, set `missing: true`."
-                    raise self.error(cells.index(cell), message) from None
-                known[cell] = math.nan
-        return [known[cell] for cell in cells]
-
-
-class RawTable(NamedTuple):
+@dataclass
+class Table:
     file: str
-    unit: str
-    """What the file's rows are called: line, row or record."""
+    unit: str  # What the file's rows are called: line, row or record.
     names: list[str]
-    numbers: Sequence[int]
-    columns: list[Any]
-    points_may_group: bool = False
-    """Whether the file may well be from a country where 1.234 is over a thousand."""
+    numbers: Vector
+    columns: list[tuple[Vector, Vector]]  # values and kinds
+    shape: tuple[int, ...] | None = None  # of an array, whose entries are the one column
+    row: Callable[[int], list[str]] | None = None  # All its cells, where people lay rows out.
+    points_may_group: Callable[[], bool] = bool  # Whether 1.234 may well be over a thousand.
+    skipped: dict[str, Vector] = field(default_factory=dict)
+    faults: list[tuple[Vector, str, str | None]] = field(default_factory=list)
 
-    def place(self, row: int) -> str:
-        return f"{self.unit} {self.numbers[row]} of {self.file}"
+    def refuse(self, rows: Vector, message: str, column: str | None = None) -> None:
+        """A fault waits for `raise_first`, because its row may prove to be a total."""
+        if len(rows):
+            self.faults.append((rows, message, column))
+        if len(self.faults) > _MOST_FAULTS:
+            self.raise_first(np.ones(len(self.numbers), bool))
 
-    def sources(self) -> list[RawColumn]:
-        def where(column: int, row: int) -> str:
-            return f"{locate(self.file, self.unit, self.numbers[row])}, column {self.names[column]}"
+    def raise_first(self, kept: Vector) -> None:
+        found = [(r[kept[r]].min(), *rest) for r, *rest in self.faults if kept[r].any()]
+        if found:
+            row, message, column = min(found, key=lambda fault: fault[0])
+            where = locate(self.file, self.unit, self.numbers[row])
+            where = where if column is None else f"{where}, column {column}"
+            where = where if self.shape is None else entry(self.file, self.shape, row)
+            raise InputError(f"{where}: {message}")
 
-        return [RawColumn(cells, partial(where, at)) for at, cells in enumerate(self.columns)]
+
+class Cells(NamedTuple):
+    """A column, or some of its cells."""
+
+    table: Table
+    name: str
+    rows: Vector
+    values: Vector
+    kinds: Vector
+
+    def only(self, which: Any) -> "Cells":
+        return Cells(*self[:2], self.rows[which], self.values[which], self.kinds[which])
+
+    def refuse(self, which: Any, message: str) -> None:
+        self.table.refuse(self.rows[which], message, self.name)
 
 
 def locate(file: str, unit: str, number: int) -> str:
     return f"{file}:{number}" if unit == "line" else f"{file}, {unit} {number}"
 
 
-def to_cell(value: object) -> Cell:
+def entry(file: str, shape: Sequence[int], at: int) -> str:
+    return f"{file}, entry {list(map(int, np.unravel_index(at, shape)))}" if shape else file
+
+
+def limit_unpacked(size: int, raw: bytes, file: str) -> None:
+    if size > len(raw) + MAX_UNPACKED:
+        raise InputError(f"{file} unpacks to over 1 GiB more than its size. Use CSV or .npy.")
+
+
+def groups(keys: Vector) -> Iterator[Vector]:
+    """The positions of equal keys, in rising order and in parts of bounded size."""
+    order = np.argsort(keys, kind="stable")
+    for group in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1):
+        yield from (group[at : at + _AT_ONCE] for at in range(0, len(group), _AT_ONCE))
+
+
+def texts(data: Any, starts: Vector, sizes: Vector) -> Vector:
+    """Slices of UTF-8, as clean text. Those of one size are a matrix, and are copied at once."""
+    found = np.zeros(len(starts), TEXT)
+    for rows in groups(sizes):
+        if size := sizes[rows[0]]:
+            block = sliding_window_view(np.frombuffer(data, np.uint8), size)[starts[rows]]
+            joined = np.insert(block, size, ord("\t"), 1).tobytes().decode(errors="replace")
+            cells = block.view(f"S{size}")[:, 0]
+            if UNFIT in joined or clean(joined) != joined:
+                cells = np.array([clean(cell.decode(errors="replace")) for cell in cells], TEXT)
+            found[rows] = np.strings.strip(cells.astype(TEXT))
+    return found
+
+
+def stored(value: object) -> tuple[str, int]:
+    """The text and kind of a value that its file stores with a type."""
     if isinstance(value, str):
-        return value.strip()
-    if isinstance(value, bool):
-        return "true" if value else "false"
-    if isinstance(value, int | float | Decimal):
-        return NumberCell(value) if value == value else ""
-    if value is None:
-        return ""
-    return Unreadable("The cell is not a single number, boolean, date or text.")
+        return clean(value.encode(errors="surrogatepass").decode(errors="replace")).strip(), PLAIN
+    if value is None or value != value:
+        return "", ABSENT
+    if not isinstance(value, int | float):
+        return "?", NESTED
+    if isinstance(value, float) and (abs(value) >= 2**53 or value % 1):
+        return repr(value), ROUNDED if abs(value) >= 2**53 else FRACTION
+    return str(value if isinstance(value, int) else int(value)), PLAIN
 
 
-def from_array(array: Any) -> Any:
-    """A vector as the cells of a RawColumn."""
-    if array.dtype.kind in "biuf":
-        return array
-    if array.dtype.kind == "M":
-        array = np.where(np.isnat(array), "", array.astype(str))
-    return list(map(to_cell, array.tolist()))
-
-
-def is_missing(cell: Cell) -> bool:
-    if isinstance(cell, str):
-        return cell.lower() in _MISSING
-    return isinstance(cell, Unreadable) and cell.missing
+def from_values(values: Iterable[object]) -> tuple[Vector, Vector]:
+    pairs = list(map(stored, values))
+    return np.array([x for x, _ in pairs], TEXT), np.array([x for _, x in pairs], np.uint8)
 
 
 def folded(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
+    return " ".join(clean(name).casefold().split())
 
 
 def position(name: str, titles: Sequence[str], where: str, kind: str = "column") -> int:
@@ -132,7 +151,8 @@ def position(name: str, titles: Sequence[str], where: str, kind: str = "column")
     if len(found) > 1:
         raise InputError(f"{where}: More than one {kind} is called {name!r}. Rename one.")
     if not found:
-        raise InputError(f"{where}: There is no {kind} {name!r}.{suggestion(name, titles)}")
+        hint = f" {SET_ENCODING}" if UNFIT in "".join(titles) else suggestion(name, titles)
+        raise InputError(f"{where}: There is no {kind} {name!r}.{hint}")
     return found[0]
 
 
@@ -150,13 +170,19 @@ def choose(titles: Sequence[str], name: str | None, file: str, kind: str) -> int
 
 def named_table(
     file: str, unit: str, titles: Sequence[str], names: Sequence[str], take: Callable[[int], Any]
-) -> RawTable:
+) -> Table:
     """From a format that stores its columns by name: those in `names`, or else all."""
     chosen = [position(name, titles, file) for name in names] or range(len(titles))
     columns = [take(index) for index in chosen]
-    lengths = sorted(set(map(len, columns)))
+    lengths = sorted({len(values) for values, _ in columns})
     if len(lengths) > 1:
         raise InputError(f"{file}: The columns differ in length: {lengths}.")
     if not any(lengths):
         raise InputError(f"{file} has no rows.")
-    return RawTable(file, unit, [titles[at] for at in chosen], range(1, lengths[0] + 1), columns)
+    return Table(file, unit, [titles[at] for at in chosen], np.arange(lengths[0]) + 1, columns)
+
+
+def array_table(file: str, shape: tuple[int, ...], column: Any, names: Sequence[str]) -> Table:
+    if names:
+        raise InputError(f"{file} is an array, which has no named columns.")
+    return Table(file, "entry", [""], np.arange(len(column[0])), [column], shape)

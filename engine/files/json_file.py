@@ -4,31 +4,21 @@ import json
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import Any
 
 from engine.errors import InputError
-from engine.files.cells import RawColumn, RawTable, folded, named_table, to_cell
+from engine.files.cells import Table, array_table, entry, folded, from_values, named_table
 
 _MAX_DIMENSIONS = 32
 
 
-class RawArray(NamedTuple):
-    cells: RawColumn
-    """In row-major order."""
-    shape: tuple[int, ...]
-
-
-def read_json(text: str, file: str, names: Sequence[str]) -> RawTable | RawArray:
+def read_json(text: str, file: str, names: Sequence[str]) -> Table:
     match data := _parse(text, file, names):
         case dict():
             return _columns(data, file, names)
         case [dict(), *_]:
             return _records(data, file, names)
-    if names:
-        raise InputError(f"{file} is an array, which has no named columns.")
-    return _array(data, file)
+    return _array(data, file, names)
 
 
 def _parse(text: str, file: str, names: Sequence[str]) -> Any:
@@ -55,7 +45,7 @@ def _parse(text: str, file: str, names: Sequence[str]) -> Any:
         raise InputError(f"{file} nests too deeply, or has a number that is too long.") from None
 
 
-def _array(data: Any, file: str) -> RawArray:
+def _array(data: Any, file: str, names: Sequence[str]) -> Table:
     shape: list[int] = []
     level = [data]
     while any(isinstance(item, list) for item in level):
@@ -67,12 +57,7 @@ def _array(data: Any, file: str) -> RawArray:
             raise InputError(f"{file} has an empty list, or nests too deeply.")
         shape.append(length)
         level = [inner for item in level for inner in item]
-    return RawArray(RawColumn(list(map(to_cell, level)), partial(entry, file, shape)), tuple(shape))
-
-
-def entry(file: str, shape: Sequence[int], at: int) -> str:
-    index = list(map(int, np.unravel_index(at, shape))) if shape else None
-    return f"{file}, entry {index}" if index else file
+    return array_table(file, tuple(shape), from_values(level), names)
 
 
 def _object(file: str, names: Sequence[str], pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -84,7 +69,7 @@ def _object(file: str, names: Sequence[str], pairs: list[tuple[str, Any]]) -> di
     return members
 
 
-def _records(records: list[Any], file: str, names: Sequence[str]) -> RawTable:
+def _records(records: list[Any], file: str, names: Sequence[str]) -> Table:
     for number, record in enumerate(records, 1):
         if not isinstance(record, dict):
             raise InputError(f"{file}, record {number}: This is not an object, unlike the first.")
@@ -96,12 +81,12 @@ def _records(records: list[Any], file: str, names: Sequence[str]) -> RawTable:
         for number, record in enumerate(records if len(alike) > 1 else (), 1):
             if title not in record and any(other in record for other in alike):
                 raise InputError(f"{file}, record {number}: Spell {title!r} as the others do.")
-        return [to_cell(record.get(title)) for record in records]
+        return from_values(record.get(title) for record in records)
 
     return named_table(file, "record", titles, names, take)
 
 
-def _columns(columns: dict[str, Any], file: str, names: Sequence[str]) -> RawTable:
+def _columns(columns: dict[str, Any], file: str, names: Sequence[str]) -> Table:
     titles = list(columns)
     labels: dict[str, Any] = {}
 
@@ -112,6 +97,6 @@ def _columns(columns: dict[str, Any], file: str, names: Sequence[str]) -> RawTab
             if column.keys() != labels.keys():
                 raise InputError(f"{file}: Column {index + 1} has other row labels than the rest.")
             column = [column[label] for label in labels]
-        return list(map(to_cell, column if isinstance(column, list) else [column]))
+        return from_values(column if isinstance(column, list) else [column])
 
     return named_table(file, "row", titles, names, take)

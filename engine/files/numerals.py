@@ -1,194 +1,143 @@
-"""Cells to numbers and booleans.
+"""Cells to numbers.
 
 1,234 is about one in Paris and over a thousand in London. So the decimal mark is chosen once for
 all the cells: a cell that reads only one way settles it, and where none does the user must.
 """
 
-import math
 import re
-from collections.abc import Sequence
-from decimal import Decimal
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
-from engine.files.cells import EXACT_IN_A_FLOAT, Cell, NumberCell, RawColumn
+from engine.files.cells import FRACTION, TEXT, Cells, Vector
 from engine.files.dates import is_date
+from engine.files.patterns import ZERO, alike, digits, parsed
 
-SHEET_DIGITS = 15
-_BOOLEANS = dict.fromkeys(("true", "yes", "t", "y", "1"), True)
-_BOOLEANS |= dict.fromkeys(("false", "no", "f", "n", "0"), False)
-_OTHER_MARK = {".": ",", ",": "."}
-_SPACERS = " '\u2019\u00a0\u2009\u202f"
-_TO_PYTHON = {
-    mark: str.maketrans(mark + "\u2212", ".-", other + _SPACERS)
-    for mark, other in _OTHER_MARK.items()
-}
+BOOLEANS = dict.fromkeys(("true", "yes", "t", "y", "1"), True)
+BOOLEANS |= dict.fromkeys(("false", "no", "f", "n", "0"), False)
+LOST_DIGITS = "A number that is stored so may have lost digits. Store it as text."
+_UNITS = "$€£¥₹%"
+_SIGNS = {"": 1, "+": 1, "-": -1, "\u2212": -1, "()": -1}
 _NUMBER = {
     mark: re.compile(
-        rf"[-+\u2212]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{other}{_SPACERS}]\d{{3}})+"
-        rf"|[1-9]\d?(?:[{other}]\d\d)+[{other}]\d{{3}})"  # India groups as 12,34,567.
-        rf"(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d{{1,3}})?",
-        re.ASCII,
+        rf"(?P<before>[-+\u2212( $€£¥₹]*)(?=[{mark}]?[0-9])(?P<whole>[0-9]*"
+        rf"|[1-9][0-9]{{0,2}}(?:[{other} '\u2019\u2009\u202f][0-9]{{3}})+"
+        rf"|[1-9][0-9]?(?:[{other}][0-9]{{2}})+[{other}][0-9]{{3}})"  # India groups as 12,34,567.
+        rf"(?P<part>[{mark}][0-9]*|)(?:[eE](?P<sign>[-+]?)(?P<power>[0-9]{{1,3}}))?"
+        rf"(?P<after>[-) \u2009\u202f{_UNITS}]*)"
     )
-    for mark, other in _OTHER_MARK.items()
+    for mark, other in (".,", ",.")
 }
-_UNIT = re.compile(r"^([-+\u2212(]?)\s*([$€£¥₹])\s*|\s*([$€£¥₹%])(\)?)$")
-_PLAIN = {mark: re.compile(rf"[-+0-9eE{mark}]*") for mark in _OTHER_MARK}
+_NIL = re.compile(r"[$€£¥₹] *-|- *[$€£¥₹]")  # An accountant's zero.
+_NOT_FINITE = "The cell is not a finite number. A column of words needs `categories`."
+_NOT_WHOLE = "The cell is a number with a fraction, where a whole one is needed."
+_ROUNDS = "A real would round this whole number. Set `dtype: integer`."
+_TOO_LARGE = "The number does not fit in 64 bits."
 
 
-def is_number(cell: Cell) -> bool:
-    return bool(_marks(cell)) if isinstance(cell, str) else isinstance(cell, NumberCell)
+def marks(text: str) -> str:
+    """The decimal marks under which the text is a number."""
+    return "".join(mark for mark, pattern in _NUMBER.items() if pattern.fullmatch(text))
 
 
-def is_boolean(cell: Cell) -> bool:
-    return isinstance(cell, str) and len(cell) > 1 and cell.lower() in _BOOLEANS
+def marked(values: Vector, kinds: Vector) -> Iterator[tuple[int, str, str]]:
+    """From the top, a row for each pattern of numbers that have a mark, with its `marks`."""
+    for at in range(0, len(values) if values.dtype == TEXT else 0, step := 1 << 14):
+        part = values[at : at + step]
+        has_mark = (np.strings.find(part, ".") >= 0) | (np.strings.find(part, ",") >= 0)
+        rows = np.flatnonzero(has_mark & (kinds[at : at + step] < FRACTION))
+        yield from sorted((at + rows[x[0]], text, marks(text)) for text, x, _ in alike(part[rows]))
 
 
-def decimal_mark(sources: Sequence[RawColumn], points_may_group: bool) -> str:
-    ambiguous = None
-    for source in sources:
-        for row, cell in enumerate(source.cells if isinstance(source.cells, list) else ()):
-            if not isinstance(cell, str) or ("." not in cell and "," not in cell):
-                continue
-            marks = _marks(cell)
-            if len(marks) == 1:
-                return marks[0]
-            if marks and ("," in cell or points_may_group):
-                ambiguous = ambiguous or (source, row)
-    if ambiguous:
-        raise ambiguous[0].error(
-            ambiguous[1],
-            "The mark in this number may separate decimals or thousands. "
-            'Set `decimal: "."` or `decimal: ","`.',
-        )
+def decimal_mark(columns: Sequence[Cells]) -> str:
+    doubts: dict[bool, tuple[Cells, int]] = {}
+    for cells in columns:
+        for row, text, possible in marked(cells.values, cells.kinds):
+            if len(possible) == 1:
+                return possible
+            if possible:
+                doubts.setdefault("," in text, (cells, row))
+    for has_comma, (cells, row) in doubts.items():
+        if has_comma or cells.table.points_may_group():
+            advice = 'Set `decimal: "."` or `decimal: ","`.'
+            cells.refuse([row], f"This number's mark may separate decimals or thousands. {advice}")
     return "."
 
 
-def to_numbers(source: RawColumn, dtype: str, missing: bool, mark: str) -> NDArray[Any]:
-    """A vector of `dtype`, or of floats if some value is missing."""
-    if (plain := _all_at_once(source.cells, dtype, missing, mark)) is not None:
-        return plain
-    reader = _Reader(mark)
-    parse = {"real": reader.real, "integer": reader.integer, "boolean": reader.boolean}[dtype]
-    values = source.parsed(parse, missing)
-    array = np.array(values)
-    if dtype == "integer" and array.dtype.kind == "f":
-        for row, value in enumerate(values):
-            if abs(value) > EXACT_IN_A_FLOAT:
-                raise source.error(row, "Beside missing values, an integer must be under 2^53.")
-    return array
+def to_numbers(cells: Cells, whole: bool, mark: str) -> tuple[Vector, Vector]:
+    if cells.values.dtype != TEXT:
+        return _from_stored(cells, whole), np.zeros(len(cells.rows), bool)
+    if mark != "." and (stored := cells.kinds >= FRACTION).any():
+        cells.values[stored] = np.strings.replace(cells.values[stored], ".", mark)
+    units: list[tuple[int, str]] = []
 
+    def parse(text: str, codes: Vector, these: Cells) -> Vector | int:
+        if _NIL.fullmatch(text):
+            return 0
+        found = _NUMBER[mark].fullmatch(text)
+        around = "".join((found["before"] + found["after"]).split()) if found else ""
+        unit = "".join(x for x in around if x in _UNITS)
+        if not found or len(unit) > 1 or (sign := around.replace(unit, "")) not in _SIGNS:
+            raise ValueError(_why_not(text, mark))
+        units.append((these.rows[0], unit))
+        places = [at for at in range(found.start("whole"), found.end("part")) if text[at].isdigit()]
+        power = digits(codes, *found.span("power")) * (-1 if found["sign"] == "-" else 1)
+        if whole and "E+" in text:
+            lost = "A spreadsheet has shortened this number, and its digits are lost."
+            these.refuse(power >= len(places), f"{lost} Export the column again, as text.")
+        power -= len(found["part"][1:]) + 2 * (unit == "%")
+        if whole:
+            return _SIGNS[sign] * _integers(codes[:, places] - ZERO, power, these)
+        figures = np.ascontiguousarray(codes[:, places], np.uint8).view(f"S{len(places)}")[:, 0]
+        powers, which = np.unique(power, return_inverse=True)
+        with np.errstate(over="ignore"):
+            reals = np.strings.add(figures, np.strings.mod(b"e%d", powers)[which]).astype(float)
+        these.refuse(np.isinf(reals), _NOT_FINITE)
+        if len(places) > 15 and not (found["part"] or found["power"] or unit == "%"):
+            exact = np.strings.mod(b"%%0%d.0f" % len(places), reals)
+            these.refuse(exact != figures, _ROUNDS)
+        return _SIGNS[sign] * reals
 
-def _all_at_once(cells: Any, dtype: str, missing: bool, mark: str) -> NDArray[Any] | None:
-    """The usual column of bare numbers, at C's speed. None leaves it to be read cell by cell."""
-    if isinstance(cells, list):
-        try:
-            if dtype == "boolean" or not _PLAIN[mark].fullmatch("".join(cells)):
-                return None
-            if dtype == "integer":
-                cells = np.fromiter(map(int, cells), np.int64)
-            else:
-                pointed = cells if mark == "." else (cell.replace(",", ".") for cell in cells)
-                cells = np.fromiter(map(float, pointed), np.float64)
-        except (TypeError, ValueError, OverflowError):
-            return None
-    array: NDArray[Any] = cells
-    if dtype == "boolean" or array.dtype.kind == "b":
-        return array if dtype == "boolean" and array.dtype.kind == "b" else None
-    reals = array.astype(np.float64)
-    if not ((abs(reals) < EXACT_IN_A_FLOAT) | (missing & np.isnan(reals))).all():
-        return None
-    if dtype == "real":
-        return reals
-    return array.astype(np.int64) if array.dtype.kind in "iu" else None
-
-
-def _bare(cell: str) -> tuple[str, str]:
-    """The number without its unit and with an accountant's minus in front, and the unit."""
-    unit = ""
-    if found := _UNIT.search(cell):
-        unit = found[2] or found[3]
-        cell = cell[: found.start()] + (found[1] or found[4] or "") + cell[found.end() :]
-    if cell.startswith("(") and cell.endswith(")"):
-        return "-" + cell[1:-1].strip(), unit
-    return ("-" + cell[:-1] if cell.endswith("-") else cell), unit
-
-
-def _marks(cell: str) -> list[str]:
-    bare = _bare(cell)[0]
-    return [mark for mark, pattern in _NUMBER.items() if pattern.fullmatch(bare)]
-
-
-class _Reader:
-    """Reads the cells of one column, which must agree on their unit."""
-
-    def __init__(self, mark: str) -> None:
-        self._mark = mark
-        self._units: set[str] = set()
-
-    def real(self, cell: str | NumberCell) -> float:
-        exact = self._exact(cell)
-        value = float(Decimal(exact) if isinstance(exact, int) else exact)
-        if math.isinf(value):
-            raise ValueError("The cell is not a finite number.")
-        if abs(value) >= EXACT_IN_A_FLOAT:
-            digits = Decimal(exact)
-            if digits.as_tuple().exponent == 0 and digits != value and "e" not in str(exact):
-                raise ValueError("A real would round this whole number. Set `dtype: integer`.")
-        return value
-
-    def integer(self, cell: str | NumberCell) -> int:
-        value = Decimal(self._exact(cell))
-        if not -(2**63) < value < 2**63:
-            raise ValueError("The number does not fit in 64 bits.")
-        if value != int(value):
-            raise ValueError("The cell is not a whole number, as `dtype: integer` requires.")
-        if isinstance(cell, NumberCell):
-            refuse_rounded(cell)
-        return int(value)
-
-    def boolean(self, cell: str | NumberCell) -> bool:
-        if isinstance(cell, NumberCell):
-            if cell.value in (0, 1):
-                return bool(cell.value)
-        elif (word := cell.lower().removesuffix(f"{self._mark}0")) in _BOOLEANS:
-            return _BOOLEANS[word]
-        raise ValueError("The cell is none of true, false, yes, no, 1 and 0.")
-
-    def _exact(self, cell: str | NumberCell) -> str | int | float | Decimal:
-        if isinstance(cell, NumberCell):
-            return cell.value
-        pattern, bare, unit = _NUMBER[self._mark], cell, ""
-        if not pattern.fullmatch(cell):
-            bare, unit = _bare(cell)
-            if not pattern.fullmatch(bare):
-                raise ValueError(self._why_not(cell))
-        self._units.add(unit)
+    result = parsed(cells, np.int64 if whole else np.float64, parse)
+    seen: set[str] = set()
+    for row, unit in sorted(units):
+        seen.add(unit)
         # A bare number may be in the column's currency, but 5 beside 7% may be 5% or 500%.
-        if len(self._units) > 1 and ("%" in self._units or len(self._units - {""}) > 1):
-            raise ValueError("The cell differs from those above in its currency or percent sign.")
-        plain = bare.translate(_TO_PYTHON[self._mark]).lower()
-        return Decimal(plain) / 100 if unit == "%" else plain
-
-    def _why_not(self, cell: str) -> str:
-        if is_number(cell):
-            return f"The cell does not use {self._mark!r} as its decimal mark, unlike the rest."
-        if is_boolean(cell):
-            return "The cell is a boolean. Set `dtype: boolean`."
-        if cell.startswith("#"):
-            return "The cell holds a spreadsheet error."
-        if is_date(cell):
-            return "The cell is a date. Set `dtype: date`."
-        return "The cell is not a finite number. A column of words needs `categories`."
+        if len(seen) > 1 and ("%" in seen or len(seen - {""}) > 1):
+            message = "The cell differs from those above in its currency or percent sign."
+            cells.table.refuse(np.array([row]), message, cells.name)
+            seen.remove(unit)
+    return result
 
 
-def refuse_rounded(cell: NumberCell) -> None:
-    """Where every digit counts, refuse a number that may have lost some before it was saved."""
-    if cell.sheet_format is not None and abs(cell.value) >= 10**SHEET_DIGITS:
-        raise ValueError(
-            f"A spreadsheet keeps only {SHEET_DIGITS} digits of a number. Store this one as text."
-        )
-    if isinstance(cell.value, float) and abs(cell.value) >= EXACT_IN_A_FLOAT:
-        raise ValueError("A float over 2^53 may have lost digits. Store it as an integer or text.")
+def _integers(figures: Vector, power: Vector, cells: Cells) -> Vector:
+    powers = power[:, None] + np.arange(figures.shape[1])[::-1]
+    cells.refuse(((powers < 0) & (figures > 0)).any(1), _NOT_WHOLE)
+    values = (figures * (10 ** np.arange(19, dtype=np.uint64))[powers.clip(0, 18)]).sum(1)
+    cells.refuse(((powers > 18) & (figures > 0)).any(1) | (values >= 2**63), _TOO_LARGE)
+    return np.asarray(values.astype(np.int64))
+
+
+def _from_stored(cells: Cells, whole: bool) -> Vector:
+    values = cells.values
+    with np.errstate(invalid="ignore"):
+        result = values.astype(np.int64 if whole else np.float64)
+        if values.dtype.kind != "f":
+            cells.refuse(result.astype(values.dtype) != values, _ROUNDS)
+            cells.refuse((values >= 2**63) & whole, _TOO_LARGE)
+            return result
+        cells.refuse(np.isinf(values), _NOT_FINITE)
+        if whole:
+            cells.refuse(abs(values) >= 2 ** (np.finfo(values.dtype).nmant + 1), LOST_DIGITS)
+            cells.refuse(result != values, _NOT_WHOLE)
+    return result
+
+
+def _why_not(text: str, mark: str) -> str:
+    if marks(text) and mark not in marks(text):
+        return f"The cell does not use {mark!r} as its decimal mark, unlike the rest."
+    if len(text) > 1 and text.lower() in BOOLEANS:
+        return "The cell is a boolean. Set `dtype: boolean`."
+    if text.startswith("#"):
+        return "The cell holds a spreadsheet error."
+    return "The cell is a date. Set `dtype: date`." if is_date(text) else _NOT_FINITE

@@ -1,40 +1,51 @@
 """The one door from a user's file to arrays.
 
-Nothing is guessed where a guess could be wrong, and nothing is dropped but empty rows and a title
-above the header. An error names the file, row and column, and never quotes a cell.
+Nothing is guessed where a guess could be wrong, and what is skipped is logged. An error names the
+file, row and column, and never quotes a cell.
 """
 
 import io
+import logging
 import zipfile
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from engine.errors import InputError, os_errors_as
-from engine.files.arrays import ZIP_ERRORS, Arrays, read_npy, read_npz, read_safetensors
-from engine.files.cells import EXACT_IN_A_FLOAT, RawColumn, RawTable, folded, from_array
-from engine.files.dates import is_date, to_days
+from engine.files import arrays, cells
+from engine.files.cells import TEXT, Cells, Table, Vector
+from engine.files.cells import Dialect as Dialect
+from engine.files.dates import to_times
 from engine.files.delimited import read_delimited
-from engine.files.json_file import RawArray, entry, read_json
-from engine.files.layout import Wanted, header_or_data
-from engine.files.numerals import decimal_mark, to_numbers
+from engine.files.json_file import read_json
+from engine.files.layout import Wanted
+from engine.files.numerals import LOST_DIGITS, decimal_mark, to_numbers
 from engine.files.parquet import read_parquet
-from engine.files.text import decode
-from engine.files.words import to_positions, to_text
+from engine.files.text import UNFIT, decode
+from engine.files.totals import find_totals
+from engine.files.words import to_booleans, to_positions, to_text
 from engine.files.workbook import WORKBOOK, read_workbook
 
-_NUMERIC = ("real", "integer", "boolean")
+_log = logging.getLogger("engine.files")
 _OLD_OFFICE = b"\xd0\xcf\x11\xe0"
+_UNKNOWN = "is damaged, or is not text, xlsx, Parquet, .npy, .npz or safetensors. Save it as CSV."
+_TOTAL = "This row looks like a total. Set `totals: skip` to skip such rows, or `totals: data`."
+_EMPTY = "The cell is empty or NA. If that is meant, set `missing: true`."
+_NO_KEY = f"{_EMPTY} A join's key cannot be missing. If a word such as NA is one, set `na: text`."
+_FLAWS = {
+    cells.FRACTION: "The cell is a number with a fraction, where text is needed.",
+    cells.FORMATTED: "The cell's format shows other text than its digits. Store it as text.",
+    cells.ROUNDED: f"{LOST_DIGITS} A spreadsheet keeps 15 digits.",
+    cells.NESTED: "The cell is not a single number, boolean, date or text.",
+    cells.ERROR: "The cell holds a spreadsheet error.",
+    cells.NOT_COMPUTED: "The cell is a formula without a saved result. Save it in a spreadsheet.",
+}
 
 
-@dataclass(frozen=True)
-class Column:
-    """A column to take. Its `dtype` is real, integer, boolean, date or text."""
+class Column(NamedTuple):
+    """A column to take. Its `dtype` is real, integer, boolean, date, timestamp or text."""
 
     header: str
     dtype: str = "real"
@@ -43,24 +54,25 @@ class Column:
 
     @property
     def numeric(self) -> bool:
-        return self.dtype in _NUMERIC and not self.categories
-
-
-@dataclass(frozen=True)
-class Dialect:
-    """The scenario keys that settle what a file leaves open."""
-
-    decimal: str | None = None
-    dates: str | None = None
-    sheet: str | None = None
-    array: str | None = None
+        return self.dtype in ("real", "integer") and not self.categories
 
 
 class Columns(NamedTuple):
-    values: list[Any]
-    """For each column a vector, or for text a list of str."""
+    values: list[Vector]
+    """float64, bool, StringDType, or else int64. A missing cell is NaN, false, "" or 0."""
+    missing: list[Vector]
     place: Callable[[int], str]
     """From a row's position to words such as "line 12 of patients.csv"."""
+
+    def with_nan(self, at: int) -> Vector:
+        """A column as a plain array holds it: as reals, if some of its cells are missing."""
+        values, missing = self.values[at], self.missing[at]
+        if not missing.any():
+            return values
+        if values.dtype.kind == "i" and (large := abs(values) > 2**53).any():
+            where = self.place(int(large.argmax()))
+            raise InputError(f"In {where}: Beside missing values, an integer must be under 2^53.")
+        return np.where(missing, np.nan, values)
 
 
 _REALS, _NO_KEYS = Column(""), Dialect()
@@ -68,108 +80,128 @@ _REALS, _NO_KEYS = Column(""), Dialect()
 
 def read_columns(file: Path, columns: Sequence[Column], dialect: Dialect) -> Columns:
     names = [column.header for column in columns]
-    table = _open(file, Wanted(names, all(column.missing for column in columns)), dialect)
-    if isinstance(table, Arrays):
-        table = table.table(names, dialect.array)
-    assert isinstance(table, RawTable)
-    return Columns(_values(table.sources(), columns, dialect, table.points_may_group), table.place)
+    found = _open(file, Wanted(names, all(column.missing for column in columns)), dialect)
+    table = found if isinstance(found, Table) else found.table(names, dialect.array)
+    return _read(table, columns, dialect)
 
 
 def read_array(
     file: Path, names: str | Sequence[str] = (), like: Column = _REALS, dialect: Dialect = _NO_KEYS
-) -> NDArray[Any]:
+) -> Vector:
     """One column as a vector, else several or all as a matrix. Each is read as `like` says."""
     if isinstance(names, str):
-        return np.asarray(read_columns(file, [replace(like, header=names)], dialect).values[0])
+        return read_columns(file, [like._replace(header=names)], dialect).with_nan(0)
     if names:
-        columns = [replace(like, header=name) for name in names]
-        return np.stack(read_columns(file, columns, dialect).values, 1)
-    found = _open(file, Wanted((), like.missing), dialect)
-    if isinstance(found, RawTable):
-        for name in found.names:
-            if is_date(name) or folded(name) in map(folded, like.categories):
-                raise header_or_data(f"{file}: The first row")
-        columns = [like] * len(found.names)
-        return np.stack(_values(found.sources(), columns, dialect, found.points_may_group), 1)
-    if isinstance(found, Arrays):
+        read = read_columns(file, [like._replace(header=name) for name in names], dialect)
+        return np.stack([read.with_nan(at) for at in range(len(names))], 1)
+    found = _open(file, Wanted((), like.missing, like.categories), dialect)
+    if not isinstance(found, Table):
         array = found.one(dialect.array)
-        if like.numeric and _is_usable(array, str(file), like.dtype):
-            return array
-        where = partial(entry, str(file), array.shape)
-        found = RawArray(RawColumn(from_array(array.ravel()), where), array.shape)
-    return np.reshape(_values([found.cells], [like], dialect, False)[0], found.shape)
+        may_round = like.dtype == "real" and array.dtype.kind in "iu" and array.itemsize > 4
+        is_plain = like.numeric or like.dtype == "boolean"
+        if is_plain and array.dtype.kind in "biuf" and not may_round:
+            _log.info("Read %s: an array of shape %s.", file, list(array.shape))
+            return array  # Without a copy. Its input checks the values.
+        column = arrays.from_array(array.ravel(), str(file))
+        found = cells.array_table(str(file), array.shape, column, ())
+    read = _read(found, [like] * len(found.names), dialect)
+    matrix = np.stack([read.with_nan(at) for at in range(len(found.names))], 1)
+    return matrix if found.shape is None else matrix.reshape(found.shape)
 
 
-def _is_usable(array: NDArray[Any], file: str, dtype: str) -> bool:
-    """Whether the array can go on as it is, without a copy. Its input checks the values."""
-    if array.dtype.kind not in "biuf":
-        raise InputError(f"{file} holds {array.dtype}, not real numbers, integers or booleans.")
-    if dtype != "real" or array.dtype.kind not in "iu" or not array.size:
-        return True
-    return max(int(array.max()), -int(array.min())) <= EXACT_IN_A_FLOAT
-
-
-def _open(path: Path, wanted: Wanted, dialect: Dialect) -> RawTable | Arrays | RawArray:
+def _open(path: Path, wanted: Wanted, dialect: Dialect) -> Table | arrays.Arrays:
     """The format shows in the first bytes. The name counts only where those are not enough."""
     file, suffix = str(path), path.suffix.lower()
     with os_errors_as(InputError, f"Cannot read {file}"):
         raw = path.read_bytes()
     if raw.startswith(np.lib.format.MAGIC_PREFIX) or suffix == ".npy":
-        return read_npy(raw, file)
+        return arrays.read_npy(raw, file)
     if raw[:4] == raw[-4:] == b"PAR1" or suffix == ".parquet":
         return read_parquet(raw, file, wanted.names)
     if raw[4:9] == b"\0\0\0\0{" or suffix == ".safetensors":
-        return read_safetensors(raw, file)
+        return arrays.read_safetensors(raw, file)
     if raw.startswith(b"PK\x03\x04") or suffix == ".npz":
-        return _open_zip(raw, file, wanted, dialect)
+        try:
+            archive = zipfile.ZipFile(io.BytesIO(raw))
+        except arrays.ZIP_ERRORS:
+            raise InputError(f"{file} {_UNKNOWN}") from None
+        cells.limit_unpacked(sum(part.file_size for part in archive.infolist()), raw, file)
+        if WORKBOOK in archive.namelist():
+            return read_workbook(archive, file, wanted, dialect)
+        if all(name.endswith(".npy") for name in archive.namelist()):
+            return arrays.read_npz(archive, file)
+        raise InputError(f"{file} {_UNKNOWN}")
     if raw.startswith(_OLD_OFFICE):
         raise InputError(f"{file} is an old .xls file, or has a password. Save it as xlsx or CSV.")
-    text = decode(raw)
-    if text is None:
-        raise _unknown_format(file)
+    if "\0" in (text := decode(raw, dialect.encoding)):
+        raise InputError(f"{file} {_UNKNOWN} If it is UTF-16, set `encoding: utf-16le`.")
     bracketed = text[:100].lstrip().startswith(("[", "{"))
     if suffix in (".json", ".jsonl") or (bracketed and suffix not in (".csv", ".tsv")):
         return read_json(text, file, wanted.names)
-    return read_delimited(text, file, wanted)
+    return read_delimited(text, file, wanted, dialect)
 
 
-def _open_zip(raw: bytes, file: str, wanted: Wanted, dialect: Dialect) -> RawTable | Arrays:
-    try:
-        archive = zipfile.ZipFile(io.BytesIO(raw))
-    except ZIP_ERRORS:
-        raise _unknown_format(file) from None
-    if WORKBOOK in archive.namelist():
-        return read_workbook(raw, file, wanted, dialect.sheet)
-    if all(name.endswith(".npy") for name in archive.namelist()):
-        return read_npz(archive, file)
-    raise _unknown_format(file)
+def _read(table: Table, columns: Sequence[Column], dialect: Dialect) -> Columns:
+    rows, numeric = np.arange(len(table.numbers)), [x for x, y in enumerate(columns) if y.numeric]
+    sources = [Cells(table, x, rows, *table.columns[at]) for at, x in enumerate(table.names)]
+    mark = dialect.decimal or decimal_mark([sources[at] for at in numeric])
+    found = [_converted(*pair, mark, dialect) for pair in zip(sources, columns, strict=True)]
+    kept = np.ones(len(rows), bool)
+    if table.row and dialect.totals != "data":
+        blank = np.logical_and.reduce([kept, *(found[at][1] for at in numeric)]) & bool(numeric)
+        with np.errstate(all="ignore"):
+            totals, notes = find_totals(table, [found[at][0] * 1.0 for at in numeric], blank)
+        if dialect.totals == "skip":
+            kept = ~(totals | notes)
+            table.skipped |= {"total": table.numbers[totals], "note": table.numbers[notes]}
+        table.faults.insert(0, (rows[totals], _TOTAL, None))
+    table.raise_first(kept)
+    numbers, unit, file = table.numbers[kept], table.unit, table.file
+    _log.info("%s", f"Read {file}: {_summary(table, len(numbers))}.".replace("\n", r"\n"))
+    missing = [absent[kept] for _, absent in found]
+    values = [x if kept.all() else x[kept] for x, _ in found]
+    for vector, absent in zip(values, missing, strict=True):
+        vector[absent] = np.nan if vector.dtype.kind == "f" else np.zeros((), vector.dtype)
+    return Columns(values, missing, lambda row: f"{unit} {numbers[row]} of {file}")
 
 
-def _unknown_format(file: str) -> InputError:
-    return InputError(
-        f"{file} is damaged, or is not text, xlsx, Parquet, .npy, .npz or safetensors. "
-        "Save it as CSV."
-    )
-
-
-def _values(
-    sources: Sequence[RawColumn],
-    columns: Sequence[Column],
-    dialect: Dialect,
-    points_may_group: bool,
-) -> list[Any]:
-    pairs = list(zip(sources, columns, strict=True))
-    numeric = [source for source, column in pairs if column.numeric]
-    mark = dialect.decimal or decimal_mark(numeric, points_may_group)
-    return [_converted(source, column, mark, dialect.dates) for source, column in pairs]
-
-
-def _converted(source: RawColumn, column: Column, mark: str, order: str | None) -> Any:
-    coded = np.float64 if column.missing else np.int64
+def _converted(source: Cells, column: Column, mark: str, dialect: Dialect) -> tuple[Vector, Vector]:
+    dtype, kind = "text" if column.categories else column.dtype, source.values.dtype.kind
+    least = {"text": cells.FRACTION, "integer": cells.ROUNDED}.get(dtype, cells.NESTED)
+    for flaw in range(least, int(source.kinds.max(initial=0)) + 1):
+        source.refuse(source.kinds == flaw, _FLAWS[flaw])
+    present = source.kinds != cells.ABSENT
+    these = source if present.all() else source.only(present)
+    if kind == "T":
+        unfit = np.strings.find(these.values, UNFIT) >= 0
+        these.refuse(unfit, f"The cell has a byte that is not valid text. {cells.SET_ENCODING}")
+    elif kind == "b":
+        these = these._replace(values=np.array(["False", "True"], TEXT)[these.values * 1])
+    elif not column.numeric:
+        these = these._replace(values=to_numbers(these, True, mark)[0].astype(TEXT))
     if column.categories:
-        return np.array(to_positions(source, column.categories, column.missing), coded)
-    if column.dtype == "date":
-        return np.array(to_days(source, column.missing, order), coded)
-    if column.dtype == "text":
-        return to_text(source)
-    return to_numbers(source, column.dtype, column.missing, mark)
+        found, absent = to_positions(these, column.categories)
+    elif dtype in ("date", "timestamp"):
+        found, absent = to_times(these, dialect, dtype == "timestamp")
+    elif column.numeric:
+        found, absent = to_numbers(these, dtype == "integer", mark)
+    else:
+        found, absent = to_text(these, dialect) if dtype == "text" else to_booleans(these)
+    values, missing = np.zeros(len(present), found.dtype), ~present
+    values[present], missing[present] = found, absent
+    source.refuse(missing & (not column.missing), _NO_KEY if column.dtype == "text" else _EMPTY)
+    return values, missing
+
+
+def _summary(table: Table, rows: int) -> str:
+    if table.shape is not None:
+        return f"an array of shape {list(table.shape)}"
+    parts = [f"{rows:,} row{'s' * (rows != 1)} of {_some([repr(x) for x in table.names])}"]
+    for what, numbers in table.skipped.items():
+        if len(numbers):
+            parts.append(f"skipped {what} {table.unit}{'s' * (len(numbers) > 1)} {_some(numbers)}")
+    return "; ".join(parts)
+
+
+def _some(items: Sequence[str] | Vector) -> str:
+    return ", ".join(map(str, items[:8])) + f" and {len(items) - 8:,} more" * (len(items) > 8)

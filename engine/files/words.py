@@ -1,54 +1,57 @@
-"""Cells to the text of a key, or to a position in a list of categories."""
+"""Cells to the text of a key, to a boolean, or to a position in a list of categories."""
 
-import re
 from collections.abc import Sequence
-from typing import Any
 
-from engine.files.cells import NumberCell, RawColumn, folded
-from engine.files.numerals import refuse_rounded
+import numpy as np
+from numpy import strings
 
-_SHORTENED = re.compile(r"\d[.,]\d+E\+\d\d")
-_FORMULA_TEXT = re.compile(r'="([^"]*)"')  # How exports keep a spreadsheet from reading 007 as 7.
+from engine.files.cells import NA, TEXT, Cells, Dialect, Vector, folded
+from engine.files.numerals import BOOLEANS, LOST_DIGITS, to_numbers
+from engine.files.patterns import parsed
 
-
-def to_text(source: RawColumn) -> list[Any]:
-    if not isinstance(source.cells, list) and source.cells.dtype.kind in "iu":
-        return list(map(str, source.cells.tolist()))
-    cells = source.listed()
-    if all(isinstance(cell, str) and "E+" not in cell and '="' not in cell for cell in cells):
-        return cells
-    return source.parsed(_text, None)
+_IDS = (
+    "A key such as 7.0 or 1e+05 may be a whole number, or one whose digits are lost. "
+    "Set `ids: numbers` to read it as 7 or 100000, or `ids: text` to keep it."
+)
 
 
-def to_positions(source: RawColumn, categories: Sequence[str], missing: bool) -> list[float]:
+def to_text(cells: Cells, dialect: Dialect) -> tuple[Vector, Vector]:
+    values, sizes = cells.values, strings.str_len(cells.values)
+    missing, short = sizes == 0, (sizes <= max(map(len, NA))) & (dialect.na != "text")
+    codes = values[short].astype("U4").view(np.uint32)
+    missing[short] = np.isin(np.where(codes - ord("A") < 26, codes + 32, codes).view("U4"), NA)
+    rest = strings.lstrip(values, "-0123456789")
+    tail = strings.rstrip(rest, "0")
+    floats = ((tail == ".") | (tail == ",")) & (tail != rest)
+    power = strings.strip(rest, ".,0123456789")
+    floats = (floats | (power == "e+") | (power == "E+")) & (rest != values)
+    if dialect.ids == "numbers" and floats.any():
+        these = cells.only(floats)
+        whole, _ = to_numbers(these, True, dialect.decimal or ".")
+        these.refuse(abs(whole) >= 2**53, LOST_DIGITS)
+        values[floats] = whole.astype(TEXT)
+    cells.refuse(floats & (dialect.ids is None), _IDS)
+    return values, missing
+
+
+def to_booleans(cells: Cells) -> tuple[Vector, Vector]:
+    def parse(text: str, *_: object) -> bool:
+        if (word := text.lower().replace(",", ".").removesuffix(".0")) not in BOOLEANS:
+            raise ValueError("The cell is none of true, false, yes, no, 1 and 0.")
+        return BOOLEANS[word]
+
+    return parsed(cells, bool, parse, exactly=True)
+
+
+def to_positions(cells: Cells, categories: Sequence[str]) -> tuple[Vector, Vector]:
     exact = {name: at for at, name in enumerate(categories)}
-    loose = [folded(name) for name in categories]
+    loose: dict[str, list[int]] = {}
+    for name, at in exact.items():
+        loose.setdefault(folded(name), []).append(at)
 
-    def parse(cell: str | NumberCell) -> int:
-        text = _text(cell)
-        if text in exact:
-            return exact[text]
-        if loose.count(folded(text)) != 1:
+    def parse(text: str, *_: object) -> int:
+        if len(found := [exact[text]] if text in exact else loose.get(folded(text), [])) != 1:
             raise ValueError("The cell is not one of the `categories`.")
-        return loose.index(folded(text))
+        return found[0]
 
-    return source.parsed(parse, missing)
-
-
-def _text(cell: str | NumberCell) -> str:
-    if isinstance(cell, str):
-        if _SHORTENED.fullmatch(cell):
-            raise ValueError(
-                "A spreadsheet has shortened this number to an exponent, and its digits are lost. "
-                "Export the column again, as text."
-            )
-        return found[1] if (found := _FORMULA_TEXT.fullmatch(cell)) else cell
-    refuse_rounded(cell)
-    if cell.value != int(cell.value):
-        raise ValueError("The cell is a number with a fraction, where text is needed.")
-    shown = cell.sheet_format or "General"
-    if shown in ("General", "@"):
-        return str(int(cell.value))
-    if shown.strip("0") or cell.value < 0:
-        raise ValueError("The cell's format shows other text than its digits. Store it as text.")
-    return str(int(cell.value)).zfill(len(shown))
+    return parsed(cells, np.int64, parse, exactly=True)

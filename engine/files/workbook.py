@@ -1,58 +1,75 @@
-"""A sheet of an xlsx file to rows of cells."""
+"""A sheet of an xlsx file to a grid of cells."""
 
 import io
 import re
 import warnings
-import zipfile
+from array import array
 from collections.abc import Iterator
-from contextlib import closing
 from datetime import date
-from itertools import islice
+from itertools import repeat
 from typing import Any
+from zipfile import ZipFile
+
+import numpy as np
 
 from engine.errors import InputError, needs_extra
-from engine.files.cells import Cell, NumberCell, RawTable, Unreadable, choose, to_cell
-from engine.files.layout import HEADER_WITHIN, Wanted, find_header, read_rows
+from engine.files import cells
+from engine.files.layout import Grid, Wanted, read_rows
 
 WORKBOOK = "xl/workbook.xml"
-_NOT_COMPUTED = Unreadable(
-    "The cell is a formula without a saved result. Open the file in a spreadsheet, and save it."
-)
-_ERROR = "The cell holds a spreadsheet error."
+_STRICT = re.compile(rb"http://purl\.oclc\.org/ooxml/(\w+)/")
+_ESCAPES = re.compile(rb"(?:_x[0-9A-Fa-f]{4}_)+")
+_CELL_BYTES = 32  # about what a cell takes in a grid
 
 
-def read_workbook(raw: bytes, file: str, wanted: Wanted, sheet: str | None) -> RawTable:
+def read_workbook(archive: ZipFile, file: str, wanted: Wanted, keys: cells.Dialect) -> cells.Table:
     try:
         with warnings.catch_warnings(action="ignore"):
-            title, grid = _grid(raw, file, sheet)
+            title, grid = _grid(archive, file, keys.sheet)
     except ImportError:
         raise InputError(needs_extra(file, "tables")) from None
     except InputError:
         raise
     except Exception:  # openpyxl has no error class of its own, and its messages quote cells.
         raise InputError(f"{file} is damaged, or is not an xlsx file.") from None
-    file = f"{file} (sheet {title})"
-    width = max(map(len, grid), default=0)
-    rows = [(number, cells + [""] * (width - len(cells))) for number, cells in enumerate(grid, 1)]
-    top = list(islice((row for row in rows if any(row[1])), HEADER_WITHIN))
-    if not top:
-        raise InputError(f"{file} is empty.")
-    _, (start, _) = find_header(top, wanted.names)
-    return read_rows(iter(rows), start, file, "row", wanted)._replace(points_may_group=True)
+    return read_rows(grid, f"{file} (sheet {title})", "row", wanted, keys, True)
 
 
-def _grid(raw: bytes, file: str, name: str | None) -> tuple[str, list[list[Cell]]]:
+def _grid(archive: ZipFile, file: str, name: str | None) -> tuple[str, Grid]:
     from openpyxl import load_workbook
 
-    with closing(load_workbook(io.BytesIO(raw), read_only=True)) as book:
-        sheets = [sheet for sheet in book.worksheets if name is not None or _has_cells(sheet)]
-        sheet = sheets[choose([sheet.title for sheet in sheets], name, file, "sheet")]
-        grid = [_trimmed(list(map(_cell, row))) for row in _rows(sheet)]
-    if any(cell is _NOT_COMPUTED for row in grid for cell in row):
-        # openpyxl gives either formulas or their results, so the results take a second pass.
-        with closing(load_workbook(io.BytesIO(raw), read_only=True, data_only=True)) as book:
-            _fill_in_results(grid, book[sheet.title], _is_stale(raw))
+    # openpyxl finds no sheet under Strict's namespaces, and leaves escapes such as _x000D_ in text.
+    copy, has_formulas = io.BytesIO(), False
+    with ZipFile(copy, "w") as usual:
+        for part in (x for x in archive.namelist() if x.endswith((".xml", ".rels"))):
+            xml = _STRICT.sub(rb"http://schemas.openxmlformats.org/\1/2006/", archive.read(part))
+            usual.writestr(part, _ESCAPES.sub(_unescaped, xml))
+            has_formulas |= bool(re.search(rb"[<:]f[\s/>]", xml))
+    book = load_workbook(copy, read_only=True, data_only=True)
+    sheets = [sheet for sheet in book.worksheets if name is not None or _has_cells(sheet)]
+    sheet = sheets[cells.choose([sheet.title for sheet in sheets], name, file, "sheet")]
+    # openpyxl gives either formulas or their results, so formulas take a second pass.
+    sources = _rows(load_workbook(copy, True)[sheet.title]) if has_formulas else repeat(())
+    # A writer that leaves formulas to whoever opens the file saves 0 for each.
+    stale = bool(re.search(rb'fullCalcOnLoad="(1|true)"', archive.read(WORKBOOK)))
+    data, ends, kinds, firsts = bytearray(), array("q", [0]), bytearray(), array("q", [0])
+    for row, source in zip(_rows(sheet), sources, strict=False):
+        for at, cell in enumerate(row or [None]):
+            text, kind = _cell(cell, bool(source) and source[at].data_type == "f", stale)
+            data += text.encode()
+            ends.append(len(data))
+            kinds.append(kind)
+        firsts.append(len(kinds))
+        cells.limit_unpacked(len(data) + _CELL_BYTES * len(kinds), b"", file)
+    edges, numbers = np.array(ends), np.arange(1, len(firsts))
+    tally = np.append(0, np.cumsum(np.diff(edges) > 0))
+    grid = Grid(data, edges[:-1], edges[1:], np.array(kinds), tally, np.array(firsts), numbers)
     return sheet.title, grid
+
+
+def _unescaped(found: re.Match[bytes]) -> bytes:
+    text = bytes.fromhex(re.sub("[_x]", "", found[0].decode())).decode("utf-16-be", "replace")
+    return b"".join(b"&#%d;" % ord(x) for x in text if x >= " " or x in "\t\n\r")
 
 
 def _rows(sheet: Any) -> Iterator[Any]:
@@ -64,34 +81,19 @@ def _has_cells(sheet: Any) -> bool:
     return any(cell.value is not None for row in _rows(sheet) for cell in row)
 
 
-def _trimmed(cells: list[Cell]) -> list[Cell]:
-    while cells and not cells[-1]:
-        cells.pop()
-    return cells
-
-
-def _is_stale(raw: bytes) -> bool:
-    """Whether the file's writer left formulas to whoever opens it. It then saves 0 for each."""
-    with zipfile.ZipFile(io.BytesIO(raw)) as archive:
-        return bool(re.search(rb'fullCalcOnLoad="(1|true)"', archive.read(WORKBOOK)))
-
-
-def _fill_in_results(grid: list[list[Cell]], sheet: Any, stale: bool) -> None:
-    for cells, results in zip(grid, _rows(sheet), strict=True):
-        for at, result in enumerate(results[: len(cells)]):
-            unsaved = result.value is None and result.data_type != "str"
-            if cells[at] is _NOT_COMPUTED and not unsaved and not (stale and result.value == 0):
-                cells[at] = _cell(result)
-
-
-def _cell(cell: Any) -> Cell:
-    value = cell.value
-    if cell.data_type == "f":
-        return _NOT_COMPUTED
-    if cell.data_type == "e":
-        return Unreadable(_ERROR, missing=value == "#N/A")
+def _cell(cell: Any, is_formula: bool, stale: bool) -> tuple[str, int]:
+    value = cell and cell.value
+    if is_formula and ((value is None and cell.data_type != "str") or (stale and value == 0)):
+        return "?", cells.NOT_COMPUTED
+    if value is not None and cell.data_type == "e":
+        return value, cells.ABSENT if value == "#N/A" else cells.ERROR
     if isinstance(value, date):
-        return value.isoformat().removesuffix("T00:00:00")
-    if type(value) in (int, float):
-        return NumberCell(value, cell.number_format)
-    return to_cell(value)
+        return value.isoformat().removesuffix("T00:00:00"), cells.PLAIN
+    text, kind = cells.stored(value)
+    if type(value) not in (int, float) or kind == cells.FRACTION:
+        return text, kind
+    if abs(value) >= 10**15:  # A spreadsheet keeps 15 digits.
+        return text, cells.ROUNDED
+    if (shown := cell.number_format) in ("General", "@"):
+        return text, kind
+    return (text, cells.FORMATTED) if shown.strip("0") else (text.zfill(len(shown)), kind)

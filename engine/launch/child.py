@@ -41,7 +41,7 @@ def main(me: str, pipe: Pipe, listener: socket.socket) -> None:
     watcher = threading.Thread(target=_end_with_parent, args=(pipe, orders))
     watcher.start()
     logging.getLogger().addHandler(_Forward(pipe))
-    for name in "engine.job", "engine.scenario.training", "engine.scenario.shards":
+    for name in "engine.files", "engine.job", "engine.scenario.training", "engine.scenario.shards":
         logging.getLogger(name).setLevel(logging.INFO)
     logging.captureWarnings(True)
     try:

@@ -3,6 +3,7 @@
 from datetime import date
 from typing import Annotated, Any, Literal, Self
 
+import webencodings
 from pydantic import Field, NonNegativeInt, ValidationInfo, model_validator
 
 from engine.config.entry import Entry, Unfit, listed, party_or
@@ -11,7 +12,6 @@ from engine.config.entry import Entry, Unfit, listed, party_or
 PUBLIC = "public"
 SHARED = "shared"
 
-DIALECT_KEYS = ("decimal", "dates", "sheet", "array")
 _USUAL_DATES = ("1900-01-01", "2199-12-31")
 
 _Pair = Annotated[list[int | float], Field(min_length=2, max_length=2)]
@@ -64,15 +64,43 @@ class ColumnEntry(Typed):
     header: str | None = Field(None, description="one name, in quotes if it is a number")
 
 
-class _Source(Typed):
-    owner: Annotated[str, party_or(PUBLIC, SHARED)] = Field(
-        description="a party's name, public or shared"
-    )
-    file: str | None = Field(None, min_length=1, description="the path of a file")
+class _Dialect(Entry):
+    """How to read a file, as in `engine.files.read.Dialect`, which imports numpy."""
+
     decimal: Literal[".", ","] | None = Field(None, description='"." or ","')
     dates: Literal["dmy", "mdy"] | None = Field(None, description="dmy or mdy")
     sheet: str | None = Field(None, description="one name, in quotes if it is a number")
     array: str | None = Field(None, description="one name, in quotes if it is a number")
+    encoding: str | None = Field(None, description="a name such as windows-1252")
+    delimiter: Literal[",", ";", "\t", "|", " "] | None = Field(
+        None, description='",", ";", "\\t", "|" or " "'
+    )
+    quotes: bool | None = Field(None, description="true or false")
+    header_row: NonNegativeInt | None = Field(None, description="a row's number, or 0 for none")
+    row_names: bool | None = Field(None, description="true or false")
+    empty_rows: Literal["skip", "data"] | None = Field(None, description="skip or data")
+    totals: Literal["skip", "data"] | None = Field(None, description="skip or data")
+    ids: Literal["numbers", "text"] | None = Field(None, description="numbers or text")
+    na: Literal["missing", "text"] | None = Field(None, description="missing or text")
+    first_year: int | None = Field(None, ge=1, le=9900, description="a year, as in 1950")
+
+    @model_validator(mode="after")
+    def _known_encoding(self) -> Self:
+        name = self.encoding
+        if name is not None and not (name.isascii() and webencodings.lookup(name)):
+            examples = "utf-8, utf-16le, windows-1252, windows-1250, gbk or shift_jis"
+            raise Unfit(f"`encoding` must be a name such as {examples}.", "encoding")
+        return self
+
+
+DIALECT_KEYS = tuple(_Dialect.model_fields)
+
+
+class _Source(_Dialect, Typed):
+    owner: Annotated[str, party_or(PUBLIC, SHARED)] = Field(
+        description="a party's name, public or shared"
+    )
+    file: str | None = Field(None, min_length=1, description="the path of a file")
 
 
 class InputEntry(_Source):

@@ -38,14 +38,15 @@ def read_table(scenario: Scenario, name: str, side: Side, file: Path) -> KeyedTa
         Column(entry.header or column, entry.cell_dtype, entry.missing, entry.categories or ())
         for column, entry in side.table.items()
     ]
-    values, place = read_columns(file, wanted, dialect_of(side))
-    hashes = hash_keys(values[: len(side.key)], side.repeats, place)
-    columns = dict(zip(side.table, values[len(side.key) :], strict=True))
+    read = read_columns(file, wanted, dialect_of(side))
+    hashes = hash_keys(read.values[: len(side.key)], side.repeats, read.place)
+    columns = {column: read.with_nan(at) for at, column in enumerate(side.table, len(side.key))}
     for column, spec in declare_table(scenario, name, side, len(hashes))[COLUMNS].items():
         for low, high in spec.range or ():
             if (outside := (columns[column] < low) | (columns[column] > high)).any():
+                place = read.place(int(outside.argmax()))
                 raise InputError(
-                    f"In {place(int(outside.argmax()))}, {column!r} is outside the declared range "
+                    f"In {place}, {column!r} is outside the declared range "
                     f"[{low}, {high}].{date_advice(side.table[column])}"
                 )
         spec.checked(columns[column], column)

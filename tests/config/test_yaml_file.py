@@ -13,13 +13,19 @@ def read(tmp_path):
     return read
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
 def test_encodings_and_line_ends_change_nothing(read, encoding, line_end):
     document = read("a: zoë\nb:\n  - 1\n  - 2\n".replace("\n", line_end), encoding)
     assert document.data == {"a": "zoë", "b": [1, 2]}
     assert document.where(("b", 1)).endswith("s.yaml:4")
     assert document.where(("b", "absent")).endswith("s.yaml:2")
+
+
+def test_a_byte_that_is_not_utf_8_matters_only_in_a_value(read):
+    assert read("# für Zoë\na: 1", "cp1252").data == {"a": 1}
+    with pytest.raises(ConfigError, match=r"s\.yaml:2: .*UTF-8"):
+        read("a: 1\nb: zoë", "cp1252")
 
 
 def test_no_break_spaces_from_a_web_page_are_spaces(read):

@@ -1,3 +1,4 @@
+import datetime
 import json
 import sys
 import zipfile
@@ -13,7 +14,7 @@ from engine.files.read import Column, Dialect, read_array, read_columns
 
 FRAME = pd.DataFrame(
     {
-        "id": ["007", "NA", "Zoë"],
+        "id": ["007", "N1", "Zoë"],
         "n": [3, -4, 10**14 + 1],
         "x": [1.234, np.nan, -1e-9],
         "ok": [True, False, True],
@@ -22,12 +23,13 @@ FRAME = pd.DataFrame(
     }
 )
 EXPECTED = {
-    Column("ID", "text"): ["007", "NA", "Zoë"],
-    Column("n", "text"): ["3", "-4", "100000000000001"],
+    Column("ID", "text"): np.array(["007", "N1", "Zoë"], "T"),
+    Column("n", "text"): np.array(["3", "-4", "100000000000001"], "T"),
     Column("n", "integer"): [3, -4, 10**14 + 1],
     Column("x", missing=True): [1.234, np.nan, -1e-9],
     Column("ok", "boolean"): [True, False, True],
-    Column("day", "date", missing=True): [-1, 31, np.nan],
+    Column("day", "date", missing=True): [-1, 31, 0],
+    Column("day", "timestamp", missing=True): [-86400 * 10**6, 31 * 86400 * 10**6, 0],
     Column("size", categories=("small", "large")): [1, 0, 1],
 }
 ARRAYS = {name: np.array(FRAME[name].tolist()) for name in FRAME} | {"day": FRAME["day"].to_numpy()}
@@ -54,7 +56,8 @@ def written(tmp_path, name):
 @pytest.mark.parametrize("name", WRITERS)
 def test_every_format_gives_the_same_columns(tmp_path, name):
     file = written(tmp_path, name)
-    values = read_columns(file, list(EXPECTED), Dialect()).values
+    values, missing, _ = read_columns(file, list(EXPECTED), Dialect())
+    assert np.argwhere(missing).tolist() == [[3, 1], [5, 2], [6, 2]]
     for found, expected in zip(values, EXPECTED.values(), strict=True):
         np.testing.assert_array_equal(found, expected, strict=True)
     with pytest.raises(InputError, match=rf"{name}.*\d, column x: .*`missing: true`"):
@@ -101,7 +104,7 @@ def test_json_lists_keep_their_shape(tmp_path, data):
         ('{"a": [1], "a": [2]}', {"names": "a"}, "the key 'a' twice"),
         ('{"a": [1], "b": [2, 3]}', {}, "differ in length"),
         ('{"a": {"0": 1}, "b": {"1": 2}}', {}, "other row labels"),
-        ('[{"a": 1}, {"b": 2}]', {}, "record 2, column a: .*missing: true"),
+        ('[{"a": 1}, {"b": 2}]', {}, "record 1, column b: .*missing: true"),
         (
             '[{"a": 1}, {"A": 2}]',
             {"names": "a", "like": Column("", missing=True)},
@@ -148,8 +151,9 @@ def test_parquet_keeps_every_digit(tmp_path):
     pytest.importorskip("pyarrow")
     columns = {"id": pd.array([2**60 + 1, None], "Int64"), "x": [Decimal("1.234"), Decimal(2)]}
     pd.DataFrame(columns).to_parquet(tmp_path / "t")
-    keys, x = read_columns(tmp_path / "t", [Column("id", "text"), Column("x")], Dialect()).values
-    assert (keys, x.tolist()) == ([str(2**60 + 1), ""], [1.234, 2])
+    asked = [Column("id", "text", missing=True), Column("x")]
+    keys, x = read_columns(tmp_path / "t", asked, Dialect(decimal=",")).values
+    assert (keys.tolist(), x.tolist()) == ([str(2**60 + 1), ""], [1.234, 2])
 
 
 @pytest.fixture
@@ -169,7 +173,7 @@ def workbook(tmp_path):
 
 
 def test_a_key_keeps_the_zeros_that_its_format_shows(workbook):
-    assert read_columns(workbook(7, "000"), [Column("a", "text")], Dialect()).values == [["007"]]
+    assert read_array(workbook(7, "000"), "a", Column("", "text")).tolist() == ["007"]
 
 
 @pytest.mark.parametrize(
@@ -177,7 +181,7 @@ def test_a_key_keeps_the_zeros_that_its_format_shows(workbook):
     [
         ("=1+1", "General", "real", "without a saved result"),
         ("#DIV/0!", "General", "real", "spreadsheet error"),
-        ("#N/A", "General", "text", "spreadsheet error"),
+        ("#REF!", "General", "text", "spreadsheet error"),
         (7, '"A-"000', "text", "format shows other text"),
         (10**15, "0", "text", "15 digits"),
         (10**15, "0", "integer", "15 digits"),
@@ -210,3 +214,80 @@ def test_several_sheets_need_a_name(workbook):
     with pytest.raises(InputError, match=r"2 sheets: Sheet, Rates. .*`sheet:`"):
         read_array(file)
     assert read_array(file, dialect=Dialect(sheet="rates")).tolist() == [[2.5]]
+
+
+def rewritten(file, *changes):
+    with zipfile.ZipFile(file) as old:
+        parts = {name: old.read(name) for name in old.namelist()}
+    with zipfile.ZipFile(file, "w") as new:
+        for name, part in parts.items():
+            for before, after in changes:
+                part = part.replace(before, after)
+            new.writestr(name, part)
+    return file
+
+
+def test_strict_xlsx_is_read(workbook):
+    usual, strict = b"http://schemas.openxmlformats.org/%s/2006/", b"http://purl.oclc.org/ooxml/%s/"
+    changes = [(usual % part, strict % part) for part in (b"spreadsheetml", b"officeDocument")]
+    assert read_array(rewritten(workbook(5), *changes)).tolist() == [[5, 1]]
+
+
+@pytest.mark.parametrize(
+    ("saved", "key"), [(b"K7_x000D_", "K7"), (b"K_x0020_7", "K 7"), (b"_x005F_x0041_", "_x0041_")]
+)
+def test_a_key_loses_its_xlsx_escapes(workbook, saved, key):
+    file = rewritten(workbook("PLACE"), (b"PLACE", saved))
+    assert read_array(file, "a", Column("", "text")).tolist() == [key]
+
+
+@pytest.fixture
+def parquet(tmp_path):
+    def parquet(values, kind=None, **options):
+        arrow = pytest.importorskip("pyarrow")
+        table = arrow.table({"a": arrow.array(values, kind)})
+        pytest.importorskip("pyarrow.parquet").write_table(table, tmp_path / "t", **options)
+        return tmp_path / "t"
+
+    return parquet
+
+
+def test_a_damaged_parquet_page_is_refused(parquet):
+    file = parquet([1.5, 2.5, 3.5], compression="none", write_page_checksum=True)
+    file.write_bytes(file.read_bytes().replace(np.float64(2.5).tobytes(), np.float64(2).tobytes()))
+    with pytest.raises(InputError, match="damaged"):
+        read_array(file)
+
+
+@pytest.mark.parametrize("dtype", ["text", "integer"])
+def test_a_float32_id_is_refused_where_it_may_be_rounded(parquet, dtype):
+    assert int(read_array(parquet([1001], "float32"), "a", Column("", dtype))[0]) == 1001
+    with pytest.raises(InputError, match=r"row 2, column a: .*lost digits"):
+        read_array(parquet(np.float32([1, 123456789])), "a", Column("", dtype))
+
+
+def test_parquet_as_older_writers_store_it(parquet):
+    file = parquet([datetime.datetime(9999, 12, 31)], use_deprecated_int96_timestamps=True)
+    assert read_array(file, "a", Column("", "date")).tolist() == [2932896]
+    assert read_array(parquet(["Zoë".encode()]), "a", Column("", "text")).tolist() == ["Zoë"]
+    with pytest.raises(InputError, match=r"row 2, column a: .*not valid text"):
+        read_array(parquet([b"a", b"Zo\xeb"]), "a", Column("", "text"))
+
+
+def test_a_parquet_time_zone_is_converted(parquet):
+    file = parquet(pd.to_datetime(["1970-01-01 09:00:01"]).tz_localize("Asia/Tokyo"))
+    assert read_array(file, "a", Column("", "timestamp")).tolist() == [10**6]
+
+
+def test_a_file_that_unpacks_to_too_much_is_refused(tmp_path, monkeypatch, parquet, workbook):
+    monkeypatch.setattr("engine.files.cells.MAX_UNPACKED", 50_000)
+    np.savez_compressed(tmp_path / "t.npz", a=np.zeros(10_000))
+    for make in [
+        lambda: tmp_path / "t.npz",
+        lambda: parquet(np.zeros(10_000)),
+        lambda: parquet(["x" * 1000] * 100),
+        lambda: workbook(1, sheets=[f"s{number}" for number in range(300)]),
+        lambda: rewritten(workbook(1), (b'r="B2"', b'r="XFD2"')),
+    ]:
+        with pytest.raises(InputError, match="unpacks to"):
+            read_array(make(), "a")

@@ -1,3 +1,5 @@
+import csv
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -33,7 +35,9 @@ def read(tmp_path):
     ],
 )
 def test_a_file_as_people_save_it_reads_like_a_clean_one(read, text, encoding):
-    assert read(text, encoding, **AGE_AND_SALARY).tolist() == [[34, 52000.5], [51, -1200]]
+    dialect = Dialect(encoding="utf-16le" if encoding == "utf-16-le" else None)
+    found = read(text, encoding, dialect=dialect, **AGE_AND_SALARY)
+    assert found.tolist() == [[34, 52000.5], [51, -1200]]
 
 
 @pytest.mark.parametrize("separator", [",", "\t", ";"])
@@ -79,7 +83,7 @@ def test_decimal_settles_an_ambiguous_number(read):
         ("1,2\n3,4\n", {}, "header or data"),
         (",a\n0,1.5\n", {}, "header or data"),
         ("a\n1\n\n2\n", {"missing": True}, "t.csv:3: This empty row"),
-        ("a\n2.5\n", {"dtype": "integer"}, "not a whole number"),
+        ("a\n2.5\n", {"dtype": "integer"}, "fraction"),
         ("a\n1e30\n", {"dtype": "integer"}, "64 bits"),
         ("a\n2\n", {"dtype": "boolean"}, "none of true"),
         ("a,a\n1,2\n", {"column": "a"}, "More than one column"),
@@ -173,13 +177,59 @@ def test_dates_settles_an_ambiguous_date(read, order, day):
 def test_text_is_kept_and_rows_know_their_lines(tmp_path):
     file = tmp_path / "t.csv"
     file.write_text('id,n\n007,1\n\nNA,2\n,3\n"a"" ,b",4\n="012",5\n')
-    asked = [Column("ID", "text"), Column("n", "text"), Column("n", "integer")]
-    (keys, digits, numbers), place = read_columns(file, asked, Dialect())
-    assert keys == ["007", "NA", "", 'a" ,b', "012"]
-    assert (digits, numbers.tolist()) == (list("12345"), [1, 2, 3, 4, 5])
+    asked = [Column("ID", "text", True), Column("n", "text"), Column("n", "integer")]
+    (keys, digits, numbers), _, place = read_columns(file, asked, Dialect(na="text"))
+    assert keys.tolist() == ["007", "NA", "", 'a" ,b', "012"]
+    assert (digits.tolist(), numbers.tolist()) == (list("12345"), [1, 2, 3, 4, 5])
     assert place(1) == f"line 4 of {file}"
 
 
 def test_a_category_named_na_is_not_missing(read):
     codes = read("a\nNA\n eu\nnull\n", column="a", categories=("EU", "NA"), missing=True)
     np.testing.assert_array_equal(codes, [1, 0, np.nan])
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        *("%Y-%m-%dT%H:%M:%S.%f", "%Y%m%dT%H%M%S", "%d/%m/%Y %H:%M", "%m/%d/%Y %I:%M:%S %p"),
+        *("%d%b%Y:%H:%M:%S", "%Y-%m-%d %H:%M:%S%z", "%a, %d %b %Y %H:%M:%S %z", "%Y-%m-%d"),
+    ],
+)
+def test_timestamps_are_microseconds_since_1970_in_utc(read, spelling):
+    step = pd.Timedelta(days=211, seconds=4001, microseconds=7)
+    times = pd.date_range("1951-02-01", periods=150, freq=step, tz="America/St_Johns")
+    cells = times.strftime(spelling)
+    expected = pd.to_datetime(cells, format=spelling, utc=True).as_unit("us").asi8
+    found = read("\n".join(["at", *cells]), column="at", dtype="timestamp")
+    np.testing.assert_array_equal(found, expected, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("cell", "message"), [("2024-01-31T09:30Z", "time zone"), ("2024-01-31 25:00", "No such time")]
+)
+def test_a_doubtful_time_is_refused(read, cell, message):
+    with pytest.raises(InputError, match=f"t.csv:3, column at: .*{message}"):
+        read(f"at\n2024-01-31 09:30\n{cell}\n", column="at", dtype="timestamp")
+
+
+def test_every_type_can_be_missing_without_becoming_a_float(tmp_path):
+    cells = f"{2**62 + 1},yes,1970-01-03,1970-01-01 00:01,x,y"
+    (tmp_path / "t.csv").write_text(f"a,b,c,d,e,f\n{cells}\nNA,,NaT,null,NULL,\n")
+    dtypes = "integer", "boolean", "date", "timestamp", "text"
+    asked = [Column(name, dtype, True) for name, dtype in zip("abcde", dtypes, strict=True)]
+    asked.append(Column("f", missing=True, categories=("x", "y")))
+    values, missing, _ = read_columns(tmp_path / "t.csv", asked, Dialect())
+    assert [x.dtype.kind for x in values] == list("ibiiTi")
+    assert [x[0] for x in values] == [2**62 + 1, True, 2, 60 * 10**6, "x", 1]
+    assert [x.tolist() for x in missing] == [[False, True]] * 6
+
+
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+def test_any_text_that_csv_writes_comes_back(tmp_path, quoting):
+    rng = np.random.default_rng(2)
+    rows = [["".join(rng.choice(list('x", \né'), rng.integers(25))), "1"] for _ in range(2000)]
+    with (tmp_path / "t.csv").open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file, quoting=quoting).writerows([["a", "b"], *rows])
+    found = read_columns(tmp_path / "t.csv", [Column("a", "text", True)], Dialect()).values[0]
+    assert found.tolist() == [text.strip() for text, _ in rows]

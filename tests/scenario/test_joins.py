@@ -103,7 +103,7 @@ def test_a_faulty_join_gets_file_line_and_cause(load, old, new, message):
     ("row", "message"),
     [
         ("hidden,60,north\nhidden,61,north", "line 6 .*repeats.* line 5"),
-        (",60,north", "line 5 .*is empty"),
+        (",60,north", "patients.csv:5, column id: The cell is empty"),
         ("hidden,777,north", "line 5 .*'age' is outside"),
     ],
 )
