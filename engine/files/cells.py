@@ -52,6 +52,7 @@ class Table:
     shape: tuple[int, ...] | None = None  # of an array, whose entries are the one column
     row: Callable[[int], list[str]] | None = None  # All its cells, where people lay rows out.
     points_may_group: Callable[[], bool] = bool  # Whether 1.234 may well be over a thousand.
+    subtotals: Vector | bool = False  # The rows that call themselves so.
     skipped: dict[str, Vector] = field(default_factory=dict)
     faults: list[tuple[Vector, str, str | None]] = field(default_factory=list)
 

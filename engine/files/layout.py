@@ -116,6 +116,7 @@ def read_rows(
         del chosen[0], columns[0]
     table = Table(file, unit, [header[at] for at in chosen], grid.numbers[rows], columns)
     table.skipped = {what: grid.numbers[which] for what, which in skipped.items()}
+    table.subtotals = grid.column(rows, 0)[0] == "Subtotal" if b"Subtotal" in grid.data else False
     table.row = lambda at: grid.row(rows[at])
     others: Any = (marked(*grid.column(rows, at)) for at in range(width) if at not in chosen)
     table.points_may_group = lambda: may_group or any(x[2] == "," for c in others for x in c)

@@ -14,7 +14,7 @@ _FOOT = 50  # rows, of totals and notes
 
 def find_totals(table: Table, columns: Sequence[Vector], blank: Vector) -> tuple[Vector, Vector]:
     """The totals, and the notes below the last. `blank` marks the rows without a number."""
-    row, totals = table.row, np.zeros(len(blank), bool)
+    row, totals = table.row, np.zeros(len(blank), bool) | table.subtotals
     assert row
 
     def label(at: int) -> str:
@@ -25,7 +25,7 @@ def find_totals(table: Table, columns: Sequence[Vector], blank: Vector) -> tuple
 
     last = -1  # The last row with numbers, but for those that call themselves totals.
     for at in range(len(blank))[::-1][:_FOOT]:
-        totals[at] = len(row(at)) > 1 and bool(_WORDS.fullmatch(label(at)))
+        totals[at] |= len(row(at)) > 1 and bool(_WORDS.fullmatch(label(at)))
         if not totals[at] and not blank[at]:
             last = at
             break
