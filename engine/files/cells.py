@@ -64,7 +64,7 @@ class Table:
             self.raise_first(np.ones(len(self.numbers), bool))
 
     def raise_first(self, kept: Vector) -> None:
-        found = [(r[kept[r]].min(), *rest) for r, *rest in self.faults if kept[r].any()]
+        found = [(int(r[kept[r]].min()), x, y) for r, x, y in self.faults if kept[r].any()]
         if found:
             row, message, column = min(found, key=lambda fault: fault[0])
             where = locate(self.file, self.unit, self.numbers[row])

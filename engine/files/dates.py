@@ -33,7 +33,9 @@ _ZONES = "Some times in this column have a time zone and some have none. Give al
 
 
 def is_date(text: str) -> bool:
-    return bool(_DATE.fullmatch(text.lower())) and not text.isalpha() and not text.isdigit()
+    found = _DATE.fullmatch(text.lower())
+    parts = [x for x in found.groups()[:9] if x] if found and not text.isdigit() else [""]
+    return parts[-1].isdigit() and all(x.isdigit() or x in _MONTHS for x in parts)
 
 
 def to_times(cells: Cells, dialect: Dialect, timestamp: bool) -> tuple[Vector, Vector]:

@@ -133,7 +133,7 @@ def read_rows(
         message = f"This row has {count} cells, and the header has {width}."
         table.refuse(np.flatnonzero(wrong & (counts == count)), message)
     for at in np.flatnonzero((columns[0][0] == header[chosen[0]]) & (not headless)):
-        if table.row(at)[:width] == header:
+        if table.row(int(at))[:width] == header:
             table.refuse(np.array([at]), "This row repeats the header. Remove it.")
     return table
 

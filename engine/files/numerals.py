@@ -96,7 +96,7 @@ def to_numbers(cells: Cells, whole: bool, mark: str) -> tuple[Vector, Vector]:
         if len(places) > 15 and not (found["part"] or found["power"] or unit == "%"):
             exact = np.strings.mod(b"%%0%d.0f" % len(places), reals)
             these.refuse(exact != figures, _ROUNDS)
-        return _SIGNS[sign] * reals
+        return np.asarray(_SIGNS[sign] * reals)
 
     result = parsed(cells, np.int64 if whole else np.float64, parse)
     seen: set[str] = set()

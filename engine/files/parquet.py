@@ -20,6 +20,8 @@ def read_parquet(raw: bytes, file: str, names: Sequence[str]) -> Table:
     except ImportError:
         raise InputError(needs_extra(file, "tables")) from None
 
+    size = 0
+
     def take(index: int) -> Any:
         nonlocal size
         if titles.count(title := titles[index]) > 1:
@@ -49,7 +51,7 @@ def read_parquet(raw: bytes, file: str, names: Sequence[str]) -> Table:
         options = {"page_checksum_verification": True, "coerce_int96_timestamp_unit": "us"}
         parquet = ParquetFile(pa.BufferReader(raw), **options)
         titles = [x for x in parquet.schema_arrow.names if not x.startswith(_PANDAS_ROW_LABELS)]
-        rows, size = parquet.metadata.num_rows, 0
+        rows = parquet.metadata.num_rows
         limit_unpacked(8 * rows * len(names or titles), raw, file)
         table = named_table(file, "row", titles, names, take)
         if len(table.numbers) == rows:

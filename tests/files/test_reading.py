@@ -52,6 +52,10 @@ def test_what_pandas_writes_comes_back_exactly(read, separator):
     np.testing.assert_array_equal(read(column, column="b", missing=True), values[:, 1])
 
 
+def test_a_name_of_three_words_is_no_date(read):
+    assert read("net pay usd,tax year 2024\n1,2\n").tolist() == [[1, 2]]
+
+
 def test_a_table_of_reals_needs_no_header(read):
     assert read("1.5,2\n3,4\n").tolist() == [[1.5, 2], [3, 4]]
 
