@@ -35,7 +35,7 @@ bench-spu: .venv/installed .venv-spu/installed
 	.venv/bin/python -m benchmarks --spu-python .venv-spu/bin/python $(ARGS)
 
 bench-all: .venv/installed .venv-spu/installed
-	.venv/bin/python $(PIP_INSTALL) matplotlib gmpy2 phe
+	.venv/bin/python $(PIP_INSTALL) matplotlib gmpy2 phe pandas pyarrow tpchgen-cli
 	.venv/bin/python -m benchmarks.suite .venv-spu/bin/python $(ARGS)
 
 install: .venv/installed

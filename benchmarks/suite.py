@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from benchmarks import checks, paillier, paths, prediction, threads, waiting
+from benchmarks import checks, paillier, paths, prediction, threads, tpch, waiting
 from benchmarks.measure import Comparison, Measurement, compare, with_and_without_checks
 from benchmarks.report import figures, markdown, table
 from benchmarks.workloads import WORKLOADS
@@ -117,6 +117,13 @@ def sections(spu_python: str) -> dict[str, tuple[str, Callable[[], str]]]:
             "`2pc` beside CHEETAH, with the offline phase, which has most of the traffic and can "
             "be done ahead.",
             partial(timed, _FAST | {"protocol": "2pc"}, cheetah, cheetah),
+        ),
+        "Tables": (
+            "TPC-H at scale 0.1, from tpchgen-cli, as scenarios with nothing set. The three parties "
+            "hold the customers, the orders and two halves of the line items. Each query runs once, "
+            "and must equal pandas. The join is of two owners' tables on a text. Times leave out "
+            "reading the files.",
+            tpch.report,
         ),
         "The checks": (
             "`3pc` on shared operands, in rings 64 and 128. A pair is with `checks` / without, "

@@ -6,10 +6,11 @@ Run it on an idle machine: python -m benchmarks.tpch [--scale 0.1] [q1 q3 ...]
 import argparse
 import inspect
 import json
+import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from benchmarks.report import markdown
 from benchmarks.tpch_queries import QUERIES
 
 OWNERS = {"customer": "alice", "orders": "bob", "early": "alice", "late": "carol"}
+OWNERS |= {"patients": "alice", "claims": "bob"}
 _WHOLE, _DATE = {"dtype": "integer"}, {"dtype": "date"}
 _ITEMS: dict[str, dict[str, Any]] = {
     "l_orderkey": _WHOLE,
@@ -47,6 +49,8 @@ COLUMNS: dict[str, dict[str, dict[str, Any]]] = {
     },
     "early": _ITEMS,
     "late": _ITEMS,
+    "patients": {"id": {"dtype": "text"}, "age": _WHOLE, "weight": {"missing": True}},
+    "claims": {"id": {"dtype": "text"}, "cost": {}},
 }
 
 
@@ -77,14 +81,14 @@ def _dtype(column: Mapping[str, Any]) -> Any:
     return {"integer": int, "boolean": bool, "date": "M8[us]"}.get(column.get("dtype", ""), float)
 
 
-def run(name: str, tables: Mapping[str, Any], directory: Path) -> dict[str, Any]:
-    """The query's profile, if its result is pandas'. Each party is a process."""
-    used = list(inspect.signature(QUERIES[name]).parameters)
+def run(query: Callable[..., Any], tables: Mapping[str, Any], directory: Path) -> dict[str, str]:
+    """A row of figures, if the result is pandas'. Each party is a process."""
+    used = list(inspect.signature(query).parameters)
     for table in used:
         tables[table].to_parquet(directory / f"own-{table}.parquet", index=False)
     scenario = {
         "parties": ["alice", "bob", "carol"],
-        "program": f"{tpch_queries.__file__}:{name}",
+        "program": f"{tpch_queries.__file__}:{query.__name__}",
         "inputs": {
             x: {"owner": OWNERS[x], "file": f"own-{x}.parquet", "table": COLUMNS[x]} for x in used
         },
@@ -93,34 +97,43 @@ def run(name: str, tables: Mapping[str, Any], directory: Path) -> dict[str, Any]
     }
     (file := directory / "scenario.yaml").write_text(json.dumps(scenario))
     command = [sys.executable, "-m", "engine", "run", str(file), "--json"]
-    done = subprocess.run(command, capture_output=True, text=True)
-    if done.returncode:
-        sys.exit(done.stderr)
-    printed = json.loads(done.stdout)
-    found, expected = printed["outputs"]["bob"]["result"], QUERIES[name](*(tables[x] for x in used))
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        assert process.stdout
+        text = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)  # Its peak is that of its largest party.
+    if status:
+        sys.exit(f"{query.__name__} failed.")
+    printed = json.loads(text)
+    found, expected = printed["outputs"]["bob"]["result"], query(*(tables[x] for x in used))
     if isinstance(expected, pd.DataFrame):
         found = pd.DataFrame(found).astype(expected.dtypes)
         pd.testing.assert_frame_equal(found, expected.reset_index(drop=True), rtol=1e-12)
     else:
         np.testing.assert_allclose(found, expected, rtol=1e-12)
-    return dict(printed["profile"]["online"], rows=sum(len(tables[x]) for x in used))
+    cost = printed["profile"]["online"]
+    return {
+        "query": query.__name__,
+        "rows": f"{sum(len(tables[x]) for x in used):,}",
+        "seconds": f"{cost['seconds']:.1f}",
+        "MB sent": f"{cost['bytes'] / 1e6:,.2f}",
+        "rounds": str(cost["rounds"]),
+        "peak MB": f"{usage.ru_maxrss / (1e6 if sys.platform == 'darwin' else 1e6 / 1024):,.0f}",
+    }
+
+
+def large_join(rows: int = 1_000_000) -> dict[str, Any]:
+    """Two tables, of which half the claims have a patient."""
+    rng = np.random.default_rng(0)
+    patients = {"id": rng.permutation(rows).astype(str), "age": rng.integers(0, 99, rows)}
+    patients["weight"] = rng.normal(80, 9, rows)
+    claims = {"id": rng.integers(0, 2 * rows, rows).astype(str), "cost": rng.gamma(2, 400, rows)}
+    return {"patients": pd.DataFrame(patients), "claims": pd.DataFrame(claims)}
 
 
 def report(names: Sequence[str] = tuple(QUERIES), scale: float = 0.1) -> str:
-    rows = []
     with tempfile.TemporaryDirectory() as directory:
-        tables = generate(scale, Path(directory))
-        for name in names:
-            cost = run(name, tables, Path(directory))
-            row = {
-                "query": name[1:],
-                "rows": f"{cost['rows']:,}",
-                "seconds": f"{cost['seconds']:.1f}",
-            }
-            rows.append(
-                row | {"MB sent": f"{cost['bytes'] / 1e6:.2f}", "rounds": str(cost["rounds"])}
-            )
-    return markdown(rows)
+        tables = generate(scale, Path(directory)) | large_join(round(scale * 1e7))
+        return markdown([run(QUERIES[name], tables, Path(directory)) for name in names])
 
 
 def main() -> None:

@@ -82,4 +82,10 @@ def q13(customer: Any, orders: Any) -> Any:
     return sizes.sort_values(["custdist", "c_count"], ascending=False)
 
 
-QUERIES = {query.__name__: query for query in (q1, q3, q4, q6, q12, q13)}
+def join(patients: Any, claims: Any) -> Any:
+    """No query of TPC-H: a plain join of two tables of one size, on a text."""
+    rows = patients.merge(claims, on="id", validate="one_to_many")
+    return (rows.cost * rows.weight).mean() + rows.age.mean()
+
+
+QUERIES = {query.__name__: query for query in (q1, q3, q4, q6, q12, q13, join)}

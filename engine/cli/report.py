@@ -2,7 +2,7 @@
 
 import json
 import textwrap
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from engine.cli.terminal import one_line
 from engine.cost import report
 from engine.scenario.entries import Side, Typed
-from engine.scenario.formats import jsonable
+from engine.scenario.formats import Sheet, jsonable, notes
 from engine.scenario.schema import PUBLIC, Scenario
 from engine.scenario.work import Outcome
 
@@ -21,10 +21,17 @@ if TYPE_CHECKING:
     from engine.scenario.approval import Approval
     from engine.scenario.check import Check
 
+_ROWS_SHOWN = 60
+
 
 def as_json(outcomes: Mapping[str, Outcome]) -> str:
     outputs = {party: jsonable(outcome.outputs) for party, outcome in outcomes.items()}
-    return json.dumps({"outputs": outputs, "profile": slowest(outcomes).as_dict()}, allow_nan=False)
+    printed = {"outputs": outputs, "profile": slowest(outcomes).as_dict()}
+    if said := {path: note for x in outcomes.values() for path, note in notes(x.outputs)}:
+        from engine.graph.nests import path_name
+
+        printed["notes"] = {path_name(path): note for path, note in said.items()}
+    return json.dumps(printed, allow_nan=False)
 
 
 def of_run(
@@ -203,6 +210,8 @@ def _shown(array: Any, fraction_bits: int) -> str:
     def is_small(values: Any) -> Any:
         return (fraction_bits > 23) & (abs(values) < 1e-2) & (abs(values) > 4 * 2.0**-fraction_bits)
 
+    if isinstance(array, Sheet):
+        return _sheet(array, lambda x: real(x) if isinstance(x, float) else one_line(str(x)))
     if array.ndim == 0:
         return real(array[()]) if array.dtype.kind == "f" else str(array)
     form: Any = {"float": real} if array.dtype.kind == "f" and is_small(array).any() else None
@@ -212,6 +221,21 @@ def _shown(array: Any, fraction_bits: int) -> str:
     if "..." in text:
         text += f"\n(shape {list(array.shape)}; --out or --json gives it all)"
     return text
+
+
+def _sheet(sheet: Sheet, written: Callable[[Any], str]) -> str:
+    rows = max(map(len, sheet.columns.values()), default=0)
+    columns = [
+        [one_line(name), *("NaN" if x is None else written(x) for x in cells[:_ROWS_SHOWN])]
+        for name, cells in sheet.columns.items()
+    ]
+    if sheet.is_single:
+        return columns[0][1]
+    columns = [[cell.rjust(max(map(len, cells))) for cell in cells] for cells in columns]
+    lines = ["  ".join(row) for row in zip(*columns, strict=True)]
+    if not 0 < rows <= _ROWS_SHOWN:
+        lines.append(f"({rows:,} rows; --out or --json gives them all)" if rows else "(no rows)")
+    return "\n".join([*lines, *textwrap.wrap(sheet.note, 76)])
 
 
 def _format(outcomes: Mapping[str, Outcome]) -> tuple[int, int]:

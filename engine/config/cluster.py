@@ -20,7 +20,7 @@ from engine.net.address import Address, Member
 from engine.net.identity import Identity, read_certificate, roles_of
 
 DEALER = "dealer"
-_SCENARIO_KEYS = ("program", "model", "inputs", "outputs", "repeat", "roles", "shards")
+_SCENARIO_KEYS = ("program", "model", "inputs", "outputs", "repeat", "roles", "shards", "min_group")
 _KEYS = (*NAMES, "parties", DEALER, *_SCENARIO_KEYS)
 _RESERVED = ("public", "shared", DEALER)
 _NAME = re.compile(r"\w[\w.-]{0,63}")  # Names become file names.

@@ -10,13 +10,13 @@ from typing import Any
 
 import msgpack
 
-from engine.files.codec import ProcessCodec
+from engine.scenario.outcomes import OutcomeCodec
 
-_CODEC = ProcessCodec()
+_CODEC = OutcomeCodec()
 
 
 class Pipe:
-    """One end of a socket pair. A message is a tuple of values that `ProcessCodec` can pack."""
+    """One end of a socket pair. A message is a tuple of values that `OutcomeCodec` can pack."""
 
     def __init__(self, connection: socket.socket) -> None:
         self.connection = connection

@@ -135,6 +135,47 @@ class InputEntry(_Source):
         return self
 
 
+class TableColumn(Entry):
+    """One column of a `table`, with the keys of `engine.tables.Input`, which checks them."""
+
+    dtype: Literal["real", "float32", "integer", "boolean", "date", "timestamp", "text"] = Field(
+        "real", description="real, float32, integer, boolean, date, timestamp or text"
+    )
+    range: _Ends | None = Field(None, description="[low, high]")
+    missing: bool = Field(False, description="true or false")
+    nullable: bool = Field(False, description="true or false")
+    categories: list[str] | list[int] | None = Field(None, description="a list of names")
+    ordered: bool = Field(False, description="true or false")
+    header: str | None = Field(None, description="one name, in quotes if it is a number")
+
+
+class TableEntry(InputEntry):
+    """A secret table, whose shape is [rows]."""
+
+    usage = "Write {name} as {{owner: PARTY, file: FILE, table: [COLUMN, ...]}}."
+
+    table: list[str] | dict[str, Any] = Field(
+        min_length=1, description="a list of names, or a mapping as in {age: {dtype: integer}}"
+    )
+    """Once it is read, a `TableColumn` by name."""
+    rows: int | None = Field(None, ge=1, description="the most rows that it may have")
+
+    @model_validator(mode="after")
+    def _only_a_table(self) -> Self:
+        for key in sorted(
+            self.model_fields_set - {"owner", "file", "table", "rows", *DIALECT_KEYS}
+        ):
+            hint = "Its `rows` says how long it is." if key == "shape" else "Describe each column."
+            raise Unfit(f"A table takes no `{key}`. {hint}", key)
+        if self.owner in (PUBLIC, SHARED):
+            raise Unfit(
+                "A table belongs to a party. One that was kept shared needs no `table`.", "owner"
+            )
+        if len({*self.table}) < len(self.table):
+            raise Unfit("`table` names a column twice.", "table")
+        return self
+
+
 class SideEntry(_Source):
     """One table of a join, as it is written."""
 

@@ -12,7 +12,19 @@ CsvTable = Mapping[str, Any]
 """Vectors of one length, by their headers."""
 
 
+class Sheet:
+    """An opened table without pandas: its index and its columns, each a list under a header.
+
+    Cells are numbers, booleans, texts or None. If `is_single`, it stands for its one cell.
+    """
+
+    def __init__(self, columns: dict[str, list[Any]], note: str = "", is_single: bool = False):
+        self.columns, self.note, self.is_single = columns, note, is_single
+
+
 def jsonable(tree: Any) -> Any:
+    if isinstance(tree, Sheet):
+        return next(iter(tree.columns.values()))[0] if tree.is_single else tree.columns
     if isinstance(tree, dict):
         return {key: jsonable(branch) for key, branch in tree.items()}
     if isinstance(tree, list):
@@ -28,6 +40,8 @@ def jsonable(tree: Any) -> Any:
 
 def tables(tree: Any, path: tuple[str | int, ...] = ()) -> Iterator[tuple[Any, CsvTable]]:
     """Every opened array, in tables, each with its path in the tree."""
+    if isinstance(tree, Sheet):
+        yield path, tree.columns
     if isinstance(tree, dict):
         shapes = {getattr(branch, "shape", None) for branch in tree.values()}
         if len(shapes) == 1 and (shape := shapes.pop()) is not None and len(shape) < 2:
@@ -47,11 +61,24 @@ def tables(tree: Any, path: tuple[str | int, ...] = ()) -> Iterator[tuple[Any, C
 
 def csv_lines(table: CsvTable) -> Iterator[str]:
     yield marked(",".join(map(text_cell, table))) + "\r\n"
-    for row in zip(*(column.tolist() for column in table.values()), strict=True):
-        yield ",".join(map(_number_cell, row)) + "\r\n"
+    for row in zip(
+        *(x if isinstance(x, list) else x.tolist() for x in table.values()), strict=True
+    ):
+        yield ",".join(map(_cell, row)) + "\r\n"
 
 
-def _number_cell(value: float) -> str:
+def notes(tree: Any, path: tuple[str | int, ...] = ()) -> Iterator[tuple[Any, str]]:
+    """What was left out of each table, by its path."""
+    if isinstance(tree, Sheet) and tree.note:
+        yield path, tree.note
+    elif isinstance(tree, dict | list):
+        for key, branch in tree.items() if isinstance(tree, dict) else enumerate(tree):
+            yield from notes(branch, (*path, key))
+
+
+def _cell(value: float | str | None) -> str:
+    if value is None or isinstance(value, str):
+        return text_cell(value) if value else ""
     if isinstance(value, bool):
         return "TRUE" if value else "FALSE"
     return "NaN" if value != value else repr(value)

@@ -18,7 +18,7 @@ from engine.graph.ir import DType, Shape
 from engine.graph.nests import Kind, Structure
 from engine.runtime.saved_nests import SUFFIX, Nest, load_nest
 from engine.runtime.secret import Secret
-from engine.scenario.entries import InputEntry, Side, days
+from engine.scenario.entries import InputEntry, Side, TableEntry, days
 from engine.scenario.joins import (
     by_parameter,
     date_advice,
@@ -29,6 +29,8 @@ from engine.scenario.joins import (
 )
 from engine.scenario.program import blaming_the_program, load_program
 from engine.scenario.schema import Scenario
+from engine.scenario.tables import declare_secret_table, read_secret_table
+from engine.tables.schema import ROWS
 from engine.workflows.checkpoints import trained_state
 from engine.workflows.training import start_plan
 
@@ -55,6 +57,8 @@ def declare(scenario: Scenario, name: str, shape: Shape, dtype: Any = None) -> A
     entry = scenario.inputs[name]
     if isinstance(entry, Side):
         return declare_table(scenario, name, entry, shape[0])
+    if isinstance(entry, TableEntry):
+        return declare_secret_table(scenario, name, entry, shape[0])
     if dtype is None or "dtype" in entry.model_fields_set:
         dtype = entry.plan_dtype
     with scenario.document.blaming(("inputs", name), InputError):
@@ -104,6 +108,9 @@ def unknown_shape(scenario: Scenario, name: str, file: Path | None) -> Error:
     if scenario.inputs[name].owner == SHARED and file and file.suffix != ".secret":
         message = f"{name!r} is unknown, because {absence(file)}. First run what saves it."
         return scenario.document.error(scenario.location(name), message)
+    if isinstance(scenario.inputs[name], TableEntry):
+        message = f"The size of {name!r} is unknown, because {absence(file)}. State its `rows`."
+        return scenario.document.error(scenario.location(name), message)
     is_side = isinstance(scenario.inputs[name], Side)
     example = "with its number of rows" if is_side else "as in [100, 3], or [] for one number"
     return scenario.document.error(
@@ -122,9 +129,12 @@ def absence(file: Path | None) -> str:
 def _read(scenario: Scenario, name: str, party: str) -> ReadInput:
     entry = scenario.inputs[name]
     file = scenario.file_of(name, party)
-    if isinstance(entry, Side):
+    if isinstance(entry, Side | TableEntry):
         if file is None:
             raise InputError(f"It has no `file`. Add one, or use --input {name}=PATH.")
+        if isinstance(entry, TableEntry):
+            arrays, spec = read_secret_table(scenario, name, entry, file)
+            return ReadInput(arrays, spec.parts[ROWS].shape, spec)
         table = read_table(scenario, name, entry, file)
         shape = _declared(entry, (len(key_of(table)),))
         return ReadInput(table, shape, declare(scenario, name, shape))

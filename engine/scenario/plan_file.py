@@ -8,13 +8,15 @@ from engine.compiler.compile import program_of
 from engine.config.document import Location
 from engine.errors import suggestion
 from engine.graph.inputs import SHARED, Input
-from engine.graph.nests import Kind, flatten
+from engine.graph.nests import Kind, PackedTable, flatten
 from engine.graph.program import InputSlot, receivers_of
-from engine.scenario.entries import ColumnEntry, InputEntry, Side, Typed
+from engine.scenario.entries import ColumnEntry, InputEntry, Side, TableEntry, Typed
 from engine.scenario.join_inputs import column_of
 from engine.scenario.joins import KeyedTable, key_of
 from engine.scenario.schema import Outputs, Scenario
+from engine.scenario.tables import declare_secret_table
 from engine.tables.keys import COLUMNS, REPEATING, UNIQUE
+from engine.tables.schema import ROWS, schema_of
 
 _Typed = TypeVar("_Typed", bound=Typed)
 
@@ -34,11 +36,16 @@ def completed_by(scenario: Scenario, plan: Plan) -> Scenario:
     for at in program.state:
         if program.inputs[at].name not in scenario.inputs:
             del specs[program.inputs[at].name]
-    nests = {}
+    nests: dict[str, InputEntry] = {}
+    for name, table in program.argument_structure.build(program.specs).items():
+        if isinstance(entry := scenario.inputs.get(name), TableEntry):
+            nests[name] = _completed_table(scenario, name, entry, table)
+            specs = {key: spec for key, spec in specs.items() if not key.startswith(f"{name}.")}
+    _require_min_group(scenario, plan)
     for name, argument in program.argument_structure.build(range(len(program.inputs))).items():
         slots = [program.inputs[at] for at in flatten(argument)[0]]
         is_nest = name not in specs and {slot.spec.owner for slot in slots} == {SHARED}
-        if is_nest and name in scenario.inputs:
+        if is_nest and name in scenario.inputs and name not in nests:
             entry = scenario.inputs[name]
             nests[name] = _held_to(scenario, ("inputs", name), name, entry, {"owner": SHARED})
             for slot in slots:
@@ -92,6 +99,28 @@ def _completed(scenario: Scenario, name: str, spec: Input | KeyedTable) -> Input
         planned["shape"] = list(spec.shape)
     entry = _held_to(scenario, location, name, entry, planned)
     return _typed_as(scenario, location, name, entry, spec)
+
+
+def _completed_table(scenario: Scenario, name: str, entry: TableEntry, planned: Any) -> TableEntry:
+    location = scenario.location(name)
+    if not isinstance(planned, PackedTable):
+        raise scenario.document.error(location, f"In the plan, {name} is no table.")
+    spec = planned.parts[ROWS]
+    entry = _held_to(scenario, location, name, entry, {"owner": spec.owner, "rows": spec.shape[0]})
+    declared = declare_secret_table(scenario, name, entry, spec.shape[0])
+    if (declared.schema, declared.parts) != (planned.schema, planned.parts):
+        message = f"The plan has other columns for {name}, or other types or ranges for them."
+        raise scenario.document.error((*location, "table"), message)
+    return entry.model_copy(update={"shape": list(spec.shape)})
+
+
+def _require_min_group(scenario: Scenario, plan: Plan) -> None:
+    """It cannot be applied to a finished plan, so it may only repeat what the plan says."""
+    tables = program_of(plan).result_structure.tables()
+    planned = max((schema_of(table.schema).min_group for _, table in tables), default=None)
+    if scenario.min_group not in (None, planned):
+        message = "A plan file has its own `min_group`, or none. Leave this one out."
+        raise scenario.document.error(("min_group",), message)
 
 
 def _completed_side(scenario: Scenario, name: str, side: Side, table: KeyedTable) -> Side:

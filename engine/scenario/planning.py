@@ -64,7 +64,12 @@ def make_plan(
             return _trace_network(scenario, program, specs)
         function = joining_first(scenario, program)
         with blaming_the_program(scenario):
-            return trace(function, by_parameter(scenario, specs), scenario.outputs)
+            return trace(
+                function,
+                by_parameter(scenario, specs),
+                scenario.outputs,
+                min_group=scenario.min_group,
+            )
     except InputError as error:  # The function does not fit `inputs` or `outputs`.
         raise scenario.document.error(error.at or ("inputs",), str(error)) from None
 

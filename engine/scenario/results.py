@@ -21,7 +21,8 @@ from engine.graph.inputs import SHARED
 from engine.graph.nests import Key, KeyPath, Kind, path_name, take_apart
 from engine.runtime.saved_nests import SUFFIX, Nest
 from engine.runtime.secret import Secret
-from engine.scenario.formats import csv_lines, jsonable, tables
+from engine.scenario.formats import CsvTable, csv_lines, jsonable, notes, tables
+from engine.scenario.sheets import is_labelled, sheet_of
 from engine.scenario.work import Work
 
 _LONGEST = 240  # bytes in a file's name; file systems take 255
@@ -77,6 +78,11 @@ def keep_results(result: Any, me: str, work: Work) -> dict[str, Any]:
             with _staged(work, file) as staged:
                 leaf.save(staged)
             return work.out / file
+        if is_labelled(leaf):
+            sheet = sheet_of(leaf, str(path[-1]))
+            if work.out and work.format == "npy":  # Labels need a table's format.
+                _write_csv(work, _file_name(me, path, ".csv"), sheet.columns)
+            return sheet
         if work.out and work.format == "npy":
             with _created(work, _file_name(me, path, ".npy")) as stream:
                 np.save(stream, leaf, allow_pickle=False)
@@ -91,9 +97,16 @@ def keep_results(result: Any, me: str, work: Work) -> dict[str, Any]:
     if work.out and work.format == "csv":
         paths = dict(_file_paths(outputs, ignores_case))
         for path, table in tables(outputs):
-            with _created(work, _file_name(me, paths[path], ".csv")) as stream:
-                stream.writelines(line.encode() for line in csv_lines(table))
+            _write_csv(work, _file_name(me, paths[path], ".csv"), table)
+    if work.out and (lines := [f"{path_name(path)}: {note}\n" for path, note in notes(outputs)]):
+        with _created(work, Path(me, "notes.txt")) as stream:
+            stream.write("".join(lines).encode())
     return outputs
+
+
+def _write_csv(work: Work, file: Path, table: CsvTable) -> None:
+    with _created(work, file) as stream:
+        stream.writelines(line.encode() for line in csv_lines(table))
 
 
 def _index(nest: Nest, key: Key, paths: Mapping[KeyPath, KeyPath], me: str, work: Work) -> None:

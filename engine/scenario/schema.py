@@ -17,7 +17,7 @@ from engine.config.settings import Settings
 from engine.config.yaml_file import read_yaml
 from engine.scenario.entries import PUBLIC as PUBLIC
 from engine.scenario.entries import SHARED as SHARED
-from engine.scenario.entries import InputEntry, ModelEntry, Side
+from engine.scenario.entries import InputEntry, ModelEntry, Side, TableColumn, TableEntry
 from engine.scenario.join_inputs import read_sides, resolve_files
 from engine.scenario.shards_entry import Shards
 
@@ -49,6 +49,7 @@ class Scenario:
     repeat: int = 1
     roles: Mapping[str, str] = field(default_factory=dict)
     shards: Shards | None = None
+    min_group: int | None = None
 
     @property
     def is_split(self) -> bool:
@@ -112,6 +113,9 @@ class _Runs(Entry):
     repeat: int = Field(
         1, ge=1, le=10**9, description="`repeat` must be a whole number from 1 to 10^9."
     )
+    min_group: int | None = Field(
+        None, ge=1, description="`min_group` must be a whole number from 1."
+    )
     roles: dict[str, Annotated[Any, party_or()]] = Field(
         {}, description="Write `roles` as {NAME IN THE PLAN: PARTY}."
     )
@@ -142,7 +146,9 @@ def load_scenario(options: Options) -> Scenario:
             document, ("shards",), "shards", data["shards"], parties=parties, inputs=inputs
         )
     known = document, options._replace(inputs=files), tuple(parties), settings, computation.program
-    return Scenario(*known, inputs, run.outputs, model, run.repeat, run.roles, shards)
+    return Scenario(
+        *known, inputs, run.outputs, model, run.repeat, run.roles, shards, run.min_group
+    )
 
 
 def _among(form: type[Entry], data: Mapping[str, Any]) -> dict[str, Any]:
@@ -155,6 +161,9 @@ def _inputs(
     inputs: dict[str, InputEntry] = {}
     for name, given in written.items():
         location = ("inputs", name)
+        if isinstance(given, dict) and "table" in given:
+            inputs[name] = _table(document, name, given, parties)
+            continue
         if not (isinstance(given, dict) and "join" in given):
             inputs[name] = InputEntry.read(document, location, name, given, parties=parties)
             continue
@@ -165,6 +174,19 @@ def _inputs(
                 raise document.error(location, f"Two inputs go by the name {full!r}.")
             inputs[full] = side
     return inputs
+
+
+def _table(document: Document, name: str, given: Any, parties: list[str]) -> TableEntry:
+    location = ("inputs", name)
+    if "model" in document.data:
+        raise document.error(location, "A table needs a `program`, not a `model`.")
+    entry = TableEntry.read(document, location, name, given, parties=parties)
+    written = entry.table if isinstance(entry.table, dict) else dict.fromkeys(entry.table)
+    columns = {
+        label: TableColumn.read(document, (*location, "table", label), label, own or {})
+        for label, own in written.items()
+    }
+    return entry.model_copy(update={"table": columns, "shape": entry.rows and [entry.rows]})
 
 
 def _require_one_state(document: Document, inputs: Mapping[str, InputEntry]) -> None:

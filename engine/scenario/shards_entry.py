@@ -16,7 +16,7 @@ from engine.config.document import Document
 from engine.config.entry import Entry, Unfit, listed, parsed_address, party_or
 from engine.errors import suggestion
 from engine.net.address import Address
-from engine.scenario.entries import SHARED, Side
+from engine.scenario.entries import SHARED, Side, TableEntry
 
 OWN_CLUSTER = "Each party needs its own: whoever runs a cluster sees all that is in it."
 _MAX_COUNT = 4096
@@ -57,10 +57,10 @@ class Shards(Entry):
     @classmethod
     def _can_be_cut(cls, names: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
         inputs: dict[str, Any] = (info.context or {})["inputs"]
-        if any(isinstance(entry, Side) or entry.start for entry in inputs.values()):
+        if any(isinstance(entry, Side | TableEntry) or entry.start for entry in inputs.values()):
             raise Unfit(
-                "A join or a training needs all its rows at once. Without `split` and `combine`, "
-                "`shards` still spreads its preprocessing."
+                "A join or a training needs all its rows at once, as a table does. Without `split` "
+                "and `combine`, `shards` still spreads its preprocessing."
             )
         for name in names:
             if name not in inputs:

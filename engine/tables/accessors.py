@@ -30,9 +30,7 @@ class Times(_Accessor):
         with blaming(".dt"):
             fields = {} if name.startswith("_") else calendar.fields_of(self._column)
         return (
-            self._series(fields[name](self._column))
-            if name in fields
-            else unknown(name, self, [*fields])
+            self._series(fields[name](self._column)) if name in fields else unknown(name, [*fields])
         )
 
     def total_seconds(self) -> Any:
@@ -78,7 +76,7 @@ class Texts(_OfCategories):
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
         if name.startswith("_") or not hasattr(pandas().Series.str, name):
-            unknown(name, self)
+            unknown(name)
 
         def method(*args: Any, **kwargs: Any) -> Any:
             with blaming(name):
@@ -114,7 +112,7 @@ class Categories(_OfCategories):
     def codes(self) -> Any:
         x = self._column
         codes = replace(x, type=types.INTEGER, bounds=(0, len(x.type.categories) - 1))
-        return self._series(filled(codes, constant(-1)))
+        return series(self._table, None, filled(codes, constant(-1)))
 
     def __getattr__(self, name: str) -> Any:
-        unknown(name, self)
+        unknown(name)

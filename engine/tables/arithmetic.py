@@ -18,6 +18,7 @@ _EXACT = (np.add, np.subtract, np.multiply, np.negative, np.positive, np.absolut
 """They make no NaN."""
 _WHOLE = (*_EXACT, *_EXTREMES, np.floor_divide, np.remainder)
 _AND, _OR = (np.bitwise_and, np.logical_and), (np.bitwise_or, np.logical_or)
+_LOGIC = (*_AND, *_OR, np.bitwise_xor, np.logical_xor, np.invert, np.logical_not)
 _PRODUCTS = (np.multiply, np.square, np.power, np.float_power)
 
 
@@ -28,7 +29,7 @@ def compute(ufunc: np.ufunc, operands: Sequence[Column], valid: Any) -> Column:
 
 def is_missing(x: Column) -> Column:
     missing = x.missing
-    return column(np.False_ if missing is None else missing).after(x)
+    return replace(column(np.False_ if missing is None else missing).after(x), is_nullable=False)
 
 
 def _computed(ufunc: np.ufunc, operands: Sequence[Column], valid: Any) -> Column:
@@ -37,19 +38,34 @@ def _computed(ufunc: np.ufunc, operands: Sequence[Column], valid: Any) -> Column
         return is_missing(operands[0])
     if ufunc in (np.equal, np.not_equal):
         same = _equal(*operands)
-        return column(same if ufunc is np.equal else ~same)
+        return column(same if ufunc is np.equal else ~same, _unknown(operands))
     if ufunc in _ORDERS:
         x, y = map(ordered, unified(operands))
-        return column(truth(column(ufunc(x.values, y.values), _missing(x, y))))
-    if set(kinds) == {BOOLEAN} and ufunc in (*_AND, *_OR):
-        # As in Python, the second matters only if the first leaves it open: b != 0 may guard a / b.
-        first, second = map(truth, operands)
-        return column(blank(first, second) if ufunc in _AND else np.where(first, True, second))
+        return column(truth(column(ufunc(x.values, y.values), _missing(x, y))), _unknown(operands))
+    if set(kinds) == {BOOLEAN} and ufunc in _LOGIC:
+        return _of_booleans(ufunc, operands)
     if any(kind in MOMENTS + SPANS for kind in kinds):
         return _of_times(ufunc, operands, valid)
     if ufunc.nout > 1 or (odd := [k for k in kinds if not k.is_number and k != NULL]):
         raise TypeError("it gives two results" if ufunc.nout > 1 else f"it does not take {odd[0]}")
     return _of_numbers(ufunc, operands, valid)
+
+
+def _unknown(operands: Sequence[Column]) -> Any:
+    return either(*(x.missing for x in operands if x.is_nullable))
+
+
+def _of_booleans(ufunc: np.ufunc, operands: Sequence[Column]) -> Column:
+    """As in Python, the second matters only if the first leaves it open: b != 0 may guard a / b."""
+    bits, unknown = list(map(truth, operands)), _unknown(operands)
+    if ufunc not in (*_AND, *_OR):
+        return column(ufunc(*bits), either(*(x.missing for x in operands)))
+    values = blank(*bits) if ufunc in _AND else np.where(bits[0], True, bits[1])
+    if unknown is not None and ufunc in _OR:
+        unknown = unknown & ~values
+    for x, own in zip(operands, bits, strict=True) if unknown is not None and ufunc in _AND else ():
+        unknown = unknown & either(own, _unknown([x]))
+    return column(values, unknown)
 
 
 def ordered(x: Column) -> Column:

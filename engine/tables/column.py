@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from engine.graph.ir import Line
 from engine.graph.tracer import holds_secret, lift
+from engine.tables.study import Grouping
 from engine.tables.types import BOOLEAN, CATEGORIES, INTEGER, REAL, Type
 
 VALUES, MISSING = "values", "missing"
-SMALL, SCARCE = "small", "scarce"
-"""Bits on what comes from groups: the group has fewer than `min_group` rows, or the statistic has
-fewer values than that. They change no computation, and take effect when the column is opened."""
-FLAGS = (MISSING, SMALL, SCARCE)
+WITHHELD = "withheld"
+"""Bits on what comes from groups: it rests on fewer than `min_group` rows. They change no
+computation, and take effect if one such cell is picked."""
+FLAGS = (MISSING, WITHHELD)
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,8 +31,10 @@ class Column:
     """Of whole numbers, wherever a row counts and the cell is not missing."""
     source: tuple[object, int] | None = None
     """The merge that fetched it, and from how many rows. That limits its number of groups."""
-    grouped_at: frozenset[Line] = frozenset()
+    grouped_at: frozenset[Grouping] = frozenset()
     is_count: bool = False
+    is_nullable: bool = False
+    """Whether a missing cell is pandas' NA, of which a comparison is missing too."""
 
     @property
     def values(self) -> Any:
@@ -75,10 +77,12 @@ class Column:
 
     def after(self, *sources: "Column") -> "Column":
         """Computed from these, and so withheld wherever one of them is."""
-        result = self.without(SMALL, SCARCE)
-        for flag in SMALL, SCARCE:
-            result = result.flagged(flag, either(*(x.parts.get(flag) for x in sources)))
-        return replace(result, grouped_at=frozenset().union(*(x.grouped_at for x in sources)))
+        bits = either(*(x.parts.get(WITHHELD) for x in sources))
+        return replace(
+            self.without(WITHHELD).flagged(WITHHELD, bits),
+            grouped_at=self.grouped_at.union(*(x.grouped_at for x in sources)),
+            is_nullable=any(x.is_nullable for x in sources),
+        )
 
 
 def column(values: Any, missing: Any = None, type: Type | None = None, **known: Any) -> Column:

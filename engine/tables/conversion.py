@@ -175,6 +175,7 @@ def combined(columns: Sequence[Column], join: Callable[[list[Any]], Any]) -> Col
         None,
         frozenset().union(*(x.grouped_at for x in columns)),
         all(x.is_count for x in columns if x.grouped_at),
+        any(x.is_nullable for x in columns),
     )
 
 

@@ -19,7 +19,7 @@ Cells = tuple[Any, Array]
 """A column's values, and which of them are missing. A category is its position in the list."""
 
 USUAL_DATES = ("1900-01-01", "2199-12-31T23:59:59.999999")
-_KEYS = ("dtype", "range", "missing", "categories", "ordered")
+_KEYS = ("dtype", "range", "missing", "categories", "ordered", "nullable")
 _NAMED = {x.name: x for x in (*types.MOMENTS, types.DURATION, types.TEXT)}
 _UNITS = {types.DATE: "M8[D]", types.TIMESTAMP: "M8[us]", types.DURATION: "m8[us]"}
 
@@ -29,7 +29,7 @@ class Input:
 
     `rows` is its capacity. The owner pads it in secret, so its true number of rows stays hidden.
     `columns` lists the names of reals, or maps each name to a dict of `dtype`, `range`, `missing`,
-    `categories` and `ordered`.
+    `categories`, `ordered` and `nullable`.
     """
 
     def __init__(self, owner: str, rows: int, columns: Mapping[str, Any] | Sequence[str]) -> None:
@@ -39,16 +39,19 @@ class Input:
             )
         if isinstance(columns, str) or not len(columns) or len({*columns}) < len(columns):
             raise InputError("A table's columns is a list of different names, or a dict by name.")
-        fields, specs = [], []
+        fields, specs, nullable = [], [], []
         for label in columns:
             given = columns[label] if isinstance(columns, Mapping) else None
             try:
                 type, values, is_optional = _declared(owner, int(rows), given or {})
             except (ValueError, TypeError, InputError) as error:
                 raise InputError(f"The column {label!r}: {str(error).rstrip('.')}.") from None
+            nullable += [label] * bool(given and given.get("nullable"))
             fields.append(Field(label, type))
             specs.append((values, inputs.Input(owner, rows, bool) if is_optional else None))
-        self.packed = Schema(tuple(fields)).pack(inputs.Input(owner, rows, bool), specs)
+        self.packed = Schema(tuple(fields), nullable=tuple(nullable)).pack(
+            inputs.Input(owner, rows, bool), specs
+        )
 
 
 def _declared(owner: str, rows: int, given: Any) -> tuple[Type, inputs.Input, bool]:

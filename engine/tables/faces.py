@@ -56,11 +56,10 @@ def blamed(cls: _Class) -> _Class:
     return cls
 
 
-def unknown(name: str, owner: object, others: Sequence[str] = ()) -> NoReturn:
+def unknown(name: str, others: Sequence[str] = ()) -> NoReturn:
     if name.startswith("_"):
         raise AttributeError(name)
-    known = [*(x for x in dir(type(owner)) if not x.startswith("_")), *others]
-    hint = suggestion(name, known) or " docs/tables.md lists what there is."
+    hint = suggestion(name, others) or " docs/tables.md lists what there is."
     raise NoSuchAttribute(explain(f".{name} is not supported on secret tables.{hint}"))
 
 
@@ -116,7 +115,8 @@ class Operand(Overriding):
         "isin, or np.where(condition, x, y)."
     )
     __len__ = _refusal(
-        "the number of rows is secret, and len() must give a plain number. Write table.shape[0]."
+        "the number of rows is secret, and len() must give a plain one: write table.shape[0]. "
+        "Most of pandas' own functions and its constructors need it too: use the table's methods."
     )
     __iter__ = __array__ = __float__ = __int__ = __index__ = __hash__ = _refusal(
         "a secret table's cells cannot become plain values, or go into a pandas object. Use its "
@@ -132,13 +132,9 @@ class Scalar(Operand):
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or self.exact.type not in types.MOMENTS + types.SPANS:
-            unknown(name, self)
+            unknown(name)
         fields = fields_of(self.exact)
-        return (
-            scalar_of(fields[name](self.exact))
-            if name in fields
-            else unknown(name, self, [*fields])
-        )
+        return scalar_of(fields[name](self.exact)) if name in fields else unknown(name, [*fields])
 
 
 def scalar_of(x: Column) -> Any:

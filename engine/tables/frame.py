@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
+from itertools import combinations_with_replacement
 from operator import and_, or_
 from typing import Any, Self
 
@@ -86,7 +87,7 @@ class Table(Methods):
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or name not in self:
-            unknown(name, self, [str(label) for label in vars(self).get("relation").columns])  # type: ignore[union-attr]
+            unknown(name, [str(label) for label in vars(self).get("relation").columns])  # type: ignore[union-attr]
         return self[name]
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -95,7 +96,7 @@ class Table(Methods):
         elif name in self:
             self[name] = value
         else:
-            unknown(f"{name} = ...", self)
+            unknown(f"{name} = ...")
 
     def __getitem__(self, key: Any) -> Any:
         table = self.relation
@@ -154,9 +155,13 @@ class Table(Methods):
 
     # Rows.
 
-    def dropna(self, *, how: str = "any", subset: Any = None) -> Any:
-        gaps = (self if subset is None else self[as_list(subset)]).isna()
-        return self[~{"any": gaps.any, "all": gaps.all}[how](axis=1)]
+    def dropna(self, *, how: str = "any", thresh: int | None = None, subset: Any = None) -> Any:
+        known = (self if subset is None else self[as_list(subset)]).notna()
+        if thresh is not None:
+            return self[known.sum(axis=1) >= thresh]
+        if how not in ("any", "all"):
+            raise ValueError('how is "any" or "all"')
+        return self[known.all(axis=1) if how == "any" else known.any(axis=1)]
 
     def duplicated(self, subset: Any = None, keep: object = "first") -> Series:
         keys = self._columns(subset)
@@ -281,6 +286,14 @@ class Table(Methods):
             return _reduction("quantile")(table, q=q).rename(q)
         cells = {k: {x: column_for(self.relation, self[k].quantile(x)) for x in q} for k in table}
         return Table(labelled(cells, list(q)))
+
+    def corr(self, numeric_only: bool = False) -> "Table":
+        labels = [k for k in self if self.relation[k].type.is_number or not numeric_only]
+        pairs = combinations_with_replacement(labels, 2)
+        found = {frozenset(pair): column(self[pair[0]].corr(self[pair[1]])) for pair in pairs}
+        return Table(
+            labelled({x: {y: found[frozenset((x, y))] for y in labels} for x in labels}, labels)
+        )
 
     def describe(self, percentiles: Any = None) -> "Table":
         kinds = (types.INTEGER, types.REAL, *types.MOMENTS, *types.SPANS)

@@ -2,20 +2,21 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from engine.graph.scopes import scope
-from engine.graph.source_lines import mistake, user_line
+from engine.graph.source_lines import mistake
 from engine.tables import types
-from engine.tables.column import MISSING, SCARCE, SMALL, Column, column
+from engine.tables.column import MISSING, WITHHELD, Column, column
+from engine.tables.conversion import constant
 from engine.tables.faces import FRAME, SERIES, blamed, face, unknown
 from engine.tables.groups import groups_of
+from engine.tables.merging import concatenated
 from engine.tables.relation import Relation, Rows
 from engine.tables.statistics import statistic
-from engine.tables.study import current_study
+from engine.tables.study import Grouping, current_study
 from engine.tables.types import Label
 
 _NAMES = {"len": "size", "amin": "min", "amax": "max"}
@@ -63,7 +64,7 @@ class GroupBy:
             raise ValueError("it needs at least one key")
         self._table, self._keys, self._options = table, keys, options
         self._form, self._chosen = form, {label: table[label] for label in chosen}
-        self._least, self._line = current_study().min_group or 1, user_line()
+        self._least = current_study().min_group or 1
         with scope("groupby"):
             columns = [key for _, key in keys]
             self._groups = groups_of(table.rows, columns, options["dropna"], options["observed"])
@@ -74,7 +75,7 @@ class GroupBy:
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or name not in self._table.columns:
-            unknown(name, self)
+            unknown(name)
         return self[name]
 
     def __iter__(self) -> Any:
@@ -91,9 +92,19 @@ class GroupBy:
         return self._each("std", numeric_only, ddof=ddof)
 
     def quantile(self, q: Any = 0.5, numeric_only: bool = False) -> Any:
-        if np.ndim(q):
-            raise TypeError("it takes one q. Call it for each, or use describe")
-        return self._each("quantile", numeric_only, q=q)
+        if not np.ndim(q):
+            return self._each("quantile", numeric_only, q=q)
+        chosen = [(k, x) for k, x in self._chosen.items() if x.type.is_number or not numeric_only]
+        tables = []
+        for share in q:
+            table = self._relation(
+                [(k, self._statistic("quantile", x, q=share)) for k, x in chosen]
+            )
+            level = table.with_columns([(None, constant(float(share)))]).columns[None]
+            tables.append(replace(table, index=(*table.index, (None, level))))
+        table = concatenated(tables, True)
+        rows = table.rows.sorted_by(table.levels[:-1])
+        return self._shaped(self._form, replace(table, rows=rows))
 
     def size(self) -> Any:
         own = next(iter(self._chosen)) if self._form == SERIES else None
@@ -136,8 +147,7 @@ class GroupBy:
         """Each row gets its group's statistic."""
 
         def for_each_row(x: Column) -> Column:
-            found = self._statistic(name_of(func), x)
-            found = found.without(SMALL).flagged(SCARCE, found.parts.get(SMALL))
+            found = self._guarded(self._statistic(name_of(func), x), current_study().grouping())
             with scope("groupby"):
                 found = self._groups.spread(found)
             rows = self._groups.rows
@@ -170,36 +180,47 @@ class GroupBy:
 
     def _statistic(self, name: str, x: Column, **options: Any) -> Column:
         with scope("groupby"):
-            return self._of_a_group(statistic(name, self._groups, x, self._least, **options))
+            return statistic(name, self._groups, x, self._least, **options)
 
-    def _of_a_group(self, x: Column) -> Column:
-        return replace(x, grouped_at=frozenset([self._line])).flagged(SMALL, self._small)
-
-    @cached_property
-    def _small(self) -> Any:
-        return self._groups.size < self._least if self._least > 1 else None
+    def _guarded(self, x: Column, grouping: Grouping) -> Column:
+        """If the groups are opened, what rests on too few rows is missing from the start."""
+        x = replace(x, grouped_at=frozenset([grouping]))
+        x = x.flagged(WITHHELD, self._groups.size < self._least if self._least > 1 else None)
+        if current_study().least_for(grouping) == 1:
+            return x
+        return x.without(WITHHELD).flagged(MISSING, x.parts[WITHHELD])
 
     def _result(self, form: str, columns: Sequence[tuple[Label, Column]]) -> Any:
-        names = tuple(label for label, _ in self._keys)
-        made, asked = self._table.rows.groupings, (self._groups, self._options["sort"], names)
-        if asked not in made:
-            with scope("groupby"):
-                made[asked] = self._without_columns(names)
-        table = made[asked].with_columns(columns)
-        return (
-            face(form, table) if self._options["as_index"] else face(FRAME, with_index_reset(table))
-        )
+        return self._shaped(form, self._relation(columns))
 
-    def _without_columns(self, names: Sequence[Label]) -> Relation:
-        groups, labels = self._groups, list(map(self._of_a_group, self._groups.labels))
+    def _shaped(self, form: str, table: Relation) -> Any:
+        if self._options["as_index"]:
+            return face(form, table)
+        return face(FRAME, with_index_reset(table))
+
+    def _relation(self, columns: Sequence[tuple[Label, Column]]) -> Relation:
+        grouping, made = current_study().grouping(), self._table.rows.groupings
+        if (asked := (self._groups, self._options["sort"])) not in made:
+            with scope("groupby"):
+                made[asked] = self._rows()
+        rows = made[asked]
+        if current_study().least_for(grouping) > 1:
+            rows = rows.where(self._groups.size >= self._least)
+        keys = [self._guarded(label, grouping) for label in self._groups.labels]
+        rows = replace(rows, unique=frozenset(keys), grouped_at=frozenset([grouping]))
+        index = tuple(zip((label for label, _ in self._keys), keys, strict=True))
+        cells = [(label, self._guarded(x, grouping)) for label, x in columns]
+        return Relation(rows, {}, index).with_columns(cells)
+
+    def _rows(self) -> Rows:
+        groups = self._groups
         is_sure = not (groups.may_be_empty and self._options["observed"])
-        rows = Rows(groups.exists if is_sure else groups.size > 0, unique=frozenset(labels))
+        rows = Rows(groups.exists if is_sure else groups.size > 0)
         if not (self._options["sort"] or groups.rows.is_arbitrary):
-            firsts = statistic("min", groups, column(groups.rows.ranks()), 1)
-            rows = rows.sorted_by([firsts])
-        elif any(x.type == types.TEXT for x in labels):
-            rows = rows.sorted_by(labels)
-        return Relation(rows, {}, tuple(zip(names, labels, strict=True)))
+            return rows.sorted_by([statistic("min", groups, column(groups.rows.ranks()), 1)])
+        if any(x.type == types.TEXT for x in groups.labels):
+            return rows.sorted_by(groups.labels)
+        return replace(rows, is_arbitrary=not self._options["sort"])
 
 
 def value_counts(
@@ -218,4 +239,7 @@ def value_counts(
     options = {"as_index": True, "sort": is_declared, "observed": not is_declared, "dropna": dropna}
     counts = GroupBy(table, pairs, FRAME, [], options).size()
     counts = counts.sort_values(ascending=ascending) if sort else counts
-    return (counts / counts.sum()).rename("proportion") if normalize else counts.rename("count")
+    if not normalize:
+        return counts.rename("count")
+    total = GroupBy(table, pairs, FRAME, [], options).size().sum()  # With the small groups.
+    return (counts / total).rename("proportion")

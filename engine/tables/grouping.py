@@ -10,7 +10,7 @@ from engine.graph.dispatch import blaming
 from engine.graph.scopes import scope
 from engine.graph.source_lines import standing_at, user_line
 from engine.graph.tracer import holds_secret, lift, operand_dtype
-from engine.tables.column import MISSING, SCARCE, Column, blank, column
+from engine.tables.column import MISSING, WITHHELD, Column, blank, column
 from engine.tables.disclosure import GroupLine, Shows
 from engine.tables.groups import Groups, Listed, Sorted
 from engine.tables.relation import Rows
@@ -44,7 +44,7 @@ def group_by(
     with blaming("group_by"), scope("group_by"):
         named = dict(keys) if isinstance(keys, Mapping) else {KEY: keys}
         wanted = _checked_statistics(statistics or {}, named)
-        least = current_study().least_at(user_line()) if min_size is None else min_size
+        least = current_study().least_for(user_line()) if min_size is None else min_size
         if type(least) is not int or least < 1:
             raise ValueError(f"min_size is a whole number from 1 up, not {min_size!r}")
         given = [*named.values(), *(x for x, _ in wanted.values())]
@@ -61,7 +61,9 @@ def group_by(
             found = statistic(kind, groups, column(values), least)
             is_real = values.dtype.kind == "f"
             results.append(
-                found.flagged(MISSING, found.parts.get(SCARCE)).numbers if is_real else found.values
+                found.flagged(MISSING, found.parts.get(WITHHELD)).numbers
+                if is_real
+                else found.values
             )
         shown = groups.exists & (groups.size >= least)
         if categories is None:

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from engine.library.reduce import reduce
-from engine.tables.column import SCARCE, SMALL, Column, blank, column, moved, spread
+from engine.tables.column import WITHHELD, Column, blank, column, moved, spread
 from engine.tables.merging import Side, look_up
 from engine.tables.relation import Rows
 from engine.tables.steps import MergeRows, keys_of, run_starts, running, sort_rows
@@ -121,7 +121,7 @@ class Sorted(Groups):
         absent, *vectors = self.arranged(self.sort_keys)
         self._starts = run_starts([absent, *vectors])
         self._is_last = np.concatenate([self._starts[1:], [True]]) & ~absent
-        plain = [replace(key.without(SMALL, SCARCE), grouped_at=frozenset()) for key in keys]
+        plain = [replace(key.without(WITHHELD), grouped_at=frozenset()) for key in keys]
         self.labels = moved(plain, lambda parts: self._collected(self.arranged(parts)))
         (self.exists,) = self._collected([self._is_last])
 

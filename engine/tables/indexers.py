@@ -6,7 +6,8 @@ import numpy as np
 
 from engine.tables import types
 from engine.tables.arithmetic import compute
-from engine.tables.conversion import chosen, constant, truth
+from engine.tables.column import column
+from engine.tables.conversion import chosen, constant
 from engine.tables.faces import FRAME, SERIES, Face, as_column, blamed, column_for, face, scalar_of
 from engine.tables.reductions import labelled, picked
 from engine.tables.relation import Relation
@@ -26,6 +27,8 @@ class _Indexer:
         cells = {label: picked(table.rows, x) for label, x in table.columns.items()}
         if form == SERIES:
             return scalar_of(*cells.values())
+        if not all(x.type.is_number for x in cells.values()):
+            raise TypeError("a row is taken from numbers only. Choose a column, or use head")
         return face(SERIES, labelled({name: cells}, list(cells)))
 
 
@@ -40,9 +43,7 @@ class ByLabel(_Indexer):
         part = self._owner if _is_all(columns) else self._owner[columns]
         table = part.relation
         if _is_all(rows) or isinstance(rows, Face):
-            return face(
-                part.FORM, table if _is_all(rows) else table.where(truth(column_for(table, rows)))
-            )
+            return face(part.FORM, table if _is_all(rows) else table.where(column_for(table, rows)))
         labels = rows if isinstance(rows, tuple) else (rows,)
         is_unique = table.rows.unique and table.rows.unique <= {*table.levels}
         if isinstance(rows, list | slice) or len(labels) != len(table.index) or not is_unique:
@@ -55,7 +56,7 @@ class ByLabel(_Indexer):
                 and label not in level.type.categories
             ):
                 raise ValueError(f"there is no row {label!r}, only {list(level.type.categories)}")
-            table = table.where(truth(compute(np.equal, [level, as_column(label)], np.True_)))
+            table = table.where(compute(np.equal, [level, as_column(label)], np.True_))
         return self._one_row(table, part.FORM, rows if isinstance(rows, str | int) else None)
 
     def __setitem__(self, key: Any, value: Any) -> None:
@@ -89,4 +90,4 @@ class ByPosition(_Indexer):
             raise ValueError("rows are chosen by one position, or by [:n]")
         table = part.relation.head(rows + 1) if rows >= 0 else part.relation.head(-rows, True)
         at = rows if rows >= 0 else len(table.rows) + rows
-        return self._one_row(table.where(np.arange(len(table.rows)) == at), part.FORM)
+        return self._one_row(table.where(column(np.arange(len(table.rows)) == at)), part.FORM)

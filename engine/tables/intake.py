@@ -11,7 +11,7 @@ from engine.graph.program import Program
 from engine.tables import types
 from engine.tables.declaring import Cells, Input, packed
 from engine.tables.libraries import pandas
-from engine.tables.schema import MISSING, schema_of
+from engine.tables.schema import schema_of
 from engine.tables.types import CATEGORIES, DAY, Type
 
 _EXACT_IN_A_FLOAT = 2**53
@@ -65,12 +65,13 @@ def with_tables_packed(program: Program, arguments: Any) -> Any:
 def _packed(declared: PackedTable, value: Any) -> PackedTable:
     schema = schema_of(declared.schema)
     if isinstance(value, PackedTable):
-        return _kept(declared, value)
+        return value if value.schema == declared.schema else _kept(declared, value)
     frame, cells = _frame(value), []
     for label, type in schema.fields:
         found = [at for at, name in enumerate(frame.columns) if name == label]
         if len(found) != 1:
-            hint = "" if found else suggestion(label, map(str, frame.columns))
+            hint = " Make its index a column, with reset_index()." * (label in frame.index.names)
+            hint = hint if hint or found else suggestion(label, map(str, frame.columns))
             raise InputError(f"It has {len(found) or 'no'} columns {label!r}.{hint}")
         try:
             cells.append(_cells(frame.iloc[:, found[0]], type))
@@ -83,20 +84,17 @@ def _kept(declared: PackedTable, value: PackedTable) -> PackedTable:
     """A table that is packed already, as one that an earlier job left shared."""
 
     def outline(table: PackedTable) -> dict[Any, Any]:
-        schema = schema_of(table.schema)
-        pairs = zip(schema.fields, schema.keys, strict=True)
-        return {
-            k: (kind.name, kind.categories, key in table.parts[MISSING]) for (k, kind), key in pairs
-        }
+        schema, columns = schema_of(table.schema), {}
+        for (label, type), (_, missing) in zip(schema.fields, schema.cells(table), strict=True):
+            own = {"categories": list(type.categories)} if type.categories else {"dtype": type.name}
+            columns[label] = own | ({} if missing is None else {"missing": True})
+        return columns
 
-    if (found := outline(value)) != outline(declared):
-        columns = {
-            label: ({"categories": list(categories)} if categories else {"dtype": name})
-            | ({"missing": True} if is_optional else {})
-            for label, (name, categories, is_optional) in found.items()
-        }
-        raise InputError(f"It was kept with other columns. Declare columns={columns}.")
-    return PackedTable(declared.schema, value.parts)
+    found, wanted, kept = outline(value), outline(declared), schema_of(value.schema)
+    if any(found.get(label) != wanted[label] for label in wanted):
+        raise InputError(f"It was kept with other columns. Declare some of {found}.")
+    cells = dict(zip(found, kept.cells(value), strict=True))
+    return schema_of(declared.schema).pack(value.parts[ROWS], [cells[label] for label in wanted])
 
 
 def _cells(series: Any, type: Type) -> Cells:
@@ -192,6 +190,7 @@ def declared_like(owner: str, value: Any, ranges: Mapping[str, Any] | None) -> I
         raise InputError("The table has two columns of one name.")
     for label, series in frame.items():
         given: dict[str, Any] = {"missing": bool(series.hasnans)}
+        given["nullable"] = getattr(series.dtype, "na_value", None) is pandas().NA
         if isinstance(series.dtype, pandas().CategoricalDtype):
             given |= {
                 "categories": list(_labels(series.cat.categories)),

@@ -44,7 +44,7 @@ def join(*tables: Mapping[str, Any]) -> dict[str, Any]:
         matched, columns = queries.rows.valid, list(queries.columns)
         for entries in others:
             found, _, fetched = look_up(queries, entries)
-            matched, columns = matched & found, columns + fetched
+            matched, columns = matched & found.values, columns + fetched
         matched, *arrays = permutation([matched, *(blank(matched, x.values) for x in columns)])
     named = dict(zip((name for table in ordered for name in table.columns), arrays, strict=True))
     return {name: named[name] for table in given for name in table.columns} | {MATCHED: matched}

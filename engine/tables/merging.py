@@ -13,7 +13,7 @@ import numpy as np
 from engine.graph.scopes import scope
 from engine.library.functions.ordering import match
 from engine.tables import types
-from engine.tables.column import MISSING, SCARCE, SMALL, Column, column, moved, positions, spread
+from engine.tables.column import MISSING, Column, column, moved, positions, spread
 from engine.tables.conversion import constant, stacked, unified
 from engine.tables.relation import Relation, Rows
 from engine.tables.steps import keys_of
@@ -38,7 +38,7 @@ class Merged(NamedTuple):
 
 
 class Found(NamedTuple):
-    found: Any
+    found: Column
     used: Any
     columns: list[Column]
 
@@ -61,12 +61,9 @@ def look_up(queries: Side, entries: Side, unique: int = 0) -> Found:
 
     with scope("match"):
         columns = moved(entries.columns, fetch)
-    return Found(bits[0], bits[1], columns)
-
-
-def _optional(x: Column, found: Any) -> Column:
-    """Missing where there is no partner. So is a small group's, which must look like none."""
-    return x.without(SMALL).flagged(SCARCE, x.parts.get(SMALL)).flagged(MISSING, ~found)
+    grouped_at = entries.rows.after(*entries.keys, *queries.keys).grouped_at
+    columns = [replace(x, grouped_at=x.grouped_at | grouped_at) for x in columns]
+    return Found(column(bits[0], grouped_at=grouped_at), bits[1], columns)
 
 
 def merge(left: Side, right: Side, how: str, is_unique: tuple[bool, bool], sort: bool) -> Merged:
@@ -81,9 +78,12 @@ def merge(left: Side, right: Side, how: str, is_unique: tuple[bool, bool], sort:
     one = one._replace(columns=[*one.columns, *order])
     many = many._replace(columns=[*many.columns, *map(column, many.rows.order)])
 
-    found, used, fetched = look_up(many, one, sum(is_unique))
+    has_partner, used, fetched = look_up(many, one, sum(is_unique))
+    found = has_partner.values
     source = object(), len(one.rows) + 1
-    fetched = [replace(_optional(x, found) if keeps_many else x, source=source) for x in fetched]
+    fetched = [
+        replace(x.flagged(MISSING, ~found if keeps_many else None), source=source) for x in fetched
+    ]
     keys = [unified(pair)[0] for pair in zip(many.keys, one.keys, strict=True)]
     if not keeps_many:
         keys = [replace(key, source=source) for key in keys]
@@ -94,23 +94,25 @@ def merge(left: Side, right: Side, how: str, is_unique: tuple[bool, bool], sort:
         null = constant(None).map(lambda part: spread(part, used))
         keys = [stacked(pair) for pair in zip(keys, one.keys, strict=True)]
         fetched = [stacked(pair) for pair in zip(fetched, one.columns, strict=True)]
-        own = [stacked([_optional(x, spread(np.True_, found)), null]) for x in own]
+        own = [stacked([x, null]) for x in own]
         valid = np.concatenate([valid, one.rows.valid & ~used])
         origin = np.concatenate([origin, spread(np.int64(not looks_left), used)])
 
     ends = len(fetched) - len(order), len(own) - len(many.rows.order)
     order_keys = tuple(x.values for x in (*fetched[ends[0] :], *own[ends[1] :]))
     is_arbitrary = many.rows.is_arbitrary or (one_leads and one.rows.is_arbitrary)
-    rows = Rows(valid, order=order_keys, is_arbitrary=is_arbitrary)
+    rows = Rows(valid, order=order_keys, is_arbitrary=is_arbitrary).after(many.rows)
+    if keeps_one or not keeps_many:
+        rows = rows.after(has_partner)
     if not keeps_one:
         unique = {*many.rows.unique} - {*many.keys}
         unique |= {new for new, old in zip(keys, many.keys, strict=True) if old in many.rows.unique}
         rows = replace(rows, unique=frozenset(unique))
     if sort or how == "outer":
-        rows = rows.sorted_by(keys)
+        rows = replace(rows.sorted_by(keys), numbering=None)
     sides = [own[: ends[1]], fetched[: ends[0]]][:: 1 - 2 * looks_left]
     kind = types.Type(types.CATEGORIES, ("left_only", "right_only", "both"))
-    return Merged(rows, keys, sides[0], sides[1], column(origin, None, kind))
+    return Merged(rows, keys, sides[0], sides[1], column(origin, None, kind).after(has_partner))
 
 
 def reindexed(table: Relation, like: Relation) -> list[Column]:
@@ -119,12 +121,13 @@ def reindexed(table: Relation, like: Relation) -> list[Column]:
     if table.rows.layout is like.rows.layout:
         if like.rows.is_within(table.rows):
             return columns
-        return [x.flagged(MISSING, ~table.rows.valid) for x in columns]
+        chosen = column(table.rows.valid, grouped_at=table.rows.grouped_at)
+        return [x.flagged(MISSING, ~table.rows.valid).after(x, chosen) for x in columns]
     _require_labels(table, like)
     found, _, columns = look_up(
         Side(like.rows, like.levels), Side(table.rows, table.levels, columns), 1
     )
-    return [_optional(x, found) for x in columns]
+    return [x.flagged(MISSING, ~found.values) for x in columns]
 
 
 def united(first: Relation, second: Relation) -> Relation:
@@ -136,14 +139,16 @@ def united(first: Relation, second: Relation) -> Relation:
         index = tuple(zip((label for label, _ in first.index), merged.keys, strict=True))
         return Relation(replace(merged.rows, unique=frozenset(merged.keys)), {}, index)
     # pandas keeps an order that both have, and else goes back to that of the labels.
-    first, second = sorted([first, second], key=lambda x: len(x.rows.order))
-    rows = first.rows
-    if [*map(id, rows.order)] != [*map(id, second.rows.order)]:
-        rows = replace(rows, order=()).sorted_by(first.levels)
-    if not second.rows.is_within(rows):
-        valid = second.rows.valid if rows.is_within(second.rows) else rows.valid | second.rows.valid
-        rows = Rows(valid, rows.layout, rows.order, rows.is_arbitrary)
-    return Relation(rows, {}, first.index)
+    rows, other = first.rows, second.rows
+    if [*map(id, rows.order)] != [*map(id, other.order)]:
+        numbered = rows.numbering or rows
+        rows = replace(rows, order=numbered.order, is_arbitrary=numbered.is_arbitrary)
+        rows = rows.sorted_by(first.levels) if first.index else rows
+    if not other.is_within(rows):
+        valid = other.valid if rows.is_within(other) else rows.valid | other.valid
+        rows = replace(rows, valid=valid, is_front=False, within=(), unique=frozenset())
+    is_new = not other.grouped_at <= rows.grouped_at
+    return Relation(rows.after(other) if is_new else rows, {}, first.index)
 
 
 def _require_labels(first: Relation, second: Relation) -> None:
@@ -173,6 +178,7 @@ def concatenated(tables: Sequence[Relation], keeps_index: bool) -> Relation:
                 order.append(stacked([*parts[:at], column(key), *parts[at + 1 :]]).values)
     valid = np.concatenate([x.rows.valid for x in tables])
     rows = Rows(valid, order=tuple(order), is_arbitrary=any(x.rows.is_arbitrary for x in tables))
+    rows = rows.after(*(x.rows for x in tables))
     if keeps_index and len({len(x.index) for x in tables}) > 1:
         raise ValueError("the tables' indexes differ in their levels. Pass ignore_index=True")
     levels = zip(*(x.index for x in tables), strict=True) if keeps_index else ()

@@ -12,7 +12,7 @@ from engine.graph.tracer import Tracer
 from engine.tables import types
 from engine.tables.arithmetic import compute, is_missing
 from engine.tables.column import Column, column
-from engine.tables.conversion import chosen, constant, filled, is_null, listed, relabelled
+from engine.tables.conversion import chosen, constant, filled, is_null, listed, relabelled, truth
 from engine.tables.faces import (
     FRAME,
     SERIES,
@@ -88,7 +88,9 @@ class Methods(Face):
     def index(self) -> Any:
         """Its one level of labels, as a column."""
         if len(self.relation.index) != 1:
-            raise mistake(".index takes one level of labels. Row numbers are never opened.")
+            raise mistake(
+                "this needs one level of labels: use set_index, or take the row with nlargest."
+            )
         return series(self.relation, *self.relation.index[0])
 
     def copy(self, deep: bool = True) -> Self:
@@ -243,18 +245,19 @@ def _is_in(rows: Rows, x: Column, values: Any) -> Column:
         raise TypeError("it takes a list of values")
     else:
         values = list(values)
-        takes_missing = constant(any(map(is_null, values)))
+        nulls = [v for v in values if is_null(v) and not (v is None and x.type.is_number)]
+        takes_missing = constant(bool(nulls))
         if x.type.name == CATEGORIES:
             wanted = set(values)
             return filled(relabelled(x, wanted.__contains__), takes_missing)
         if len(values) <= _FEW_VALUES:
             found = compute(np.logical_and, [is_missing(x), takes_missing], rows.valid)
             for value in values:
-                same = compute(np.equal, [x, as_column(value)], rows.valid)
+                same = column(truth(compute(np.equal, [x, as_column(value)], rows.valid)))
                 found = compute(np.logical_or, [found, same], rows.valid)
             return found
         entries = Side(Rows(np.ones(len(values), bool)), [listed(values)])
-    return column(look_up(Side(rows, [x]), entries).found)
+    return look_up(Side(rows, [x]), entries).found
 
 
 def _replaced(changes: Mapping[Any, Any], x: Column) -> Column:

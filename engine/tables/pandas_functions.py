@@ -45,6 +45,7 @@ def _get_dummies(
     data: Any,
     prefix: Any = None,
     prefix_sep: str = "_",
+    dummy_na: bool = False,
     *,
     columns: Any = None,
     drop_first: bool = False,
@@ -67,6 +68,9 @@ def _get_dummies(
         for category in table[label].cat.categories[int(drop_first) :]:
             name = category if start is None else f"{start}{prefix_sep}{category}"
             result[name] = table[label].isin([category]).astype(dtype)
+        if dummy_na:
+            name = "nan" if start is None else f"{start}{prefix_sep}nan"
+            result[name] = table[label].isna().astype(dtype)
     return result
 
 

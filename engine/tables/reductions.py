@@ -9,7 +9,7 @@ import numpy as np
 from engine.graph.tracer import lift
 from engine.tables import types
 from engine.tables.arithmetic import compute, in_microseconds
-from engine.tables.column import MISSING, SCARCE, SMALL, Column, blank, column, either
+from engine.tables.column import MISSING, WITHHELD, Column, blank, column
 from engine.tables.conversion import listed, stacked, truth
 from engine.tables.relation import Relation, Rows
 from engine.tables.statistics import overall
@@ -19,16 +19,17 @@ from engine.tables.types import MOMENTS, SPANS, Label
 
 def withheld(x: Column) -> Column:
     """As it may be opened: missing where it would tell of too few rows."""
-    current_study().open(x.grouped_at)
-    hidden = either(x.parts.get(SMALL), x.parts.get(SCARCE))
-    return replace(x.without(SMALL, SCARCE), grouped_at=frozenset()).flagged(MISSING, hidden)
+    current_study().require_min_group(x.grouped_at)
+    plain = replace(x.without(WITHHELD), grouped_at=frozenset())
+    return plain.flagged(MISSING, x.parts.get(WITHHELD))
 
 
 def reduced(name: str, rows: Rows, x: Column, **options: Any) -> Column:
     """The largest or smallest of the groups' statistics is one group's, which must not be small."""
     found = overall(name, rows, x, **options)
-    if name in ("min", "max") and x.grouped_at and not (x.is_count or x.type == types.BOOLEAN):
-        shown = overall(name, rows, withheld(x))
+    is_end = name in ("min", "max", "first", "last") or options.get("q") in (0, 1)
+    if is_end and x.grouped_at and not (x.is_count or x.type == types.BOOLEAN):
+        shown = overall(name, rows, withheld(x), **options)
         return found.flagged(MISSING, ~truth(compute(np.equal, [found, shown], np.True_)))
     return found
 

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from engine.errors import suggestion
-from engine.graph.source_lines import user_line
 from engine.library.functions.ordering import match
 from engine.library.sampling import random_integers
-from engine.tables.column import SMALL, Column, blank, column, either, moved, positions, spread
+from engine.tables.column import Column, blank, column, moved, positions, spread
+from engine.tables.conversion import truth
 from engine.tables.steps import keys_of, sort_rows
-from engine.tables.study import current_study
+from engine.tables.study import Grouping
 from engine.tables.types import TEXT, Label
 
 _RANDOM_BITS = 40
@@ -38,6 +38,10 @@ class Rows:
     """Bits that are set wherever `valid` is."""
     unique: frozenset[Column] = frozenset()
     """Columns in which, together, no two rows agree."""
+    grouped_at: frozenset[Grouping] = frozenset()
+    """The groups that had a say in which rows count, or in their order."""
+    numbering: "Rows | None" = None
+    """The rows in the order of their numbers, unless that is their own."""
     groupings: dict[Any, Any] = field(default_factory=dict, init=False)
 
     def __len__(self) -> int:
@@ -47,18 +51,21 @@ class Rows:
         valid, within = blank(self.valid, condition), (*self.within, self.valid)
         return replace(self, valid=valid, is_front=False, within=within)
 
+    def after(self, *sources: "Rows | Column") -> "Rows":
+        return replace(self, grouped_at=self.grouped_at.union(*(x.grouped_at for x in sources)))
+
     def is_within(self, other: "Rows") -> bool:
         return any(bits is other.valid for bits in (self.valid, *self.within))
 
     def sorted_by(self, keys: Sequence[Column]) -> "Rows":
         """Rising. From the first text on the order is random, so that it tells nothing."""
-        vectors = []
+        vectors, rows = [], replace(self.after(*keys), numbering=self.numbering or self)
         for key in keys:
             if key.type == TEXT:
                 vectors.append(random_integers(len(self), _RANDOM_BITS))
-                return replace(self, order=tuple(vectors), is_arbitrary=True)
+                return replace(rows, order=tuple(vectors), is_arbitrary=True)
             vectors += keys_of(key, len(self))
-        return replace(self, order=(*vectors, *self.order), is_arbitrary=False)
+        return replace(rows, order=(*vectors, *self.order), is_arbitrary=False)
 
     def sort(self, vectors: Sequence[Any], last: bool = False) -> list[Any]:
         """In pandas' order, before the rows that do not count, or with `last` after them."""
@@ -113,11 +120,13 @@ class Relation:
     def map(self, change: Callable[[Column], Column]) -> "Relation":
         return self.with_columns((label, change(x)) for label, x in self.columns.items())
 
-    def where(self, condition: Any) -> "Relation":
-        return replace(self, rows=self.rows.where(condition))
+    def where(self, condition: Column) -> "Relation":
+        return replace(self, rows=self.rows.where(truth(condition)).after(condition))
 
     def renumbered(self, index: Iterable[tuple[Label, Column]] = ()) -> "Relation":
-        return replace(self, rows=replace(self.rows, layout=object()), index=tuple(index))
+        return replace(
+            self, rows=replace(self.rows, layout=object(), numbering=None), index=tuple(index)
+        )
 
     def rearranged(self, move: Callable[[list[Any]], Sequence[Any]], **known: Any) -> "Relation":
         """With all its vectors changed in one call. `known` is of the new rows."""
@@ -127,6 +136,7 @@ class Relation:
         rows = Rows(
             valid.values, unique=unique if self.rows.unique <= {*old} else frozenset(), **known
         )
+        rows = rows.after(self.rows)
         labels = [*(label for label, _ in self.index), *self.columns]
         pairs = list(zip(labels, new, strict=True))
         return Relation(rows, dict(pairs[len(self.index) :]), tuple(pairs[: len(self.index)]))
@@ -134,27 +144,16 @@ class Relation:
     def in_order(self) -> "Relation":
         return self.rearranged(self.rows.sort, is_front=True)
 
-    def without_small_groups(self) -> "Relation":
-        small = either(*(x.parts.get(SMALL) for x in (*self.levels, *self.columns.values())))
-        return self if small is None else self.where(~small)
-
     def head(self, count: int, from_end: bool = False) -> "Relation":
-        """If these are groups and will be opened, the small ones take no place among them."""
         if type(count) is not int or count < 0:
             raise ValueError("the number of rows must be public, and not negative")
         self.rows.require_order()
-        line, table = user_line(), self
-        if any(x.grouped_at for x in (*self.levels, *self.columns.values())):
-            table = self.without_small_groups() if current_study().least_at(line) > 1 else self
-            table = table.map(
-                lambda x: replace(x, grouped_at=x.grouped_at and x.grouped_at | {line})
-            )
         kept = slice(-max(count, 1), None) if from_end else slice(max(count, 1))
-        table = table.rearranged(
-            lambda vectors: [x[kept] for x in table.rows.sort(vectors, from_end)],
+        table = self.rearranged(
+            lambda vectors: [x[kept] for x in self.rows.sort(vectors, from_end)],
             is_front=not from_end,
         )
-        return table if count else table.where(np.False_)
+        return table if count else table.where(column(np.False_))
 
     def sorted_by(self, keys: Sequence[Column], rising: Sequence[bool], nulls: str) -> "Relation":
         if len(rising) != len(keys) or nulls not in ("first", "last"):
@@ -170,7 +169,7 @@ class Relation:
             if nulls == "first" and key.missing is not None:
                 signed.append(column(~key.missing))
             falling = ~key.values if key.values.dtype == bool else -key.values
-            signed.append(key if is_rising else column(falling, key.missing))
+            signed.append(key if is_rising else column(falling, key.missing).after(key))
         return replace(self, rows=self.rows.sorted_by(signed))
 
 

@@ -35,6 +35,8 @@ class Schema(NamedTuple):
     form: str = "frame"
     min_group: int = 1
     """Groups of fewer rows were left out."""
+    nullable: tuple[Label, ...] = ()
+    """The fields whose missing cells are pandas' NA."""
 
     @property
     def keys(self) -> list[str | int]:
@@ -58,8 +60,9 @@ class Schema(NamedTuple):
 def schema_of(text: str) -> Schema:
     """The text may come from a file."""
     try:
-        fields, levels, form, min_group = _tuples(json.loads(text))
-        schema = Schema(tuple(Field(k, Type(*type)) for k, type in fields), levels, form, min_group)
+        fields, levels, form, min_group, nullable = _tuples(json.loads(text))
+        typed = tuple(Field(label, Type(*type)) for label, type in fields)
+        schema = Schema(typed, levels, form, min_group, (*nullable,))
         hash(schema)
         is_sound = (
             all(

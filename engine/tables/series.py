@@ -76,7 +76,7 @@ class Series(Methods):
 
     def __getattr__(self, name: str) -> Any:
         if name != "str":  # As a property, it would hide the type from the annotations here.
-            unknown(name, self)
+            unknown(name)
         with blaming(".str"):
             return Texts(self.relation)
 
@@ -118,7 +118,7 @@ class Series(Methods):
             keys, values = (listed(part) for part in zip(*dict(func).items(), strict=True))
             entries = Side(Rows(np.ones(len(func), bool)), [keys], [values])
         found, _, (values,) = look_up(Side(table.rows, [x]), entries, 1)
-        return series(table, self.name, values.flagged(MISSING, ~found).after(values, x))
+        return series(table, self.name, values.flagged(MISSING, ~found.values).after(values, x))
 
     apply = map
 

@@ -12,7 +12,7 @@ from engine.errors import suggestion
 from engine.graph.tracer import lift
 from engine.tables import types
 from engine.tables.arithmetic import in_microseconds, ordered, time_from
-from engine.tables.column import FLAGS, MISSING, SCARCE, Column, blank, column, moved
+from engine.tables.column import FLAGS, MISSING, WITHHELD, Column, blank, column, moved
 from engine.tables.groups import Groups, Listed
 from engine.tables.relation import Rows, repeated
 from engine.tables.steps import exactly, sort_rows
@@ -45,14 +45,14 @@ class Sample:
 
 
 def statistic(name: str, groups: Groups, x: Column, least: int, **options: Any) -> Column:
-    """Where it rests on fewer than `least` values, it is `SCARCE`."""
+    """Where it rests on fewer than `least` values, it is `WITHHELD`."""
     if name not in _STATISTICS:
         known = suggestion(name, _STATISTICS) or f" There are {', '.join(_STATISTICS)}"
         raise ValueError(f"there is no statistic {name!r} on secret tables.{known}")
     sample = Sample(groups, x)
     result = replace(_STATISTICS[name](sample, **options), is_count=name in COUNTS)
     is_safe = name in COUNTS or least == 1 or sample.is_complete
-    return result if is_safe else result.flagged(SCARCE, sample.count < least)
+    return result if is_safe else result.flagged(WITHHELD, sample.count < least)
 
 
 def overall(name: str, rows: Rows, x: Column, **options: Any) -> Column:

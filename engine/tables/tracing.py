@@ -30,10 +30,9 @@ from engine.tables.declaring import Input
 from engine.tables.disclosure import opened_groups
 from engine.tables.faces import SCALAR, Face, Scalar, face, scalar_of
 from engine.tables.pandas_functions import taking_pandas_calls
-from engine.tables.reductions import withheld
 from engine.tables.relation import Relation, Rows
 from engine.tables.schema import ROWS, Field, Schema, schema_of
-from engine.tables.study import Study, current_study, studying
+from engine.tables.study import Grouping, Study, current_study, studying
 
 
 def trace_study(
@@ -67,13 +66,13 @@ def trace_study(
         with standing_at(definition(fn)), scope("results"):
             return map_leaves(partial(_leaving, outputs), result)
 
-    opening: frozenset[Line] = frozenset()
+    opening: frozenset[Grouping | Line] = frozenset()
     while True:
         with studying(study := Study(min_group, opening=opening)):
             program = trace_program(fn, inputs, outputs, state, caller)
         if min_group == 1:
             break
-        found = (study.opened | opened_groups(program, min_group is not None)) & study.asking
+        found = study.opened | opened_groups(program, min_group is not None)
         if found <= opening:
             break
         opening |= found
@@ -116,7 +115,7 @@ def _table(given: PackedTable, declared: PackedTable) -> Any:
                 else None
             )
             x = column(values, missing, field.type, bounds=bounds)
-        columns.append((field.label, x))
+        columns.append((field.label, replace(x, is_nullable=field.label in schema.nullable)))
     if schema.form == SCALAR:
         return scalar_of(columns[0][1].map(lambda part: part[0]))
     rows = Rows(given.parts[ROWS], is_front=True)
@@ -141,9 +140,13 @@ def _leaving(outputs: Any, path: KeyPath, value: Any) -> Any:
 
 
 def _packed(table: Relation, form: str, stays_shared: bool) -> PackedTable:
-    has_groups = any(x.grouped_at for x in (*table.levels, *table.columns.values()))
-    index = tuple((label, withheld(level)) for label, level in table.index)
-    table = replace(table.without_small_groups().map(withheld), index=index).in_order()
+    study, groupings = (
+        current_study(),
+        table.rows.after(*table.levels, *table.columns.values()).grouped_at,
+    )
+    study.require_min_group(groupings)
+    study.opened |= groupings
+    table = table.in_order()
     pairs = [*table.index, *table.columns.items()]
     pairs = [(k, converted(x, types.REAL) if x.type == types.NULL else x) for k, x in pairs]
     for label, x in pairs:
@@ -152,7 +155,7 @@ def _packed(table: Relation, form: str, stays_shared: bool) -> PackedTable:
                 f"{label!r} is text, of which only a digest is held, and cannot be opened. Leave "
                 'it out, or declare its categories: for simulate, with .astype("category")'
             )
-    least = current_study().min_group or 1 if has_groups else 1
+    least = (study.min_group or 1) if groupings else 1
     schema = Schema(tuple(Field(k, x.type) for k, x in pairs), len(table.index), form, least)
     return schema.pack(table.rows.valid, [_cells(table.rows.valid, x) for _, x in pairs])
 

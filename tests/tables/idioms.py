@@ -95,6 +95,8 @@ COLUMNS = {
         c.cost, [0, 500, np.inf], right=False, labels=["low", "high"]
     ),
     "one-hot": lambda p, c: pd.get_dummies(c[["cost", "kind"]]),
+    "one-hot with missing": lambda p, c: pd.get_dummies(c[["kind"]], dummy_na=True),
+    "enough values": lambda p, c: c.dropna(thresh=6).cost,
     "one-hot column": lambda p, c: pd.get_dummies(p.region, prefix="r", drop_first=True, dtype=int),
     "along rows": lambda p, c: {k: getattr(p[NUMBERS], k)(axis=1) for k in ("sum", "mean", "max")},
 }
@@ -149,6 +151,7 @@ STATISTICS = {
     "weighted": lambda p, c: np.average(p.age, weights=p.number),
     "histogram": lambda p, c: np.histogram(p[p.smokes].age, [0, 40, 70, 120])[0],
     "correlation": lambda p, c: {"r": p.age.corr(p.weight), "cov": p.age.cov(p.weight)},
+    "correlations": lambda p, c: p[[*NUMBERS, "number"]].corr(),
     "shape": lambda p, c: joined(p, c).shape[0],
     "table": lambda p, c: {
         "a": p.mean(numeric_only=True),
@@ -167,6 +170,7 @@ ROWS = {
     ),
     "sort twice": lambda p, c: c.sort_values("day").sort_values("items", kind="stable").cost,
     "missing first": lambda p, c: c.paid.sort_values(na_position="first", ascending=False),
+    "orders differ": lambda p, c: c.cost.sort_values() + c.sort_values("day").cost,
     "nlargest": lambda p, c: c.nlargest(3, "cost")[["cost", "day"]],
     "nsmallest": lambda p, c: p.age.nsmallest(4),
     "position": lambda p, c: {"a": c.sort_values("day").day.iloc[1], "b": p[p.smokes].age.iloc[-1]},
@@ -247,6 +251,7 @@ GROUPS = {
     "real keys": lambda p, c: c.groupby((c.cost / 500).round(), dropna=False).size(),
     "quantile": lambda p, c: c.groupby("items").cost.quantile(0.9),
     "describe": lambda p, c: c.groupby("kind").cost.describe(),
+    "quantiles": lambda p, c: c.groupby("items").cost.quantile([0.75, 0.25]),
     "unobserved": lambda p, c: p.groupby("region", observed=False).age.agg(["size", "mean"]),
     "missing keys": lambda p, c: c.groupby(["kind", "items"], dropna=False).size(),
     "unsorted": lambda p, c: c.groupby("patient", sort=False).cost.sum(),

@@ -3,6 +3,7 @@
 import asyncio
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import engine
@@ -62,3 +63,20 @@ def test_the_calendar_is_right_on_every_day():
     assert (months == days.astype("M8[M]")).all() and (
         months + (day - 1).astype("m8[D]") == days
     ).all()
+
+
+def test_pandas_nullable_types_keep_their_logic():
+    t = pd.DataFrame(
+        {
+            "k": pd.array([1, 2, None] * 3, "Int64"),
+            "s": pd.array(["a", None, "b"] * 3, "string"),
+            "b": pd.array([True, False, None], "boolean").repeat(3),
+        }
+    )
+
+    def function(t):
+        conditions = [t.k != 1, t.s != "a", ~t.b, ~(t.k > 1), t.b | (t.k > 1), t.b & (t.k > 1)]
+        conditions += [t.k.isin([1, None]), t.k.notna()]
+        return [[t[x].shape[0], t[~x].shape[0], x.count()] for x in conditions]
+
+    assert engine.simulate(function, t).value == function(t)

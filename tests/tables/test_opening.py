@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import engine
+from engine.compiler.compile import program_of
 from engine.runtime import running
 from engine.tables import group_by
 from tests.tables.clinic import CLAIMS, assert_like_pandas, plan_of, tables
@@ -31,10 +32,21 @@ def totals(t):
     return t.groupby("shop").amount.sum()
 
 
-OPENING = {
+SHOPS = pd.DataFrame({"shop": [1, 2, 3, 4]})
+RANKED = {
+    "a filter": lambda t: totals(t).loc[lambda x: x > 65],
+    "members": lambda t: t[t.shop.isin(totals(t).loc[lambda x: x > 65].index)].shop,
+    "an order": lambda t: totals(t).sort_values().reset_index().shop,
+    "partners": lambda t: (
+        pd.merge(SHOPS, totals(t).reset_index().loc[lambda x: x.amount > 65]).shop
+    ),
+    "the first": lambda t: totals(t).nlargest(2).reset_index().shop,
+}
+OPENING = RANKED | {
+    "the end": lambda t: totals(t).quantile(1),
     "all": totals,
     "counts": lambda t: t.shop.value_counts(),
-    "arithmetic": lambda t: totals(t) / totals(t).sum(),
+    "arithmetic": lambda t: totals(t).pipe(lambda x: x / x.sum()),
     "keys alone": lambda t: totals(t).reset_index().shop,
     "the largest": lambda t: totals(t).max(),
     "its label": lambda t: totals(t).idxmax(),
@@ -53,10 +65,33 @@ def test_opened_groups_need_min_group_and_then_no_small_one_shows(name, shop):
     with pytest.raises(engine.TraceError, match=r"(?s)test_opening.py:\d+: .*min_group"):
         sales(OPENING[name], None, **shop)
     assert_like_pandas(sales(OPENING[name], 1, **shop)(SALES), OPENING[name](SALES))
-    if name != "arithmetic":  # A total of all groups is theirs too.
-        other = SALES.assign(amount=SALES.amount.replace({900: 800, 70: 60}))
-        plan = sales(OPENING[name], 3, **shop)
-        assert_like_pandas(plan(SALES), plan(other))
+    other = SALES.assign(amount=SALES.amount.replace({900: 8 if name in RANKED else 800, 70: 60}))
+    plan = sales(OPENING[name], 3, **shop)
+    assert_like_pandas(plan(SALES), plan(other))
+
+
+def test_a_small_group_looks_like_none():
+    def function(t):
+        rows = pd.merge(SHOPS, totals(t).reset_index(), how="left", indicator=True)
+        return rows.fillna({"amount": 0}), rows.shop.map(totals(t))
+
+    plan = sales(function, 3)
+    for small, absent in zip(plan(SALES), plan(SALES[SALES.shop != 2]), strict=True):
+        assert_like_pandas(small, absent)
+
+
+def test_a_small_group_that_is_picked_is_missing_and_no_other_takes_its_place():
+    found = sales(lambda t: [totals(t).idxmax(), totals(t).max(), totals(t).idxmin()], 3)(SALES)
+    np.testing.assert_equal(found, [np.nan, np.nan, 1])
+
+
+def test_rows_never_come_in_the_order_of_their_digests():
+    def function(p, c):
+        groups = c.groupby("id", as_index=False)["items"].sum()
+        return groups["items"].sort_values() + groups["items"]
+
+    nodes = program_of(plan_of(function)).graph.nodes
+    assert any(node.op == "random" and "public" not in node.attrs for node in nodes)
 
 
 def test_a_result_says_what_was_left_out():
@@ -72,7 +107,7 @@ def test_a_result_says_what_was_left_out():
 
 
 def test_small_groups_take_no_place_among_the_largest_unless_those_are_only_summed():
-    assert sales(lambda t: totals(t).nlargest(2), 3)(SALES).index.tolist() == [4, 3]
+    assert sales(lambda t: totals(t).nlargest(2), 3)(SALES).index.tolist() == [3, 1]
     assert sales(lambda t: totals(t).nlargest(2).sum(), 3)(SALES) == 970
 
 
