@@ -119,10 +119,10 @@ def sections(spu_python: str) -> dict[str, tuple[str, Callable[[], str]]]:
             partial(timed, _FAST | {"protocol": "2pc"}, cheetah, cheetah),
         ),
         "Tables": (
-            "TPC-H at scale 0.1, from tpchgen-cli, as scenarios with nothing set. The three parties "
-            "hold the customers, the orders and two halves of the line items. Each query runs once, "
-            "and must equal pandas. The join is of two owners' tables on a text. Times leave out "
-            "reading the files.",
+            "TPC-H at scale 0.1, from tpchgen-cli, as scenarios with nothing set. The three "
+            "parties hold the customers, the orders and two halves of the line items, so `q1` and "
+            "`q6` are nearly all their owners' own work. `join` merges two owners' tables on a "
+            "text. Each runs once, and must equal pandas. Times leave out reading the files.",
             tpch.report,
         ),
         "The checks": (

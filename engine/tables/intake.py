@@ -11,7 +11,7 @@ from engine.graph.program import Program
 from engine.tables import types
 from engine.tables.declaring import Cells, Input, packed
 from engine.tables.libraries import pandas
-from engine.tables.schema import schema_of
+from engine.tables.schema import ROWS, schema_of
 from engine.tables.types import CATEGORIES, DAY, Type
 
 _EXACT_IN_A_FLOAT = 2**53

@@ -1,5 +1,6 @@
 """Scenarios of secret tables, from their files to labelled results."""
 
+import csv
 import json
 
 import pytest
@@ -71,8 +72,8 @@ def test_results_have_their_labels_and_say_what_was_left_out(write, tmp_path):
     assert "first 2026-02-01 09:30:00" in words and "south" not in words
     assert "claims.csv" in done.stderr and "5 rows" in done.stderr
     lines = (tmp_path / "out/alice/groups.csv").read_text("utf-8-sig").splitlines()
-    assert lines[0] == "region,n,mean,last" and lines[1].endswith(",3,15.25,2026-03-02")
-    assert not lines[1].lstrip('"').startswith("=")
+    assert next(csv.reader(lines)) == ["region", "n", "mean", "last"]
+    assert [*csv.reader(lines)][1:] == [["'=north", "3", "15.25", "2026-03-02"]]
     assert "groups: Groups of fewer than 2" in (tmp_path / "out/alice/notes.txt").read_text()
 
 
