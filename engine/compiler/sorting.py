@@ -19,6 +19,8 @@ Key = tuple[Wire, Interval]
 _LIMB_BITS = 127
 """Or as many as the payloads' wider ring holds."""
 _WIDEST_LIMB = 255
+_BITS_AT_ONCE = 1 << 30
+"""A shuffle holds several copies of its table, so a larger one goes in turns."""
 
 
 def sort_wires(builder: Builder, keys: Sequence[Key], payloads: Sequence[Wire]) -> list[Wire]:
@@ -86,10 +88,14 @@ def placed(places: Wire, vectors: Sequence[Wire]) -> list[Wire]:
     for wire in vectors:
         by_width[max(wire.width, places.width)][wire] = None
     moved: dict[Wire, Wire] = {}
-    for wires in by_width.values():
-        columns = [wire.reshape(shape) for wire in (places, *wires)]
-        _, *results = as_table(columns, lambda table: builder.place(table, places.width))
-        moved.update(zip(wires, results, strict=True))
+    for width, alike in by_width.items():
+        together, turn = max(_BITS_AT_ONCE // (width * max(places.size, 1)), 1), places
+        for start in range(0, len(alike), together):
+            wires = list(alike)[start : start + together]
+            columns = [wire.reshape(shape) for wire in (turn, *wires)]
+            done, *results = as_table(columns, lambda table: builder.place(table, places.width))
+            moved.update(zip(wires, results, strict=True))
+            turn = builder.local("after", lambda x, _: x, builder.alike([places, done]))
     return [moved[wire].reshape(places.shape) for wire in vectors]
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import engine
+from engine.compiler import sorting
 from engine.library.functions.ordering import match
 from engine.tables.steps import sort_rows
 
@@ -59,6 +60,12 @@ def test_so_does_torch():
     np.testing.assert_equal(
         [*(x.numpy() for x in bits), [x.numpy() for x in columns]], [*matching(9)(*given)]
     )
+
+
+def test_columns_that_go_in_turns_match_alike(monkeypatch):
+    monkeypatch.setattr(sorting, "_BITS_AT_ONCE", 1)
+    given = sample(0, 9, 12)
+    np.testing.assert_equal(engine.simulate(matching(9), *given).value, matching(9)(*given))
 
 
 def test_keys_of_several_limbs_are_told_apart_in_each():

@@ -66,5 +66,6 @@ def rejoin(ctx: Context, half: V | None, layout: Layout, name: str) -> Rounds[Re
         return Share(ctx.pair(preceding(ctx), name, layout), ctx.pair(following(ctx), name, layout))
     outer = ctx.pair(helper(ctx), name, layout)
     mine, partner = half - outer, other_evaluator(ctx)
+    del half
     (theirs,) = yield Exchange([(partner, mine)], [(partner, layout)])
     return replicate(ctx, Share(outer), mine + theirs)

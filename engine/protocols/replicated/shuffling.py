@@ -8,7 +8,7 @@ from engine.protocols.permutation import KEY_WIDTH, order_of, permute
 from engine.protocols.primitive import Context, Cost, Rounds, costs, flight
 from engine.protocols.replicated.dealing import HELPER, other_evaluator, rejoin, role
 from engine.protocols.share import Replicated
-from engine.ring.array import RingLayout
+from engine.ring.array import RingArray, RingLayout
 
 
 def _cost(count: int, width: int, length: int, columns: int) -> Cost:
@@ -18,14 +18,18 @@ def _cost(count: int, width: int, length: int, columns: int) -> Cost:
 
 @costs(_cost, linear=False)
 def shuffle(ctx: Context, x: Replicated, length: int, columns: int) -> Rounds[Replicated]:
+    layout = x.layout
     for turn in range(3):
-        pair, half = ctx.child(turn, ctx.count, ctx.width), None
-        if role(pair) != HELPER:
-            keys = pair.pair(
-                other_evaluator(pair), "order", RingLayout(KEY_WIDTH, (ctx.count, length))
-            )
-            half = permute(
-                x.parts[0] + x.parts[1] if role(pair) == 0 else x.parts[1], order_of(keys)
-            )
-        x = yield from rejoin(pair, half, x.layout, "shuffled")
+        pair = ctx.child(turn, ctx.count, ctx.width)
+        joining = rejoin(pair, _permuted(pair, x, length), layout, "shuffled")
+        del x  # A table may be large.
+        x = yield from joining
     return x
+
+
+def _permuted(pair: Context, x: Replicated, length: int) -> RingArray | None:
+    """This party's addend, in the order that it draws with the other of the pair."""
+    if role(pair) == HELPER:
+        return None
+    keys = pair.pair(other_evaluator(pair), "order", RingLayout(KEY_WIDTH, (pair.count, length)))
+    return permute(x.parts[0] + x.parts[1] if role(pair) == 0 else x.parts[1], order_of(keys))
