@@ -1,6 +1,7 @@
 """What every format is read into: a table whose columns are vectors of numbers or of text."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -8,7 +9,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from engine.errors import InputError, suggestion
+from engine.errors import InputError, needs_extra, suggestion
 from engine.files.text import UNFIT, clean
 
 Vector = NDArray[Any]
@@ -97,6 +98,19 @@ def entry(file: str, shape: Sequence[int], at: int) -> str:
     return f"{file}, entry {list(map(int, np.unravel_index(at, shape)))}" if shape else file
 
 
+@contextmanager
+def unpacking(file: str, kind: str) -> Iterator[None]:
+    """Libraries raise errors of any class for a damaged file, and their messages quote cells."""
+    try:
+        yield
+    except ImportError:
+        raise InputError(needs_extra(file, "tables")) from None
+    except InputError:
+        raise
+    except Exception:
+        raise InputError(f"{file} is damaged, or is not {kind}.") from None
+
+
 def limit_unpacked(size: int, raw: bytes, file: str) -> None:
     if size > len(raw) + MAX_UNPACKED:
         raise InputError(f"{file} unpacks to over 1 GiB more than its size. Use CSV or .npy.")
@@ -136,11 +150,6 @@ def stored(value: object) -> tuple[str, int]:
     return str(value if isinstance(value, int) else int(value)), PLAIN
 
 
-def from_values(values: Iterable[object]) -> tuple[Vector, Vector]:
-    pairs = list(map(stored, values))
-    return np.array([x for x, _ in pairs], TEXT), np.array([x for _, x in pairs], np.uint8)
-
-
 def folded(name: str) -> str:
     return " ".join(clean(name).casefold().split())
 
@@ -170,20 +179,14 @@ def choose(titles: Sequence[str], name: str | None, file: str, kind: str) -> int
 
 
 def named_table(
-    file: str, unit: str, titles: Sequence[str], names: Sequence[str], take: Callable[[int], Any]
+    file: str, unit: str, titles: Sequence[str], names: Sequence[str], take: Callable[[str], Any]
 ) -> Table:
     """From a format that stores its columns by name: those in `names`, or else all."""
-    chosen = [position(name, titles, file) for name in names] or range(len(titles))
-    columns = [take(index) for index in chosen]
+    chosen = [titles[position(name, titles, file)] for name in names] or list(titles)
+    columns = [take(title) for title in chosen]
     lengths = sorted({len(values) for values, _ in columns})
     if len(lengths) > 1:
         raise InputError(f"{file}: The columns differ in length: {lengths}.")
     if not any(lengths):
         raise InputError(f"{file} has no rows.")
-    return Table(file, unit, [titles[at] for at in chosen], np.arange(lengths[0]) + 1, columns)
-
-
-def array_table(file: str, shape: tuple[int, ...], column: Any, names: Sequence[str]) -> Table:
-    if names:
-        raise InputError(f"{file} is an array, which has no named columns.")
-    return Table(file, "entry", [""], np.arange(len(column[0])), [column], shape)
+    return Table(file, unit, chosen, np.arange(lengths[0]) + 1, columns)

@@ -1,82 +1,70 @@
 """JSON to a table, from records or named columns, or to an array, from nested lists."""
 
 import json
+import re
 from collections import Counter
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
+
 from engine.errors import InputError
-from engine.files.cells import Table, array_table, entry, folded, from_values, named_table
+from engine.files.cells import TEXT, Table, Vector, entry, folded, named_table, stored
 
-_MAX_DIMENSIONS = 32
-
-
-def read_json(text: str, file: str, names: Sequence[str]) -> Table:
-    match data := _parse(text, file, names):
-        case dict():
-            return _columns(data, file, names)
-        case [dict(), *_]:
-            return _records(data, file, names)
-    return _array(data, file, names)
+_VALUE = re.compile(r"\S")
 
 
-def _parse(text: str, file: str, names: Sequence[str]) -> Any:
-    """The one value in the text, or the list of records if it has one on each line."""
-    if not text.strip():
-        raise InputError(f"{file} is empty.")
-    decoder = json.JSONDecoder(object_pairs_hook=partial(_object, file, names))
-    skipped = 0
+def read_json(text: str, file: str, names: Sequence[str]) -> Table | Vector:
+    match _parse(text, file, names):
+        case [dict() as columns]:
+            return _columns(columns, file, names)
+        case [[dict(), *_] as records] | ([_, _, *_] as records):
+            return _records(records, file, names)
+        case [data] if (array := np.array(data, object)).size:
+            # numpy stops at the depth where lists differ in length, and leaves them as entries.
+            sizes = np.array([len(x) if isinstance(x, list) else -1 for x in array.ravel()])
+            if at := int((sizes != sizes[0]).argmax()):
+                where = entry(file, array.shape, at)
+                raise InputError(f"{where}: Its length differs from the first's.")
+            return array
+    raise InputError(f"{file} is empty, or has an empty list.")
+
+
+def from_values(values: Iterable[object]) -> tuple[Vector, Vector]:
+    pairs = list(map(stored, values))
+    return np.array([x for x, _ in pairs], TEXT), np.array([x for _, x in pairs], np.uint8)
+
+
+def _parse(text: str, file: str, names: Sequence[str]) -> list[Any]:
+    """The values in the text: one, or a record on each line."""
+
+    def members(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if len(found := dict(pairs)) < len(pairs):
+            key = Counter(key for key, _ in pairs).most_common(1)[0][0]
+            which = f"the key {key!r}" if key in names else "a key"  # Another key may be data.
+            raise InputError(f"{file}: An object has {which} twice. Remove one.")
+        return found
+
+    decoder, values, end = json.JSONDecoder(object_pairs_hook=members), [], 0
     try:
-        try:
-            return decoder.decode(text)
-        except json.JSONDecodeError as error:
-            if error.msg != "Extra data" or not text.lstrip().startswith("{"):
-                raise
-        records = []
-        for line in text.split("\n"):
-            records += [decoder.decode(line)] if line.strip() else []
-            skipped += 1
-        return records
+        while start := _VALUE.search(text, end):
+            value, end = decoder.raw_decode(text, start.start())
+            values.append(value)
     except json.JSONDecodeError as error:
-        where = f"{file}:{skipped + error.lineno}:{error.colno}"
+        where = f"{file}:{error.lineno}:{error.colno}"
         raise InputError(f"{where}: Not valid JSON: {error.msg.removesuffix(' at')}.") from None
     except (RecursionError, ValueError):
         raise InputError(f"{file} nests too deeply, or has a number that is too long.") from None
-
-
-def _array(data: Any, file: str, names: Sequence[str]) -> Table:
-    shape: list[int] = []
-    level = [data]
-    while any(isinstance(item, list) for item in level):
-        length = len(level[0]) if isinstance(level[0], list) else -1
-        for at, item in enumerate(level):
-            if (len(item) if isinstance(item, list) else -1) != length:
-                raise InputError(f"{entry(file, shape, at)}: Its length differs from the first's.")
-        if not length or len(shape) == _MAX_DIMENSIONS:
-            raise InputError(f"{file} has an empty list, or nests too deeply.")
-        shape.append(length)
-        level = [inner for item in level for inner in item]
-    return array_table(file, tuple(shape), from_values(level), names)
-
-
-def _object(file: str, names: Sequence[str], pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    members = dict(pairs)
-    if len(members) < len(pairs):
-        key = Counter(key for key, _ in pairs).most_common(1)[0][0]
-        which = f"the key {key!r}" if key in names else "a key"  # Another key may be data.
-        raise InputError(f"{file}: An object has {which} twice. Remove one.")
-    return members
+    return values
 
 
 def _records(records: list[Any], file: str, names: Sequence[str]) -> Table:
     for number, record in enumerate(records, 1):
         if not isinstance(record, dict):
-            raise InputError(f"{file}, record {number}: This is not an object, unlike the first.")
+            raise InputError(f"{file}, record {number}: This is not an object, as a record is.")
     titles = list(dict.fromkeys(key for record in records for key in record))
 
-    def take(index: int) -> Any:
-        title = titles[index]
+    def take(title: str) -> Any:
         alike = [other for other in titles if folded(other) == folded(title)]
         for number, record in enumerate(records if len(alike) > 1 else (), 1):
             if title not in record and any(other in record for other in alike):
@@ -87,16 +75,14 @@ def _records(records: list[Any], file: str, names: Sequence[str]) -> Table:
 
 
 def _columns(columns: dict[str, Any], file: str, names: Sequence[str]) -> Table:
-    titles = list(columns)
     labels: dict[str, Any] = {}
 
-    def take(index: int) -> Any:
-        column = columns[titles[index]]
-        if isinstance(column, dict):  # pandas writes each column as {row label: value}.
+    def take(title: str) -> Any:
+        if isinstance(column := columns[title], dict):  # pandas writes {row label: value}.
             labels.update({} if labels else column)
             if column.keys() != labels.keys():
-                raise InputError(f"{file}: Column {index + 1} has other row labels than the rest.")
+                raise InputError(f"{file}: One column has other row labels than the rest.")
             column = [column[label] for label in labels]
         return from_values(column if isinstance(column, list) else [column])
 
-    return named_table(file, "row", titles, names, take)
+    return named_table(file, "row", list(columns), names, take)

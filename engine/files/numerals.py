@@ -13,8 +13,8 @@ from engine.files.cells import FRACTION, TEXT, Cells, Vector
 from engine.files.dates import is_date
 from engine.files.patterns import ZERO, alike, digits, parsed
 
-BOOLEANS = dict.fromkeys(("true", "yes", "t", "y", "1"), True)
-BOOLEANS |= dict.fromkeys(("false", "no", "f", "n", "0"), False)
+BOOLEANS = dict.fromkeys(("true", "yes", "t", "y", "1", "1.0", "1,0"), True)
+BOOLEANS |= dict.fromkeys(("false", "no", "f", "n", "0", "0.0", "0,0"), False)
 LOST_DIGITS = "A number that is stored so may have lost digits. Store it as text."
 _UNITS = "$€£¥₹%"
 _SIGNS = {"": 1, "+": 1, "-": -1, "\u2212": -1, "()": -1}

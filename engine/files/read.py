@@ -19,13 +19,13 @@ from engine.files.cells import TEXT, Cells, Table, Vector
 from engine.files.cells import Dialect as Dialect
 from engine.files.dates import to_times
 from engine.files.delimited import read_delimited
-from engine.files.json_file import read_json
+from engine.files.json_file import from_values, read_json
 from engine.files.layout import Wanted
-from engine.files.numerals import LOST_DIGITS, decimal_mark, to_numbers
+from engine.files.numerals import BOOLEANS, LOST_DIGITS, decimal_mark, to_numbers
 from engine.files.parquet import read_parquet
 from engine.files.text import UNFIT, decode
 from engine.files.totals import find_totals
-from engine.files.words import to_booleans, to_positions, to_text
+from engine.files.words import to_codes, to_text
 from engine.files.workbook import WORKBOOK, read_workbook
 
 _log = logging.getLogger("engine.files")
@@ -80,8 +80,9 @@ _REALS, _NO_KEYS = Column(""), Dialect()
 
 def read_columns(file: Path, columns: Sequence[Column], dialect: Dialect) -> Columns:
     names = [column.header for column in columns]
-    found = _open(file, Wanted(names, all(column.missing for column in columns)), dialect)
-    table = found if isinstance(found, Table) else found.table(names, dialect.array)
+    table = _open(file, Wanted(names, all(column.missing for column in columns)), dialect)
+    if not isinstance(table, Table):
+        raise InputError(f"{file} is an array, which has no named columns.")
     return _read(table, columns, dialect)
 
 
@@ -95,41 +96,41 @@ def read_array(
         read = read_columns(file, [like._replace(header=name) for name in names], dialect)
         return np.stack([read.with_nan(at) for at in range(len(names))], 1)
     found = _open(file, Wanted((), like.missing, like.categories), dialect)
-    if not isinstance(found, Table):
-        array = found.one(dialect.array)
+    if isinstance(found, np.ndarray):
+        array = found
         may_round = like.dtype == "real" and array.dtype.kind in "iu" and array.itemsize > 4
         is_plain = like.numeric or like.dtype == "boolean"
         if is_plain and array.dtype.kind in "biuf" and not may_round:
             _log.info("Read %s: an array of shape %s.", file, list(array.shape))
             return array  # Without a copy. Its input checks the values.
-        column = arrays.from_array(array.ravel(), str(file))
-        found = cells.array_table(str(file), array.shape, column, ())
+        flat = array.ravel()
+        column = from_values(flat) if flat.dtype == object else arrays.from_array(flat, str(file))
+        found = Table(str(file), "entry", [""], np.arange(array.size), [column], array.shape)
     read = _read(found, [like] * len(found.names), dialect)
     matrix = np.stack([read.with_nan(at) for at in range(len(found.names))], 1)
     return matrix if found.shape is None else matrix.reshape(found.shape)
 
 
-def _open(path: Path, wanted: Wanted, dialect: Dialect) -> Table | arrays.Arrays:
+def _open(path: Path, wanted: Wanted, dialect: Dialect) -> Table | Vector:
     """The format shows in the first bytes. The name counts only where those are not enough."""
     file, suffix = str(path), path.suffix.lower()
     with os_errors_as(InputError, f"Cannot read {file}"):
         raw = path.read_bytes()
     if raw.startswith(np.lib.format.MAGIC_PREFIX) or suffix == ".npy":
-        return arrays.read_npy(raw, file)
+        array = arrays.read_npy(raw, file)
+        return arrays.select(([""], lambda _: array), file, wanted.names, None)
     if raw[:4] == raw[-4:] == b"PAR1" or suffix == ".parquet":
         return read_parquet(raw, file, wanted.names)
     if raw[4:9] == b"\0\0\0\0{" or suffix == ".safetensors":
-        return arrays.read_safetensors(raw, file)
+        return arrays.select(arrays.read_safetensors(raw, file), file, wanted.names, dialect.array)
     if raw.startswith(b"PK\x03\x04") or suffix == ".npz":
-        try:
+        with cells.unpacking(file, "an xlsx or .npz file. Save it as CSV"):
             archive = zipfile.ZipFile(io.BytesIO(raw))
-        except arrays.ZIP_ERRORS:
-            raise InputError(f"{file} {_UNKNOWN}") from None
         cells.limit_unpacked(sum(part.file_size for part in archive.infolist()), raw, file)
         if WORKBOOK in archive.namelist():
             return read_workbook(archive, file, wanted, dialect)
         if all(name.endswith(".npy") for name in archive.namelist()):
-            return arrays.read_npz(archive, file)
+            return arrays.select(arrays.read_npz(archive, file), file, wanted.names, dialect.array)
         raise InputError(f"{file} {_UNKNOWN}")
     if raw.startswith(_OLD_OFFICE):
         raise InputError(f"{file} is an old .xls file, or has a password. Save it as xlsx or CSV.")
@@ -180,13 +181,16 @@ def _converted(source: Cells, column: Column, mark: str, dialect: Dialect) -> tu
     elif not column.numeric:
         these = these._replace(values=to_numbers(these, True, mark)[0].astype(TEXT))
     if column.categories:
-        found, absent = to_positions(these, column.categories)
+        codes = {name: at for at, name in enumerate(column.categories)}
+        found, absent = to_codes(these, codes, "The cell is not one of the `categories`.")
     elif dtype in ("date", "timestamp"):
         found, absent = to_times(these, dialect, dtype == "timestamp")
     elif column.numeric:
         found, absent = to_numbers(these, dtype == "integer", mark)
+    elif dtype == "text":
+        found, absent = to_text(these, dialect)
     else:
-        found, absent = to_text(these, dialect) if dtype == "text" else to_booleans(these)
+        found, absent = to_codes(these, BOOLEANS, "The cell is none of true, false, yes, no, 1, 0.")
     values, missing = np.zeros(len(present), found.dtype), ~present
     values[present], missing[present] = found, absent
     source.refuse(missing & (not column.missing), _NO_KEY if column.dtype == "text" else _EMPTY)

@@ -1,6 +1,6 @@
 """Cells to the text of a key, to a boolean, or to a position in a list of categories."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 import numpy as np
 from numpy import strings
@@ -34,24 +34,15 @@ def to_text(cells: Cells, dialect: Dialect) -> tuple[Vector, Vector]:
     return values, missing
 
 
-def to_booleans(cells: Cells) -> tuple[Vector, Vector]:
-    def parse(text: str, *_: object) -> bool:
-        if (word := text.lower().replace(",", ".").removesuffix(".0")) not in BOOLEANS:
-            raise ValueError("The cell is none of true, false, yes, no, 1 and 0.")
-        return BOOLEANS[word]
-
-    return parsed(cells, bool, parse, exactly=True)
-
-
-def to_positions(cells: Cells, categories: Sequence[str]) -> tuple[Vector, Vector]:
-    exact = {name: at for at, name in enumerate(categories)}
+def to_codes(cells: Cells, codes: Mapping[str, int], refusal: str) -> tuple[Vector, Vector]:
+    """A cell spelled otherwise than in `codes` must be like just one of them."""
     loose: dict[str, list[int]] = {}
-    for name, at in exact.items():
-        loose.setdefault(folded(name), []).append(at)
+    for name, code in codes.items():
+        loose.setdefault(folded(name), []).append(code)
 
     def parse(text: str, *_: object) -> int:
-        if len(found := [exact[text]] if text in exact else loose.get(folded(text), [])) != 1:
-            raise ValueError("The cell is not one of the `categories`.")
+        if len(found := [codes[text]] if text in codes else loose.get(folded(text), [])) != 1:
+            raise ValueError(refusal)
         return found[0]
 
-    return parsed(cells, np.int64, parse, exactly=True)
+    return parsed(cells, bool if codes is BOOLEANS else np.int64, parse, exactly=True)

@@ -12,7 +12,6 @@ from zipfile import ZipFile
 
 import numpy as np
 
-from engine.errors import InputError, needs_extra
 from engine.files import cells
 from engine.files.layout import Grid, Wanted, read_rows
 
@@ -23,15 +22,8 @@ _CELL_BYTES = 32  # about what a cell takes in a grid
 
 
 def read_workbook(archive: ZipFile, file: str, wanted: Wanted, keys: cells.Dialect) -> cells.Table:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            title, grid = _grid(archive, file, keys.sheet)
-    except ImportError:
-        raise InputError(needs_extra(file, "tables")) from None
-    except InputError:
-        raise
-    except Exception:  # openpyxl has no error class of its own, and its messages quote cells.
-        raise InputError(f"{file} is damaged, or is not an xlsx file.") from None
+    with cells.unpacking(file, "an xlsx file"), warnings.catch_warnings(action="ignore"):
+        title, grid = _grid(archive, file, keys.sheet)
     return read_rows(grid, f"{file} (sheet {title})", "row", wanted, keys, True)
 
 
