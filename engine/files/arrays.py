@@ -41,7 +41,8 @@ def from_array(array: Vector, file: str) -> tuple[Vector, Vector]:
             array = np.strings.encode(array.astype(array.dtype.newbyteorder("=")).astype(TEXT))
     if array.dtype.kind in "MS":
         data = np.ascontiguousarray(array.astype("S"))
-        array = texts(data, np.arange(len(data)) * data.itemsize, np.strings.str_len(data))
+        sizes = np.strings.str_len(data) * (kinds != ABSENT)
+        array = texts(data, np.arange(len(data)) * data.itemsize, sizes)
     elif array.dtype.kind not in "biuf":
         raise InputError(f"{file} holds {array.dtype}, not real numbers, integers or booleans.")
     return array, kinds

@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from engine.files.cells import Cells, Dialect, Vector
-from engine.files.patterns import digits, parsed
+from engine.files.cells import Cells, Dialect, Vector, digits, parsed
 
 # Not from `calendar`, whose names follow the locale.
 _NAMES = "january february march april may june july august september october november december"

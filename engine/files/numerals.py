@@ -9,9 +9,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from engine.files.cells import FRACTION, TEXT, Cells, Vector
+from engine.files.cells import ABSENT, FRACTION, TEXT, ZERO, Cells, Vector, alike, digits, parsed
 from engine.files.dates import is_date
-from engine.files.patterns import ZERO, alike, digits, parsed
 
 BOOLEANS = dict.fromkeys(("true", "yes", "t", "y", "1", "1.0", "1,0"), True)
 BOOLEANS |= dict.fromkeys(("false", "no", "f", "n", "0", "0.0", "0,0"), False)
@@ -66,7 +65,7 @@ def decimal_mark(columns: Sequence[Cells]) -> str:
 
 def to_numbers(cells: Cells, whole: bool, mark: str) -> tuple[Vector, Vector]:
     if cells.values.dtype != TEXT:
-        return _from_stored(cells, whole), np.zeros(len(cells.rows), bool)
+        return _from_stored(cells, whole), cells.kinds == ABSENT
     if mark != "." and (stored := cells.kinds >= FRACTION).any():
         cells.values[stored] = np.strings.replace(cells.values[stored], ".", mark)
     units: list[tuple[int, str]] = []
@@ -119,12 +118,12 @@ def _integers(figures: Vector, power: Vector, cells: Cells) -> Vector:
 
 
 def _from_stored(cells: Cells, whole: bool) -> Vector:
-    values = cells.values
+    values = np.where(cells.kinds == ABSENT, False, cells.values)
     with np.errstate(invalid="ignore"):
         result = values.astype(np.int64 if whole else np.float64)
         if values.dtype.kind != "f":
             cells.refuse(result.astype(values.dtype) != values, _ROUNDS)
-            cells.refuse((values >= 2**63) & whole, _TOO_LARGE)
+            cells.refuse((result < 0) & (values > 0), _TOO_LARGE)
             return result
         cells.refuse(np.isinf(values), _NOT_FINITE)
         if whole:
@@ -138,6 +137,4 @@ def _why_not(text: str, mark: str) -> str:
         return f"The cell does not use {mark!r} as its decimal mark, unlike the rest."
     if len(text) > 1 and text.lower() in BOOLEANS:
         return "The cell is a boolean. Set `dtype: boolean`."
-    if text.startswith("#"):
-        return "The cell holds a spreadsheet error."
     return "The cell is a date. Set `dtype: date`." if is_date(text) else _NOT_FINITE

@@ -40,7 +40,7 @@ def read_parquet(raw: bytes, file: str, names: Sequence[str]) -> cells.Table:
             )
         _, offsets, data = column.buffers()
         starts = np.frombuffer(offsets, np.int64, len(column) + 1, 8 * column.offset)
-        return cells.texts(data, starts[:-1], np.diff(starts)), kinds
+        return cells.texts(data, starts[:-1], np.diff(starts) * (kinds != cells.ABSENT)), kinds
 
     with cells.unpacking(file, "a Parquet file"):
         import pyarrow as pa

@@ -24,14 +24,12 @@ from engine.files.layout import Wanted
 from engine.files.numerals import BOOLEANS, LOST_DIGITS, decimal_mark, to_numbers
 from engine.files.parquet import read_parquet
 from engine.files.text import UNFIT, decode
-from engine.files.totals import find_totals
+from engine.files.totals import without_totals
 from engine.files.words import to_codes, to_text
-from engine.files.workbook import WORKBOOK, read_workbook
+from engine.files.workbook import read_workbook
 
 _log = logging.getLogger("engine.files")
-_OLD_OFFICE = b"\xd0\xcf\x11\xe0"
-_UNKNOWN = "is damaged, or is not text, xlsx, Parquet, .npy, .npz or safetensors. Save it as CSV."
-_TOTAL = "This row looks like a total. Set `totals: skip` to skip such rows, or `totals: data`."
+_UNKNOWN = "is damaged, has a password, or is in a format such as .xls. Save it as CSV or xlsx."
 _EMPTY = "The cell is empty or NA. If that is meant, set `missing: true`."
 _NO_KEY = f"{_EMPTY} A join's key cannot be missing. If a word such as NA is one, set `na: text`."
 _FLAWS = {
@@ -97,15 +95,14 @@ def read_array(
         return np.stack([read.with_nan(at) for at in range(len(names))], 1)
     found = _open(file, Wanted((), like.missing, like.categories), dialect)
     if isinstance(found, np.ndarray):
-        array = found
-        may_round = like.dtype == "real" and array.dtype.kind in "iu" and array.itemsize > 4
+        may_round = like.dtype == "real" and found.dtype.kind in "iu" and found.itemsize > 4
         is_plain = like.numeric or like.dtype == "boolean"
-        if is_plain and array.dtype.kind in "biuf" and not may_round:
-            _log.info("Read %s: an array of shape %s.", file, list(array.shape))
-            return array  # Without a copy. Its input checks the values.
-        flat = array.ravel()
+        if is_plain and found.dtype.kind in "biuf" and not may_round:
+            _log.info("Read %s: an array of shape %s.", file, list(found.shape))
+            return found  # Without a copy. Its input checks the values.
+        flat = found.ravel()
         column = from_values(flat) if flat.dtype == object else arrays.from_array(flat, str(file))
-        found = Table(str(file), "entry", [""], np.arange(array.size), [column], array.shape)
+        found = Table(str(file), "entry", [""], np.arange(found.size), [column], found.shape)
     read = _read(found, [like] * len(found.names), dialect)
     matrix = np.stack([read.with_nan(at) for at in range(len(found.names))], 1)
     return matrix if found.shape is None else matrix.reshape(found.shape)
@@ -127,13 +124,9 @@ def _open(path: Path, wanted: Wanted, dialect: Dialect) -> Table | Vector:
         with cells.unpacking(file, "an xlsx or .npz file. Save it as CSV"):
             archive = zipfile.ZipFile(io.BytesIO(raw))
         cells.limit_unpacked(sum(part.file_size for part in archive.infolist()), raw, file)
-        if WORKBOOK in archive.namelist():
-            return read_workbook(archive, file, wanted, dialect)
         if all(name.endswith(".npy") for name in archive.namelist()):
             return arrays.select(arrays.read_npz(archive, file), file, wanted.names, dialect.array)
-        raise InputError(f"{file} {_UNKNOWN}")
-    if raw.startswith(_OLD_OFFICE):
-        raise InputError(f"{file} is an old .xls file, or has a password. Save it as xlsx or CSV.")
+        return read_workbook(archive, file, wanted, dialect)
     if "\0" in (text := decode(raw, dialect.encoding)):
         raise InputError(f"{file} {_UNKNOWN} If it is UTF-16, set `encoding: utf-16le`.")
     bracketed = text[:100].lstrip().startswith(("[", "{"))
@@ -147,15 +140,9 @@ def _read(table: Table, columns: Sequence[Column], dialect: Dialect) -> Columns:
     sources = [Cells(table, x, rows, *table.columns[at]) for at, x in enumerate(table.names)]
     mark = dialect.decimal or decimal_mark([sources[at] for at in numeric])
     found = [_converted(*pair, mark, dialect) for pair in zip(sources, columns, strict=True)]
-    kept = np.ones(len(rows), bool)
-    if table.row and dialect.totals != "data":
-        blank = np.logical_and.reduce([kept, *(found[at][1] for at in numeric)]) & bool(numeric)
-        with np.errstate(all="ignore"):
-            totals, notes = find_totals(table, [found[at][0] * 1.0 for at in numeric], blank)
-        if dialect.totals == "skip":
-            kept = ~(totals | notes)
-            table.skipped |= {"total": table.numbers[totals], "note": table.numbers[notes]}
-        table.faults.insert(0, (rows[totals], _TOTAL, None))
+    for source, column, (_, absent) in zip(sources, columns, found, strict=True):
+        source.refuse(absent & (not column.missing), _NO_KEY if column.dtype == "text" else _EMPTY)
+    kept = without_totals(table, [found[at] for at in numeric], dialect.totals)
     table.raise_first(kept)
     numbers, unit, file = table.numbers[kept], table.unit, table.file
     _log.info("%s", f"Read {file}: {_summary(table, len(numbers))}.".replace("\n", r"\n"))
@@ -171,30 +158,23 @@ def _converted(source: Cells, column: Column, mark: str, dialect: Dialect) -> tu
     least = {"text": cells.FRACTION, "integer": cells.ROUNDED}.get(dtype, cells.NESTED)
     for flaw in range(least, int(source.kinds.max(initial=0)) + 1):
         source.refuse(source.kinds == flaw, _FLAWS[flaw])
-    present = source.kinds != cells.ABSENT
-    these = source if present.all() else source.only(present)
     if kind == "T":
-        unfit = np.strings.find(these.values, UNFIT) >= 0
-        these.refuse(unfit, f"The cell has a byte that is not valid text. {cells.SET_ENCODING}")
-    elif kind == "b":
-        these = these._replace(values=np.array(["False", "True"], TEXT)[these.values * 1])
-    elif not column.numeric:
-        these = these._replace(values=to_numbers(these, True, mark)[0].astype(TEXT))
+        unfit = np.strings.find(source.values, UNFIT) >= 0
+        source.refuse(unfit, f"The cell has a byte that is not valid text. {cells.SET_ENCODING}")
+    elif kind == "b" or not column.numeric:
+        whole, absent = to_numbers(source, True, mark)
+        words = np.array(["False", "True"], TEXT)[whole] if kind == "b" else whole.astype(TEXT)
+        source = source._replace(values=np.where(absent, "", words))
     if column.categories:
         codes = {name: at for at, name in enumerate(column.categories)}
-        found, absent = to_codes(these, codes, "The cell is not one of the `categories`.")
-    elif dtype in ("date", "timestamp"):
-        found, absent = to_times(these, dialect, dtype == "timestamp")
-    elif column.numeric:
-        found, absent = to_numbers(these, dtype == "integer", mark)
-    elif dtype == "text":
-        found, absent = to_text(these, dialect)
-    else:
-        found, absent = to_codes(these, BOOLEANS, "The cell is none of true, false, yes, no, 1, 0.")
-    values, missing = np.zeros(len(present), found.dtype), ~present
-    values[present], missing[present] = found, absent
-    source.refuse(missing & (not column.missing), _NO_KEY if column.dtype == "text" else _EMPTY)
-    return values, missing
+        return to_codes(source, codes, "The cell is not one of the `categories`.")
+    if dtype in ("date", "timestamp"):
+        return to_times(source, dialect, dtype == "timestamp")
+    if dtype == "boolean":
+        return to_codes(source, BOOLEANS, "The cell is none of true, false, yes, no, 1 and 0.")
+    if dtype == "text":
+        return to_text(source, dialect)
+    return to_numbers(source, dtype == "integer", mark)
 
 
 def _summary(table: Table, rows: int) -> str:

@@ -8,14 +8,19 @@ import numpy as np
 from engine.files.cells import Table, Vector, folded
 
 _WORDS = re.compile(r"(grand |sub)?totals?|sum|summe|gesamt|average|mean")
+_TOTAL = "This row looks like a total. Set `totals: skip` to skip such rows, or `totals: data`."
 _LEAST_ABOVE = 3
 _FOOT = 50  # rows, of totals and notes
 
 
-def find_totals(table: Table, columns: Sequence[Vector], blank: Vector) -> tuple[Vector, Vector]:
-    """The totals, and the notes below the last. `blank` marks the rows without a number."""
-    row, totals = table.row, np.zeros(len(blank), bool) | table.subtotals
-    assert row
+@np.errstate(all="ignore")
+def without_totals(table: Table, found: Sequence[tuple[Vector, Vector]], key: str | None) -> Vector:
+    """The rows to keep. Totals are refused, or are skipped with the notes below the last."""
+    kept = np.ones(len(table.numbers), bool)
+    if not (row := table.row) or key == "data":
+        return kept
+    columns, totals = [values * 1.0 for values, _ in found], kept & table.subtotals
+    blank = np.logical_and.reduce([kept, *(missing for _, missing in found)]) & bool(found)
 
     def label(at: int) -> str:
         return folded(next(filter(None, row(at)), "")).removesuffix(":")
@@ -38,13 +43,13 @@ def find_totals(table: Table, columns: Sequence[Vector], blank: Vector) -> tuple
     for values in columns if last >= _LEAST_ABOVE else ():
         parts = values[:last][~totals[:last]]
         # The parts may be rounded as a sheet shows them.
-        if (
-            np.count_nonzero(parts) > 1
-            and abs(parts.sum() - values[last]) < abs(values[last]) / 1e3
-        ):
-            totals[last] = True
+        is_sum = abs(parts.sum() - values[last]) < abs(values[last]) / 1e3
+        totals[last] |= is_sum and np.count_nonzero(parts) > 1
     foot = np.logical_and.accumulate((totals | blank)[::-1])[::-1]
-    return totals, foot & ~totals & np.logical_or.accumulate(totals & foot) & bool(columns)
+    notes = foot & ~totals & np.logical_or.accumulate(totals & foot) & bool(columns)
+    table.skipped |= {"total": table.numbers[totals], "note": table.numbers[notes]}
+    table.faults.insert(0, (np.flatnonzero(totals), _TOTAL, None))
+    return ~(totals | notes) if key == "skip" else kept
 
 
 def _sums(values: Vector, is_likely: Callable[[int, float], bool]) -> list[int]:

@@ -5,9 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 from numpy import strings
 
-from engine.files.cells import NA, TEXT, Cells, Dialect, Vector, folded
+from engine.files.cells import NA, TEXT, Cells, Dialect, Vector, folded, parsed
 from engine.files.numerals import BOOLEANS, LOST_DIGITS, to_numbers
-from engine.files.patterns import parsed
 
 _IDS = (
     "A key such as 7.0 or 1e+05 may be a whole number, or one whose digits are lost. "

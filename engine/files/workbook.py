@@ -15,14 +15,13 @@ import numpy as np
 from engine.files import cells
 from engine.files.layout import Grid, Wanted, read_rows
 
-WORKBOOK = "xl/workbook.xml"
 _STRICT = re.compile(rb"http://purl\.oclc\.org/ooxml/(\w+)/")
 _ESCAPES = re.compile(rb"(?:_x[0-9A-Fa-f]{4}_)+")
 _CELL_BYTES = 32  # about what a cell takes in a grid
 
 
 def read_workbook(archive: ZipFile, file: str, wanted: Wanted, keys: cells.Dialect) -> cells.Table:
-    with cells.unpacking(file, "an xlsx file"), warnings.catch_warnings(action="ignore"):
+    with cells.unpacking(file, "xlsx. Save it as CSV"), warnings.catch_warnings(action="ignore"):
         title, grid = _grid(archive, file, keys.sheet)
     return read_rows(grid, f"{file} (sheet {title})", "row", wanted, keys, True)
 
@@ -43,7 +42,7 @@ def _grid(archive: ZipFile, file: str, name: str | None) -> tuple[str, Grid]:
     # openpyxl gives either formulas or their results, so formulas take a second pass.
     sources = _rows(load_workbook(copy, True)[sheet.title]) if has_formulas else repeat(())
     # A writer that leaves formulas to whoever opens the file saves 0 for each.
-    stale = bool(re.search(rb'fullCalcOnLoad="(1|true)"', archive.read(WORKBOOK)))
+    stale = bool(re.search(rb'fullCalcOnLoad="(1|true)"', archive.read("xl/workbook.xml")))
     data, ends, kinds, firsts = bytearray(), array("q", [0]), bytearray(), array("q", [0])
     for row, source in zip(_rows(sheet), sources, strict=False):
         for at, cell in enumerate(row or [None]):
@@ -78,7 +77,7 @@ def _cell(cell: Any, is_formula: bool, stale: bool) -> tuple[str, int]:
     if is_formula and ((value is None and cell.data_type != "str") or (stale and value == 0)):
         return "?", cells.NOT_COMPUTED
     if value is not None and cell.data_type == "e":
-        return value, cells.ABSENT if value == "#N/A" else cells.ERROR
+        return ("", cells.ABSENT) if value == "#N/A" else (value, cells.ERROR)
     if isinstance(value, date):
         return value.isoformat().removesuffix("T00:00:00"), cells.PLAIN
     text, kind = cells.stored(value)
