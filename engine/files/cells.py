@@ -1,6 +1,6 @@
 """What every format is read into: a table whose columns are vectors of numbers or of text."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -84,9 +84,6 @@ class Cells(NamedTuple):
     values: Vector
     kinds: Vector
 
-    def only(self, which: Any) -> "Cells":
-        return Cells(*self[:2], self.rows[which], self.values[which], self.kinds[which])
-
     def refuse(self, which: Any, message: str) -> None:
         self.table.refuse(self.rows[which], message, self.name)
 
@@ -167,6 +164,20 @@ def parsed(
             if text.lower() not in NA:
                 cells.refuse(rows, str(error))
     return values, missing
+
+
+def to_codes(cells: Cells, codes: Mapping[str, int], refusal: str) -> tuple[Vector, Vector]:
+    """A cell spelled otherwise than in `codes` must be like just one of them."""
+    loose: dict[str, list[int]] = {}
+    for name, code in codes.items():
+        loose.setdefault(folded(name), []).append(code)
+
+    def parse(text: str, *_: object) -> int:
+        if len(found := [codes[text]] if text in codes else loose.get(folded(text), [])) != 1:
+            raise ValueError(refusal)
+        return found[0]
+
+    return parsed(cells, np.asarray([*codes.values()]).dtype, parse, exactly=True)
 
 
 def digits(codes: Vector, start: int, end: int) -> Vector:

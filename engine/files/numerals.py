@@ -1,4 +1,4 @@
-"""Cells to numbers.
+"""Cells to numbers, and to keys, which may be numbers written as floats.
 
 1,234 is about one in Paris and over a thousand in London. So the decimal mark is chosen once for
 all the cells: a cell that reads only one way settles it, and where none does the user must.
@@ -8,8 +8,9 @@ import re
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from numpy import strings
 
-from engine.files.cells import ABSENT, FRACTION, TEXT, ZERO, Cells, Vector, alike, digits, parsed
+from engine.files.cells import ABSENT, FRACTION, NA, TEXT, Cells, Vector, alike, digits, parsed
 from engine.files.dates import is_date
 
 BOOLEANS = dict.fromkeys(("true", "yes", "t", "y", "1", "1.0", "1,0"), True)
@@ -32,6 +33,10 @@ _NOT_FINITE = "The cell is not a finite number. A column of words needs `categor
 _NOT_WHOLE = "The cell is a number with a fraction, where a whole one is needed."
 _ROUNDS = "A real would round this whole number. Set `dtype: integer`."
 _TOO_LARGE = "The number does not fit in 64 bits."
+_IDS = (
+    "A key such as 7.0 or 1e+05 may be a whole number, or one whose digits are lost. "
+    "Set `ids: numbers` to read it as 7 or 100000, or `ids: text` to keep it."
+)
 
 
 def marks(text: str) -> str:
@@ -43,7 +48,7 @@ def marked(values: Vector, kinds: Vector) -> Iterator[tuple[int, str, str]]:
     """From the top, a row for each pattern of numbers that have a mark, with its `marks`."""
     for at in range(0, len(values) if values.dtype == TEXT else 0, step := 1 << 14):
         part = values[at : at + step]
-        has_mark = (np.strings.find(part, ".") >= 0) | (np.strings.find(part, ",") >= 0)
+        has_mark = (strings.find(part, ".") >= 0) | (strings.find(part, ",") >= 0)
         rows = np.flatnonzero(has_mark & (kinds[at : at + step] < FRACTION))
         yield from sorted((at + rows[x[0]], text, marks(text)) for text, x, _ in alike(part[rows]))
 
@@ -67,7 +72,7 @@ def to_numbers(cells: Cells, whole: bool, mark: str) -> tuple[Vector, Vector]:
     if cells.values.dtype != TEXT:
         return _from_stored(cells, whole), cells.kinds == ABSENT
     if mark != "." and (stored := cells.kinds >= FRACTION).any():
-        cells.values[stored] = np.strings.replace(cells.values[stored], ".", mark)
+        cells.values[stored] = strings.replace(cells.values[stored], ".", mark)
     units: list[tuple[int, str]] = []
 
     def parse(text: str, codes: Vector, these: Cells) -> Vector | int:
@@ -86,14 +91,14 @@ def to_numbers(cells: Cells, whole: bool, mark: str) -> tuple[Vector, Vector]:
             these.refuse(power >= len(places), f"{lost} Export the column again, as text.")
         power -= len(found["part"][1:]) + 2 * (unit == "%")
         if whole:
-            return _SIGNS[sign] * _integers(codes[:, places] - ZERO, power, these)
+            return _SIGNS[sign] * _integers(codes[:, places] - ord("0"), power, these)
         figures = np.ascontiguousarray(codes[:, places], np.uint8).view(f"S{len(places)}")[:, 0]
         powers, which = np.unique(power, return_inverse=True)
         with np.errstate(over="ignore"):
-            reals = np.strings.add(figures, np.strings.mod(b"e%d", powers)[which]).astype(float)
+            reals = strings.add(figures, strings.mod(b"e%d", powers)[which]).astype(float)
         these.refuse(np.isinf(reals), _NOT_FINITE)
         if len(places) > 15 and not (found["part"] or found["power"] or unit == "%"):
-            exact = np.strings.mod(b"%%0%d.0f" % len(places), reals)
+            exact = strings.mod(b"%%0%d.0f" % len(places), reals)
             these.refuse(exact != figures, _ROUNDS)
         return np.asarray(_SIGNS[sign] * reals)
 
@@ -107,6 +112,25 @@ def to_numbers(cells: Cells, whole: bool, mark: str) -> tuple[Vector, Vector]:
             cells.table.refuse(np.array([row]), message, cells.name)
             seen.remove(unit)
     return result
+
+
+def to_text(cells: Cells, ids: str | None, na: str | None, mark: str) -> tuple[Vector, Vector]:
+    values, sizes = cells.values, strings.str_len(cells.values)
+    missing, short = sizes == 0, (sizes <= max(map(len, NA))) & (na != "text")
+    codes = values[short].astype("U4").view(np.uint32)
+    missing[short] = np.isin(np.where(codes - ord("A") < 26, codes + 32, codes).view("U4"), NA)
+    rest = strings.lstrip(values, "-0123456789")
+    tail = strings.rstrip(rest, "0")
+    floats = ((tail == ".") | (tail == ",")) & (tail != rest)
+    power = strings.strip(rest, ".,0123456789")
+    floats = (floats | (power == "e+") | (power == "E+")) & (rest != values)
+    if ids == "numbers" and floats.any():
+        these = Cells(*cells[:2], cells.rows[floats], values[floats], cells.kinds[floats])
+        whole, _ = to_numbers(these, True, mark)
+        these.refuse(abs(whole) >= 2**53, LOST_DIGITS)
+        values[floats] = whole.astype(TEXT)
+    cells.refuse(floats & (ids is None), _IDS)
+    return values, missing
 
 
 def _integers(figures: Vector, power: Vector, cells: Cells) -> Vector:

@@ -35,9 +35,8 @@ def read_parquet(raw: bytes, file: str, names: Sequence[str]) -> cells.Table:
             return column.fill_null(pa.scalar(0).cast(kind)).to_numpy(False), kinds
         if types.is_decimal(kind):
             column = compute.replace_substring_regex(column, r"\.0*$", "")
-            kinds[compute.match_substring(column, ".").fill_null(False).to_numpy(False)] = (
-                cells.FRACTION
-            )
+            has_point = compute.match_substring(column, ".").fill_null(False)
+            kinds[has_point.to_numpy(False)] = cells.FRACTION
         _, offsets, data = column.buffers()
         starts = np.frombuffer(offsets, np.int64, len(column) + 1, 8 * column.offset)
         return cells.texts(data, starts[:-1], np.diff(starts) * (kinds != cells.ABSENT)), kinds

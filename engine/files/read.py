@@ -15,17 +15,16 @@ import numpy as np
 
 from engine.errors import InputError, os_errors_as
 from engine.files import arrays, cells
-from engine.files.cells import TEXT, Cells, Table, Vector
+from engine.files.cells import TEXT, Cells, Table, Vector, to_codes
 from engine.files.cells import Dialect as Dialect
 from engine.files.dates import to_times
 from engine.files.delimited import read_delimited
 from engine.files.json_file import from_values, read_json
 from engine.files.layout import Wanted
-from engine.files.numerals import BOOLEANS, LOST_DIGITS, decimal_mark, to_numbers
+from engine.files.numerals import BOOLEANS, LOST_DIGITS, decimal_mark, to_numbers, to_text
 from engine.files.parquet import read_parquet
 from engine.files.text import UNFIT, decode
 from engine.files.totals import without_totals
-from engine.files.words import to_codes, to_text
 from engine.files.workbook import read_workbook
 
 _log = logging.getLogger("engine.files")
@@ -173,7 +172,7 @@ def _converted(source: Cells, column: Column, mark: str, dialect: Dialect) -> tu
     if dtype == "boolean":
         return to_codes(source, BOOLEANS, "The cell is none of true, false, yes, no, 1 and 0.")
     if dtype == "text":
-        return to_text(source, dialect)
+        return to_text(source, dialect.ids, dialect.na, dialect.decimal or ".")
     return to_numbers(source, dtype == "integer", mark)
 
 

@@ -291,3 +291,17 @@ def test_a_file_that_unpacks_to_too_much_is_refused(tmp_path, monkeypatch, parqu
     ]:
         with pytest.raises(InputError, match="unpacks to"):
             read_array(make(), "a")
+
+
+@pytest.mark.parametrize("values", [[1.0, None], [1, None], [True, None], ["1", None]])
+@pytest.mark.parametrize("dtype", ["boolean", "text"])
+def test_a_stored_null_is_missing_even_where_na_is_text(parquet, values, dtype):
+    read = read_columns(parquet(values), [Column("a", dtype, True)], Dialect(na="text"))
+    assert read.missing[0].tolist() == [False, True]
+
+
+@pytest.mark.parametrize("point", [0xD800, 0x110000])
+def test_an_array_with_a_code_point_outside_unicode_is_refused(tmp_path, point):
+    np.savez(tmp_path / "t.npz", a=np.array([65, point], np.uint32).view("U1"))
+    with pytest.raises(InputError, match="damaged"):
+        read_array(tmp_path / "t.npz", "a", Column("", "text"))
