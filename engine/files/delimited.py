@@ -1,12 +1,13 @@
 """CSV and TSV text to a grid of cells: the delimiter and the quotes."""
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 
 from engine.errors import InputError
-from engine.files.cells import QUOTED, Dialect, Table, Vector, locate
-from engine.files.layout import Grid, Wanted, find_header, read_rows
+from engine.files.cells import QUOTED, Dialect, Vector, locate
+from engine.files.layout import Grid, find_header
 
 _EXCEL_HINT = re.compile(r'\A"?sep=(.)"?(?=\n)')
 _END_OF_FILE = "\x1a"  # as DOS marks it
@@ -15,28 +16,28 @@ _TAB, _NEWLINE, _SPACE, _QUOTE = b'\t\n "'
 _QUOTES = "Check the quotes in this row. Set `quotes: false` if they are part of the text"
 
 
-def read_delimited(text: str, file: str, wanted: Wanted, dialect: Dialect) -> Table:
+def read_delimited(text: str, file: str, names: Sequence[str], dialect: Dialect) -> Grid:
     text = _EXCEL_HINT.sub("", text).removesuffix(_END_OF_FILE).replace("\xa0", " ")
     if dialect.delimiter == " ":
         text = re.sub(r"(?m)^ +| +$|(?<= ) +", "", text)
     raw = text.removesuffix("\n").encode() + b"\n"
-    delimiter = ord(dialect.delimiter or _delimiter(raw, file, wanted, dialect))
+    delimiter = ord(dialect.delimiter or _delimiter(raw, file, names, dialect))
     grid, faulty = _split(raw, delimiter, dialect.quotes)
     if len(faulty):
         where = locate(file, "line", raw.count(b"\n", 0, faulty.min()) + 1)
         other = ", or `quotes: true` if a cell spans tabs and lines" * (delimiter == _TAB)
         raise InputError(f"{where}: {_QUOTES}{other}.")
-    return read_rows(grid, file, "line", wanted, dialect, delimiter == ord(";"))
+    return grid
 
 
-def _delimiter(raw: bytes, file: str, wanted: Wanted, dialect: Dialect) -> str:
+def _delimiter(raw: bytes, file: str, names: Sequence[str], dialect: Dialect) -> str:
     """The one under which a row looks most like the header."""
     raw = raw[: raw.find(b"\n", _TOP) + 1 or None]
     candidates = [x for x in "\t;,|" if x == "\t" or x.encode() in raw]
     tops = {x: _split(raw, ord(x), dialect.quotes)[0].top(file, dialect) for x in candidates}
-    best = max(tops, key=lambda x: find_header(tops[x], wanted.names)[0])
+    best = max(tops, key=lambda x: find_header(tops[x], names)[0])
     words = {len(cells[0].split()) if len(cells) == 1 else 1 for _, cells in tops[best][-2:]}
-    if 1 not in words and not (wanted.names and find_header(tops[best], wanted.names)[0][0]):
+    if 1 not in words and not (names and find_header(tops[best], names)[0][0]):
         advice = 'Set `delimiter: " "`, or `delimiter: "\\t"` for one column.'
         raise InputError(f"{file}: Spaces may separate the columns. {advice}")
     return best
@@ -64,7 +65,7 @@ def _split(raw: bytes, delimiter: int, quotes: bool | None) -> tuple[Grid, Vecto
         faulty = np.append(faulty, opens[spans[0] & spans[1]])
     kinds, quoted = np.zeros(len(ends), np.uint8), np.searchsorted(ends, opens)
     kinds[quoted], starts[quoted], ends[quoted] = QUOTED, opens + 1, closes
-    return Grid(raw, starts, ends, kinds, tally, firsts, numbers), faulty
+    return Grid(raw, starts, ends, kinds, tally, firsts, numbers, chr(delimiter)), faulty
 
 
 def _quoted(data: Vector, delimiter: int) -> tuple[Vector, Vector, Vector]:

@@ -22,10 +22,17 @@ _HEADER_OR_DATA = (
 _GAP = "This empty row may be a gap or data. Set `empty_rows: skip` or `empty_rows: data`."
 
 
-class Wanted(NamedTuple):
-    names: Sequence[str]  # With no names, every column.
-    missing: bool  # Whether a row of empty cells could be data.
+class Column(NamedTuple):
+    """A column to take. Its `dtype` is real, integer, boolean, date, timestamp or text."""
+
+    header: str
+    dtype: str = "real"
+    missing: bool = False
     categories: Sequence[str] = ()
+
+    @property
+    def numeric(self) -> bool:
+        return self.dtype in ("real", "integer") and not self.categories
 
 
 class Grid(NamedTuple):
@@ -38,6 +45,7 @@ class Grid(NamedTuple):
     tally: Vector  # How many cells are filled before each cell, and in all.
     firsts: Vector  # Each row's first cell, and the number of cells.
     numbers: Vector
+    delimiter: str | None = None  # A sheet has none.
 
     def row(self, at: int) -> list[str]:
         cells = slice(*self.firsts[at : at + 2])
@@ -82,20 +90,19 @@ def find_header(top: Sequence[_Row], names: Sequence[str]) -> tuple[tuple[int, .
     return (0, -top[0][0], len(top[0][1])), top[0]
 
 
-def read_rows(
-    grid: Grid, file: str, unit: str, wanted: Wanted, dialect: Dialect, may_group: bool
-) -> Table:
-    _, (start, first) = find_header(grid.top(file, dialect), wanted.names)
+def read_rows(grid: Grid, file: str, names: Sequence[str], like: Column, dialect: Dialect) -> Table:
+    unit, may_group = "line" if grid.delimiter else "row", grid.delimiter in (None, ";")
+    _, (start, first) = find_header(grid.top(file, dialect), names)
     where, named = locate(file, unit, grid.numbers[start]), [x for x, y in enumerate(first) if y]
     header = first[: max(named, default=0) + 1]
     headless = dialect.header_row == 0
-    if dialect.header_row is None and not wanted.names:
-        headless = _is_data(header[min(named, default=0) :], where, wanted)
+    if dialect.header_row is None and not names:
+        headless = _is_data(header[min(named, default=0) :], where, like)
     if headless:
         header = [str(at + 1) for at in range(len(header))]
     shift = int(bool(dialect.row_names))
     header, filled = [""] * shift + header, np.diff(grid.tally[grid.firsts]) > 0
-    chosen = [position(x, header, where) for x in wanted.names] or [*range(shift, len(header))]
+    chosen = [position(x, header, where) for x in names] or [*range(shift, len(header))]
     above = grid.row(start - 1) if start and dialect.header_row is None else []
     if _filled(above) >= _filled(first) and any(map(marks, above[chosen[0] :][:1])):
         advice = "Move it below, or set `header_row` to skip it."
@@ -104,13 +111,13 @@ def read_rows(
     counts = np.diff(grid.firsts)[rows]
     empty = ~filled[rows] & ((width > 1) | (grid.kinds[grid.firsts[rows]] != QUOTED))
     gaps = empty & ((counts >= width) | (unit != "line")) & (rows < rows[~empty].max(initial=0))
-    kept = ~empty | gaps & (dialect.empty_rows == "data" if dialect.empty_rows else wanted.missing)
+    kept = ~empty | gaps & (dialect.empty_rows == "data" if dialect.empty_rows else like.missing)
     skipped = {"title": np.flatnonzero(filled[:start]), "empty": rows[~kept]}
     rows, counts = rows[kept], counts[kept]
     if not len(rows):
         raise InputError(f"{file} has a header but no rows.")
     columns = [grid.column(rows, at) for at in chosen]
-    while not wanted.names and chosen[1:] and not header[chosen[0]]:  # a margin, or row labels
+    while not names and chosen[1:] and not header[chosen[0]]:  # a margin, or row labels
         if dialect.header_row is None and (columns[0][0] != "").any():
             raise InputError(f"{where}: {_HEADER_OR_DATA}")
         del chosen[0], columns[0]
@@ -146,9 +153,9 @@ def _is_value(cell: str) -> bool:
     return bool(marks(cell)) or cell.lower() in NA or (len(cell) > 1 and cell.lower() in BOOLEANS)
 
 
-def _is_data(first: list[str], where: str, wanted: Wanted) -> bool:
+def _is_data(first: list[str], where: str, like: Column) -> bool:
     """Whether the first row of a table that is read whole is data rather than a header."""
-    categories = set(map(folded, wanted.categories))
+    categories = set(map(folded, like.categories))
     if not any(_is_value(x) or is_date(x) or folded(x) in categories for x in first):
         return False
     filled = [cell for cell in first if cell.lower() not in NA]

@@ -6,6 +6,7 @@ file, row and column, and never quotes a cell.
 
 import io
 import logging
+import warnings
 import zipfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -20,15 +21,16 @@ from engine.files.cells import Dialect as Dialect
 from engine.files.dates import to_times
 from engine.files.delimited import read_delimited
 from engine.files.json_file import from_values, read_json
-from engine.files.layout import Wanted
+from engine.files.layout import Column as Column
+from engine.files.layout import read_rows
 from engine.files.numerals import BOOLEANS, LOST_DIGITS, decimal_mark, to_numbers, to_text
-from engine.files.parquet import read_parquet
 from engine.files.text import UNFIT, decode
 from engine.files.totals import without_totals
-from engine.files.workbook import read_workbook
+from engine.files.workbook import read_sheet
 
 _log = logging.getLogger("engine.files")
 _UNKNOWN = "is damaged, has a password, or is in a format such as .xls. Save it as CSV or xlsx."
+_ZIPPED = "an xlsx or .npz file. Save it as CSV"
 _EMPTY = "The cell is empty or NA. If that is meant, set `missing: true`."
 _NO_KEY = f"{_EMPTY} A join's key cannot be missing. If a word such as NA is one, set `na: text`."
 _FLAWS = {
@@ -39,19 +41,6 @@ _FLAWS = {
     cells.ERROR: "The cell holds a spreadsheet error.",
     cells.NOT_COMPUTED: "The cell is a formula without a saved result. Save it in a spreadsheet.",
 }
-
-
-class Column(NamedTuple):
-    """A column to take. Its `dtype` is real, integer, boolean, date, timestamp or text."""
-
-    header: str
-    dtype: str = "real"
-    missing: bool = False
-    categories: Sequence[str] = ()
-
-    @property
-    def numeric(self) -> bool:
-        return self.dtype in ("real", "integer") and not self.categories
 
 
 class Columns(NamedTuple):
@@ -77,7 +66,7 @@ _REALS, _NO_KEYS = Column(""), Dialect()
 
 def read_columns(file: Path, columns: Sequence[Column], dialect: Dialect) -> Columns:
     names = [column.header for column in columns]
-    table = _open(file, Wanted(names, all(column.missing for column in columns)), dialect)
+    table = _open(file, names, Column("", missing=all(x.missing for x in columns)), dialect)
     if not isinstance(table, Table):
         raise InputError(f"{file} is an array, which has no named columns.")
     return _read(table, columns, dialect)
@@ -92,7 +81,7 @@ def read_array(
     if names:
         read = read_columns(file, [like._replace(header=name) for name in names], dialect)
         return np.stack([read.with_nan(at) for at in range(len(names))], 1)
-    found = _open(file, Wanted((), like.missing, like.categories), dialect)
+    found = _open(file, (), like, dialect)
     if isinstance(found, np.ndarray):
         may_round = like.dtype == "real" and found.dtype.kind in "iu" and found.itemsize > 4
         is_plain = like.numeric or like.dtype == "boolean"
@@ -107,31 +96,34 @@ def read_array(
     return matrix if found.shape is None else matrix.reshape(found.shape)
 
 
-def _open(path: Path, wanted: Wanted, dialect: Dialect) -> Table | Vector:
+def _open(path: Path, names: Sequence[str], like: Column, dialect: Dialect) -> Table | Vector:
     """The format shows in the first bytes. The name counts only where those are not enough."""
     file, suffix = str(path), path.suffix.lower()
     with os_errors_as(InputError, f"Cannot read {file}"):
         raw = path.read_bytes()
     if raw.startswith(np.lib.format.MAGIC_PREFIX) or suffix == ".npy":
-        array = arrays.read_npy(raw, file)
-        return arrays.select(([""], lambda _: array), file, wanted.names, None)
+        return arrays.select(arrays.read_npy(raw, file), file, names, None)
     if raw[:4] == raw[-4:] == b"PAR1" or suffix == ".parquet":
-        return read_parquet(raw, file, wanted.names)
+        return arrays.read_parquet(raw, file, names)
     if raw[4:9] == b"\0\0\0\0{" or suffix == ".safetensors":
-        return arrays.select(arrays.read_safetensors(raw, file), file, wanted.names, dialect.array)
+        return arrays.select(arrays.read_safetensors(raw, file), file, names, dialect.array)
     if raw.startswith(b"PK\x03\x04") or suffix == ".npz":
-        with cells.unpacking(file, "an xlsx or .npz file. Save it as CSV"):
+        with cells.unpacking(file, _ZIPPED), warnings.catch_warnings(action="ignore"):
             archive = zipfile.ZipFile(io.BytesIO(raw))
-        cells.limit_unpacked(sum(part.file_size for part in archive.infolist()), raw, file)
-        if all(name.endswith(".npy") for name in archive.namelist()):
-            return arrays.select(arrays.read_npz(archive, file), file, wanted.names, dialect.array)
-        return read_workbook(archive, file, wanted, dialect)
+            cells.limit_unpacked(sum(part.file_size for part in archive.infolist()), raw, file)
+            if all(name.endswith(".npy") for name in archive.namelist()):
+                # numpy gives a damaged member as bytes, which have no `view`.
+                npz = np.load(io.BytesIO(raw), allow_pickle=False)
+                members = npz.files, lambda title: npz[title].view()
+                return arrays.select(members, file, names, dialect.array)
+            title, grid = read_sheet(archive, file, dialect.sheet)
+        return read_rows(grid, f"{file} (sheet {title})", names, like, dialect)
     if "\0" in (text := decode(raw, dialect.encoding)):
         raise InputError(f"{file} {_UNKNOWN} If it is UTF-16, set `encoding: utf-16le`.")
     bracketed = text[:100].lstrip().startswith(("[", "{"))
     if suffix in (".json", ".jsonl") or (bracketed and suffix not in (".csv", ".tsv")):
-        return read_json(text, file, wanted.names)
-    return read_delimited(text, file, wanted, dialect)
+        return read_json(text, file, names)
+    return read_rows(read_delimited(text, file, names, dialect), file, names, like, dialect)
 
 
 def _read(table: Table, columns: Sequence[Column], dialect: Dialect) -> Columns:

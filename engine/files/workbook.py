@@ -2,7 +2,6 @@
 
 import io
 import re
-import warnings
 from array import array
 from collections.abc import Iterator
 from datetime import date
@@ -13,20 +12,14 @@ from zipfile import ZipFile
 import numpy as np
 
 from engine.files import cells
-from engine.files.layout import Grid, Wanted, read_rows
+from engine.files.layout import Grid
 
 _STRICT = re.compile(rb"http://purl\.oclc\.org/ooxml/(\w+)/")
 _ESCAPES = re.compile(rb"(?:_x[0-9A-Fa-f]{4}_)+")
 _CELL_BYTES = 32  # about what a cell takes in a grid
 
 
-def read_workbook(archive: ZipFile, file: str, wanted: Wanted, keys: cells.Dialect) -> cells.Table:
-    with cells.unpacking(file, "xlsx. Save it as CSV"), warnings.catch_warnings(action="ignore"):
-        title, grid = _grid(archive, file, keys.sheet)
-    return read_rows(grid, f"{file} (sheet {title})", "row", wanted, keys, True)
-
-
-def _grid(archive: ZipFile, file: str, name: str | None) -> tuple[str, Grid]:
+def read_sheet(archive: ZipFile, file: str, name: str | None) -> tuple[str, Grid]:
     from openpyxl import load_workbook
 
     # openpyxl finds no sheet under Strict's namespaces, and leaves escapes such as _x000D_ in text.
@@ -37,7 +30,8 @@ def _grid(archive: ZipFile, file: str, name: str | None) -> tuple[str, Grid]:
             usual.writestr(part, _ESCAPES.sub(_unescaped, xml))
             has_formulas |= bool(re.search(rb"[<:]f[\s/>]", xml))
     book = load_workbook(copy, read_only=True, data_only=True)
-    sheets = [sheet for sheet in book.worksheets if name is not None or _has_cells(sheet)]
+    filled = (x for x in book.worksheets if any(c.value is not None for r in _rows(x) for c in r))
+    sheets = list(filled) if name is None else book.worksheets
     sheet = sheets[cells.choose([sheet.title for sheet in sheets], name, file, "sheet")]
     # openpyxl gives either formulas or their results, so formulas take a second pass.
     sources = _rows(load_workbook(copy, True)[sheet.title]) if has_formulas else repeat(())
@@ -66,10 +60,6 @@ def _unescaped(found: re.Match[bytes]) -> bytes:
 def _rows(sheet: Any) -> Iterator[Any]:
     sheet.reset_dimensions()  # Some programs record too small a size, which would drop cells.
     yield from sheet.iter_rows()
-
-
-def _has_cells(sheet: Any) -> bool:
-    return any(cell.value is not None for row in _rows(sheet) for cell in row)
 
 
 def _cell(cell: Any, is_formula: bool, stale: bool) -> tuple[str, int]:
