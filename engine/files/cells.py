@@ -1,6 +1,7 @@
 """What every format is read into: a table whose columns are vectors of numbers or of text."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -8,11 +9,12 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from engine.errors import InputError, suggestion
+from engine.errors import InputError, needs_extra, suggestion
 from engine.files.text import UNFIT, clean
 
 Vector = NDArray[Any]
 TEXT = np.dtypes.StringDType()
+ZERO = ord("0")
 MAX_UNPACKED = 1 << 30
 NA = ("", ".", "na", "n/a", "#n/a", "nan", "nat", "<na>", "null", "none", "\\n")
 SET_ENCODING = "Set `encoding` to the file's, as in `encoding: windows-1252`."
@@ -82,9 +84,6 @@ class Cells(NamedTuple):
     values: Vector
     kinds: Vector
 
-    def only(self, which: Any) -> "Cells":
-        return Cells(*self[:2], self.rows[which], self.values[which], self.kinds[which])
-
     def refuse(self, which: Any, message: str) -> None:
         self.table.refuse(self.rows[which], message, self.name)
 
@@ -95,6 +94,19 @@ def locate(file: str, unit: str, number: int) -> str:
 
 def entry(file: str, shape: Sequence[int], at: int) -> str:
     return f"{file}, entry {list(map(int, np.unravel_index(at, shape)))}" if shape else file
+
+
+@contextmanager
+def unpacking(file: str, kind: str) -> Iterator[None]:
+    """Libraries raise errors of any class for a damaged file, and their messages quote cells."""
+    try:
+        yield
+    except ImportError:
+        raise InputError(needs_extra(file, "tables")) from None
+    except InputError:
+        raise
+    except Exception:
+        raise InputError(f"{file} is damaged, or is not {kind}.") from None
 
 
 def limit_unpacked(size: int, raw: bytes, file: str) -> None:
@@ -123,6 +135,56 @@ def texts(data: Any, starts: Vector, sizes: Vector) -> Vector:
     return found
 
 
+def alike(values: Vector, exactly: bool = False) -> Iterator[tuple[str, Vector, Vector]]:
+    """Each pattern, or each text, with its cells' positions and their matrix of code points.
+
+    A million cells have few patterns: 1,234.50 and 9,870.00 are both 1,111.11. A regular
+    expression reads one once, and numpy takes its cells' digits from the places that it found.
+    """
+    for rows in groups(np.strings.str_len(values)):
+        fixed = f"U{len(values[rows[0]]) or 1}"
+        masked = codes = values[rows].astype(fixed).view(np.uint32).reshape(len(rows), -1)
+        if not exactly:  # A leading zero stays, since 0,123 reads only one way.
+            digit = codes - ZERO < 10
+            masked = np.where(digit & ((codes != ZERO) | (digit.cumsum(1) > 1)), ZERO + 1, codes)
+        distinct, which = np.unique(masked.view(fixed)[:, 0], return_inverse=True)
+        yield from ((str(distinct[which[x[0]]]), rows[x], codes[x]) for x in groups(which))
+
+
+def parsed(
+    cells: Cells, dtype: Any, parse: Callable[[str, Vector, Cells], Any], exactly: bool = False
+) -> tuple[Vector, Vector]:
+    """The values, and which are missing. `parse` raises ValueError to refuse a whole pattern."""
+    values, missing = np.zeros(len(cells.rows), dtype), np.zeros(len(cells.rows), bool)
+    for text, rows, codes in alike(cells.values, exactly):
+        try:
+            values[rows] = parse(text, codes, cells._replace(rows=cells.rows[rows]))
+        except ValueError as error:
+            missing[rows] = True
+            if text.lower() not in NA:
+                cells.refuse(rows, str(error))
+    return values, missing
+
+
+def to_codes(cells: Cells, codes: Mapping[str, int], refusal: str) -> tuple[Vector, Vector]:
+    """A cell spelled otherwise than in `codes` must be like just one of them."""
+    loose: dict[str, list[int]] = {}
+    for name, code in codes.items():
+        loose.setdefault(folded(name), []).append(code)
+
+    def parse(text: str, *_: object) -> int:
+        if len(found := [codes[text]] if text in codes else loose.get(folded(text), [])) != 1:
+            raise ValueError(refusal)
+        return found[0]
+
+    return parsed(cells, np.asarray([*codes.values()]).dtype, parse, exactly=True)
+
+
+def digits(codes: Vector, start: int, end: int) -> Vector:
+    """The number at these places in each cell, or 0 if there are none."""
+    return np.asarray((codes[:, start:end] - ZERO) @ 10 ** np.arange(end - start)[::-1])
+
+
 def stored(value: object) -> tuple[str, int]:
     """The text and kind of a value that its file stores with a type."""
     if isinstance(value, str):
@@ -134,11 +196,6 @@ def stored(value: object) -> tuple[str, int]:
     if isinstance(value, float) and (abs(value) >= 2**53 or value % 1):
         return repr(value), ROUNDED if abs(value) >= 2**53 else FRACTION
     return str(value if isinstance(value, int) else int(value)), PLAIN
-
-
-def from_values(values: Iterable[object]) -> tuple[Vector, Vector]:
-    pairs = list(map(stored, values))
-    return np.array([x for x, _ in pairs], TEXT), np.array([x for _, x in pairs], np.uint8)
 
 
 def folded(name: str) -> str:
@@ -170,20 +227,14 @@ def choose(titles: Sequence[str], name: str | None, file: str, kind: str) -> int
 
 
 def named_table(
-    file: str, unit: str, titles: Sequence[str], names: Sequence[str], take: Callable[[int], Any]
+    file: str, unit: str, titles: Sequence[str], names: Sequence[str], take: Callable[[str], Any]
 ) -> Table:
     """From a format that stores its columns by name: those in `names`, or else all."""
-    chosen = [position(name, titles, file) for name in names] or range(len(titles))
-    columns = [take(index) for index in chosen]
+    chosen = [titles[position(name, titles, file)] for name in names] or list(titles)
+    columns = [take(title) for title in chosen]
     lengths = sorted({len(values) for values, _ in columns})
     if len(lengths) > 1:
         raise InputError(f"{file}: The columns differ in length: {lengths}.")
     if not any(lengths):
         raise InputError(f"{file} has no rows.")
-    return Table(file, unit, [titles[at] for at in chosen], np.arange(lengths[0]) + 1, columns)
-
-
-def array_table(file: str, shape: tuple[int, ...], column: Any, names: Sequence[str]) -> Table:
-    if names:
-        raise InputError(f"{file} is an array, which has no named columns.")
-    return Table(file, "entry", [""], np.arange(len(column[0])), [column], shape)
+    return Table(file, unit, chosen, np.arange(lengths[0]) + 1, columns)

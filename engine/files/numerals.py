@@ -1,4 +1,4 @@
-"""Cells to numbers.
+"""Cells to numbers, and to keys, which may be numbers written as floats.
 
 1,234 is about one in Paris and over a thousand in London. So the decimal mark is chosen once for
 all the cells: a cell that reads only one way settles it, and where none does the user must.
@@ -8,13 +8,13 @@ import re
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from numpy import strings
 
-from engine.files.cells import FRACTION, TEXT, Cells, Vector
+from engine.files.cells import ABSENT, FRACTION, NA, TEXT, Cells, Vector, alike, digits, parsed
 from engine.files.dates import is_date
-from engine.files.patterns import ZERO, alike, digits, parsed
 
-BOOLEANS = dict.fromkeys(("true", "yes", "t", "y", "1"), True)
-BOOLEANS |= dict.fromkeys(("false", "no", "f", "n", "0"), False)
+BOOLEANS = dict.fromkeys(("true", "yes", "t", "y", "1", "1.0", "1,0"), True)
+BOOLEANS |= dict.fromkeys(("false", "no", "f", "n", "0", "0.0", "0,0"), False)
 LOST_DIGITS = "A number that is stored so may have lost digits. Store it as text."
 _UNITS = "$€£¥₹%"
 _SIGNS = {"": 1, "+": 1, "-": -1, "\u2212": -1, "()": -1}
@@ -33,6 +33,10 @@ _NOT_FINITE = "The cell is not a finite number. A column of words needs `categor
 _NOT_WHOLE = "The cell is a number with a fraction, where a whole one is needed."
 _ROUNDS = "A real would round this whole number. Set `dtype: integer`."
 _TOO_LARGE = "The number does not fit in 64 bits."
+_IDS = (
+    "A key such as 7.0 or 1e+05 may be a whole number, or one whose digits are lost. "
+    "Set `ids: numbers` to read it as 7 or 100000, or `ids: text` to keep it."
+)
 
 
 def marks(text: str) -> str:
@@ -44,7 +48,7 @@ def marked(values: Vector, kinds: Vector) -> Iterator[tuple[int, str, str]]:
     """From the top, a row for each pattern of numbers that have a mark, with its `marks`."""
     for at in range(0, len(values) if values.dtype == TEXT else 0, step := 1 << 14):
         part = values[at : at + step]
-        has_mark = (np.strings.find(part, ".") >= 0) | (np.strings.find(part, ",") >= 0)
+        has_mark = (strings.find(part, ".") >= 0) | (strings.find(part, ",") >= 0)
         rows = np.flatnonzero(has_mark & (kinds[at : at + step] < FRACTION))
         yield from sorted((at + rows[x[0]], text, marks(text)) for text, x, _ in alike(part[rows]))
 
@@ -66,9 +70,9 @@ def decimal_mark(columns: Sequence[Cells]) -> str:
 
 def to_numbers(cells: Cells, whole: bool, mark: str) -> tuple[Vector, Vector]:
     if cells.values.dtype != TEXT:
-        return _from_stored(cells, whole), np.zeros(len(cells.rows), bool)
+        return _from_stored(cells, whole), cells.kinds == ABSENT
     if mark != "." and (stored := cells.kinds >= FRACTION).any():
-        cells.values[stored] = np.strings.replace(cells.values[stored], ".", mark)
+        cells.values[stored] = strings.replace(cells.values[stored], ".", mark)
     units: list[tuple[int, str]] = []
 
     def parse(text: str, codes: Vector, these: Cells) -> Vector | int:
@@ -87,14 +91,14 @@ def to_numbers(cells: Cells, whole: bool, mark: str) -> tuple[Vector, Vector]:
             these.refuse(power >= len(places), f"{lost} Export the column again, as text.")
         power -= len(found["part"][1:]) + 2 * (unit == "%")
         if whole:
-            return _SIGNS[sign] * _integers(codes[:, places] - ZERO, power, these)
+            return _SIGNS[sign] * _integers(codes[:, places] - ord("0"), power, these)
         figures = np.ascontiguousarray(codes[:, places], np.uint8).view(f"S{len(places)}")[:, 0]
         powers, which = np.unique(power, return_inverse=True)
         with np.errstate(over="ignore"):
-            reals = np.strings.add(figures, np.strings.mod(b"e%d", powers)[which]).astype(float)
+            reals = strings.add(figures, strings.mod(b"e%d", powers)[which]).astype(float)
         these.refuse(np.isinf(reals), _NOT_FINITE)
         if len(places) > 15 and not (found["part"] or found["power"] or unit == "%"):
-            exact = np.strings.mod(b"%%0%d.0f" % len(places), reals)
+            exact = strings.mod(b"%%0%d.0f" % len(places), reals)
             these.refuse(exact != figures, _ROUNDS)
         return np.asarray(_SIGNS[sign] * reals)
 
@@ -110,6 +114,25 @@ def to_numbers(cells: Cells, whole: bool, mark: str) -> tuple[Vector, Vector]:
     return result
 
 
+def to_text(cells: Cells, ids: str | None, na: str | None, mark: str) -> tuple[Vector, Vector]:
+    values, sizes = cells.values, strings.str_len(cells.values)
+    missing, short = sizes == 0, (sizes <= max(map(len, NA))) & (na != "text")
+    codes = values[short].astype("U4").view(np.uint32)
+    missing[short] = np.isin(np.where(codes - ord("A") < 26, codes + 32, codes).view("U4"), NA)
+    rest = strings.lstrip(values, "-0123456789")
+    tail = strings.rstrip(rest, "0")
+    floats = ((tail == ".") | (tail == ",")) & (tail != rest)
+    power = strings.strip(rest, ".,0123456789")
+    floats = (floats | (power == "e+") | (power == "E+")) & (rest != values)
+    if ids == "numbers" and floats.any():
+        these = Cells(*cells[:2], cells.rows[floats], values[floats], cells.kinds[floats])
+        whole, _ = to_numbers(these, True, mark)
+        these.refuse(abs(whole) >= 2**53, LOST_DIGITS)
+        values[floats] = whole.astype(TEXT)
+    cells.refuse(floats & (ids is None), _IDS)
+    return values, missing
+
+
 def _integers(figures: Vector, power: Vector, cells: Cells) -> Vector:
     powers = power[:, None] + np.arange(figures.shape[1])[::-1]
     cells.refuse(((powers < 0) & (figures > 0)).any(1), _NOT_WHOLE)
@@ -119,12 +142,12 @@ def _integers(figures: Vector, power: Vector, cells: Cells) -> Vector:
 
 
 def _from_stored(cells: Cells, whole: bool) -> Vector:
-    values = cells.values
+    values = np.where(cells.kinds == ABSENT, False, cells.values)
     with np.errstate(invalid="ignore"):
         result = values.astype(np.int64 if whole else np.float64)
         if values.dtype.kind != "f":
             cells.refuse(result.astype(values.dtype) != values, _ROUNDS)
-            cells.refuse((values >= 2**63) & whole, _TOO_LARGE)
+            cells.refuse((result < 0) & (values > 0), _TOO_LARGE)
             return result
         cells.refuse(np.isinf(values), _NOT_FINITE)
         if whole:
@@ -138,6 +161,4 @@ def _why_not(text: str, mark: str) -> str:
         return f"The cell does not use {mark!r} as its decimal mark, unlike the rest."
     if len(text) > 1 and text.lower() in BOOLEANS:
         return "The cell is a boolean. Set `dtype: boolean`."
-    if text.startswith("#"):
-        return "The cell holds a spreadsheet error."
     return "The cell is a date. Set `dtype: date`." if is_date(text) else _NOT_FINITE

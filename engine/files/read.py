@@ -6,6 +6,7 @@ file, row and column, and never quotes a cell.
 
 import io
 import logging
+import warnings
 import zipfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -15,23 +16,21 @@ import numpy as np
 
 from engine.errors import InputError, os_errors_as
 from engine.files import arrays, cells
-from engine.files.cells import TEXT, Cells, Table, Vector
+from engine.files.cells import TEXT, Cells, Table, Vector, to_codes
 from engine.files.cells import Dialect as Dialect
 from engine.files.dates import to_times
 from engine.files.delimited import read_delimited
-from engine.files.json_file import read_json
-from engine.files.layout import Wanted
-from engine.files.numerals import LOST_DIGITS, decimal_mark, to_numbers
-from engine.files.parquet import read_parquet
+from engine.files.json_file import from_values, read_json
+from engine.files.layout import Column as Column
+from engine.files.layout import read_rows
+from engine.files.numerals import BOOLEANS, LOST_DIGITS, decimal_mark, to_numbers, to_text
 from engine.files.text import UNFIT, decode
-from engine.files.totals import find_totals
-from engine.files.words import to_booleans, to_positions, to_text
-from engine.files.workbook import WORKBOOK, read_workbook
+from engine.files.totals import without_totals
+from engine.files.workbook import read_sheet
 
 _log = logging.getLogger("engine.files")
-_OLD_OFFICE = b"\xd0\xcf\x11\xe0"
-_UNKNOWN = "is damaged, or is not text, xlsx, Parquet, .npy, .npz or safetensors. Save it as CSV."
-_TOTAL = "This row looks like a total. Set `totals: skip` to skip such rows, or `totals: data`."
+_UNKNOWN = "is damaged, has a password, or is in a format such as .xls. Save it as CSV or xlsx."
+_ZIPPED = "an xlsx or .npz file. Save it as CSV"
 _EMPTY = "The cell is empty or NA. If that is meant, set `missing: true`."
 _NO_KEY = f"{_EMPTY} A join's key cannot be missing. If a word such as NA is one, set `na: text`."
 _FLAWS = {
@@ -42,19 +41,6 @@ _FLAWS = {
     cells.ERROR: "The cell holds a spreadsheet error.",
     cells.NOT_COMPUTED: "The cell is a formula without a saved result. Save it in a spreadsheet.",
 }
-
-
-class Column(NamedTuple):
-    """A column to take. Its `dtype` is real, integer, boolean, date, timestamp or text."""
-
-    header: str
-    dtype: str = "real"
-    missing: bool = False
-    categories: Sequence[str] = ()
-
-    @property
-    def numeric(self) -> bool:
-        return self.dtype in ("real", "integer") and not self.categories
 
 
 class Columns(NamedTuple):
@@ -80,8 +66,9 @@ _REALS, _NO_KEYS = Column(""), Dialect()
 
 def read_columns(file: Path, columns: Sequence[Column], dialect: Dialect) -> Columns:
     names = [column.header for column in columns]
-    found = _open(file, Wanted(names, all(column.missing for column in columns)), dialect)
-    table = found if isinstance(found, Table) else found.table(names, dialect.array)
+    table = _open(file, names, Column("", missing=all(x.missing for x in columns)), dialect)
+    if not isinstance(table, Table):
+        raise InputError(f"{file} is an array, which has no named columns.")
     return _read(table, columns, dialect)
 
 
@@ -94,51 +81,49 @@ def read_array(
     if names:
         read = read_columns(file, [like._replace(header=name) for name in names], dialect)
         return np.stack([read.with_nan(at) for at in range(len(names))], 1)
-    found = _open(file, Wanted((), like.missing, like.categories), dialect)
-    if not isinstance(found, Table):
-        array = found.one(dialect.array)
-        may_round = like.dtype == "real" and array.dtype.kind in "iu" and array.itemsize > 4
+    found = _open(file, (), like, dialect)
+    if isinstance(found, np.ndarray):
+        may_round = like.dtype == "real" and found.dtype.kind in "iu" and found.itemsize > 4
         is_plain = like.numeric or like.dtype == "boolean"
-        if is_plain and array.dtype.kind in "biuf" and not may_round:
-            _log.info("Read %s: an array of shape %s.", file, list(array.shape))
-            return array  # Without a copy. Its input checks the values.
-        column = arrays.from_array(array.ravel(), str(file))
-        found = cells.array_table(str(file), array.shape, column, ())
+        if is_plain and found.dtype.kind in "biuf" and not may_round:
+            _log.info("Read %s: an array of shape %s.", file, list(found.shape))
+            return found  # Without a copy. Its input checks the values.
+        flat = found.ravel()
+        column = from_values(flat) if flat.dtype == object else arrays.from_array(flat, str(file))
+        found = Table(str(file), "entry", [""], np.arange(found.size), [column], found.shape)
     read = _read(found, [like] * len(found.names), dialect)
     matrix = np.stack([read.with_nan(at) for at in range(len(found.names))], 1)
     return matrix if found.shape is None else matrix.reshape(found.shape)
 
 
-def _open(path: Path, wanted: Wanted, dialect: Dialect) -> Table | arrays.Arrays:
+def _open(path: Path, names: Sequence[str], like: Column, dialect: Dialect) -> Table | Vector:
     """The format shows in the first bytes. The name counts only where those are not enough."""
     file, suffix = str(path), path.suffix.lower()
     with os_errors_as(InputError, f"Cannot read {file}"):
         raw = path.read_bytes()
     if raw.startswith(np.lib.format.MAGIC_PREFIX) or suffix == ".npy":
-        return arrays.read_npy(raw, file)
+        return arrays.select(arrays.read_npy(raw, file), file, names, None)
     if raw[:4] == raw[-4:] == b"PAR1" or suffix == ".parquet":
-        return read_parquet(raw, file, wanted.names)
+        return arrays.read_parquet(raw, file, names)
     if raw[4:9] == b"\0\0\0\0{" or suffix == ".safetensors":
-        return arrays.read_safetensors(raw, file)
+        return arrays.select(arrays.read_safetensors(raw, file), file, names, dialect.array)
     if raw.startswith(b"PK\x03\x04") or suffix == ".npz":
-        try:
+        with cells.unpacking(file, _ZIPPED), warnings.catch_warnings(action="ignore"):
             archive = zipfile.ZipFile(io.BytesIO(raw))
-        except arrays.ZIP_ERRORS:
-            raise InputError(f"{file} {_UNKNOWN}") from None
-        cells.limit_unpacked(sum(part.file_size for part in archive.infolist()), raw, file)
-        if WORKBOOK in archive.namelist():
-            return read_workbook(archive, file, wanted, dialect)
-        if all(name.endswith(".npy") for name in archive.namelist()):
-            return arrays.read_npz(archive, file)
-        raise InputError(f"{file} {_UNKNOWN}")
-    if raw.startswith(_OLD_OFFICE):
-        raise InputError(f"{file} is an old .xls file, or has a password. Save it as xlsx or CSV.")
+            cells.limit_unpacked(sum(part.file_size for part in archive.infolist()), raw, file)
+            if all(name.endswith(".npy") for name in archive.namelist()):
+                # numpy gives a damaged member as bytes, which have no `view`.
+                npz = np.load(io.BytesIO(raw), allow_pickle=False)
+                members = npz.files, lambda title: npz[title].view()
+                return arrays.select(members, file, names, dialect.array)
+            title, grid = read_sheet(archive, file, dialect.sheet)
+        return read_rows(grid, f"{file} (sheet {title})", names, like, dialect)
     if "\0" in (text := decode(raw, dialect.encoding)):
         raise InputError(f"{file} {_UNKNOWN} If it is UTF-16, set `encoding: utf-16le`.")
     bracketed = text[:100].lstrip().startswith(("[", "{"))
     if suffix in (".json", ".jsonl") or (bracketed and suffix not in (".csv", ".tsv")):
-        return read_json(text, file, wanted.names)
-    return read_delimited(text, file, wanted, dialect)
+        return read_json(text, file, names)
+    return read_rows(read_delimited(text, file, names, dialect), file, names, like, dialect)
 
 
 def _read(table: Table, columns: Sequence[Column], dialect: Dialect) -> Columns:
@@ -146,15 +131,9 @@ def _read(table: Table, columns: Sequence[Column], dialect: Dialect) -> Columns:
     sources = [Cells(table, x, rows, *table.columns[at]) for at, x in enumerate(table.names)]
     mark = dialect.decimal or decimal_mark([sources[at] for at in numeric])
     found = [_converted(*pair, mark, dialect) for pair in zip(sources, columns, strict=True)]
-    kept = np.ones(len(rows), bool)
-    if table.row and dialect.totals != "data":
-        blank = np.logical_and.reduce([kept, *(found[at][1] for at in numeric)]) & bool(numeric)
-        with np.errstate(all="ignore"):
-            totals, notes = find_totals(table, [found[at][0] * 1.0 for at in numeric], blank)
-        if dialect.totals == "skip":
-            kept = ~(totals | notes)
-            table.skipped |= {"total": table.numbers[totals], "note": table.numbers[notes]}
-        table.faults.insert(0, (rows[totals], _TOTAL, None))
+    for source, column, (_, absent) in zip(sources, columns, found, strict=True):
+        source.refuse(absent & (not column.missing), _NO_KEY if column.dtype == "text" else _EMPTY)
+    kept = without_totals(table, [found[at] for at in numeric], dialect.totals)
     table.raise_first(kept)
     numbers, unit, file = table.numbers[kept], table.unit, table.file
     _log.info("%s", f"Read {file}: {_summary(table, len(numbers))}.".replace("\n", r"\n"))
@@ -170,27 +149,23 @@ def _converted(source: Cells, column: Column, mark: str, dialect: Dialect) -> tu
     least = {"text": cells.FRACTION, "integer": cells.ROUNDED}.get(dtype, cells.NESTED)
     for flaw in range(least, int(source.kinds.max(initial=0)) + 1):
         source.refuse(source.kinds == flaw, _FLAWS[flaw])
-    present = source.kinds != cells.ABSENT
-    these = source if present.all() else source.only(present)
     if kind == "T":
-        unfit = np.strings.find(these.values, UNFIT) >= 0
-        these.refuse(unfit, f"The cell has a byte that is not valid text. {cells.SET_ENCODING}")
-    elif kind == "b":
-        these = these._replace(values=np.array(["False", "True"], TEXT)[these.values * 1])
-    elif not column.numeric:
-        these = these._replace(values=to_numbers(these, True, mark)[0].astype(TEXT))
+        unfit = np.strings.find(source.values, UNFIT) >= 0
+        source.refuse(unfit, f"The cell has a byte that is not valid text. {cells.SET_ENCODING}")
+    elif kind == "b" or not column.numeric:
+        whole, absent = to_numbers(source, True, mark)
+        words = np.array(["False", "True"], TEXT)[whole] if kind == "b" else whole.astype(TEXT)
+        source = source._replace(values=np.where(absent, "", words))
     if column.categories:
-        found, absent = to_positions(these, column.categories)
-    elif dtype in ("date", "timestamp"):
-        found, absent = to_times(these, dialect, dtype == "timestamp")
-    elif column.numeric:
-        found, absent = to_numbers(these, dtype == "integer", mark)
-    else:
-        found, absent = to_text(these, dialect) if dtype == "text" else to_booleans(these)
-    values, missing = np.zeros(len(present), found.dtype), ~present
-    values[present], missing[present] = found, absent
-    source.refuse(missing & (not column.missing), _NO_KEY if column.dtype == "text" else _EMPTY)
-    return values, missing
+        codes = {name: at for at, name in enumerate(column.categories)}
+        return to_codes(source, codes, "The cell is not one of the `categories`.")
+    if dtype in ("date", "timestamp"):
+        return to_times(source, dialect, dtype == "timestamp")
+    if dtype == "boolean":
+        return to_codes(source, BOOLEANS, "The cell is none of true, false, yes, no, 1 and 0.")
+    if dtype == "text":
+        return to_text(source, dialect.ids, dialect.na, dialect.decimal or ".")
+    return to_numbers(source, dtype == "integer", mark)
 
 
 def _summary(table: Table, rows: int) -> str:

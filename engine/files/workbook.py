@@ -2,7 +2,6 @@
 
 import io
 import re
-import warnings
 from array import array
 from collections.abc import Iterator
 from datetime import date
@@ -12,30 +11,15 @@ from zipfile import ZipFile
 
 import numpy as np
 
-from engine.errors import InputError, needs_extra
 from engine.files import cells
-from engine.files.layout import Grid, Wanted, read_rows
+from engine.files.layout import Grid
 
-WORKBOOK = "xl/workbook.xml"
 _STRICT = re.compile(rb"http://purl\.oclc\.org/ooxml/(\w+)/")
 _ESCAPES = re.compile(rb"(?:_x[0-9A-Fa-f]{4}_)+")
 _CELL_BYTES = 32  # about what a cell takes in a grid
 
 
-def read_workbook(archive: ZipFile, file: str, wanted: Wanted, keys: cells.Dialect) -> cells.Table:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            title, grid = _grid(archive, file, keys.sheet)
-    except ImportError:
-        raise InputError(needs_extra(file, "tables")) from None
-    except InputError:
-        raise
-    except Exception:  # openpyxl has no error class of its own, and its messages quote cells.
-        raise InputError(f"{file} is damaged, or is not an xlsx file.") from None
-    return read_rows(grid, f"{file} (sheet {title})", "row", wanted, keys, True)
-
-
-def _grid(archive: ZipFile, file: str, name: str | None) -> tuple[str, Grid]:
+def read_sheet(archive: ZipFile, file: str, name: str | None) -> tuple[str, Grid]:
     from openpyxl import load_workbook
 
     # openpyxl finds no sheet under Strict's namespaces, and leaves escapes such as _x000D_ in text.
@@ -46,12 +30,13 @@ def _grid(archive: ZipFile, file: str, name: str | None) -> tuple[str, Grid]:
             usual.writestr(part, _ESCAPES.sub(_unescaped, xml))
             has_formulas |= bool(re.search(rb"[<:]f[\s/>]", xml))
     book = load_workbook(copy, read_only=True, data_only=True)
-    sheets = [sheet for sheet in book.worksheets if name is not None or _has_cells(sheet)]
+    filled = (x for x in book.worksheets if any(c.value is not None for r in _rows(x) for c in r))
+    sheets = list(filled) if name is None else book.worksheets
     sheet = sheets[cells.choose([sheet.title for sheet in sheets], name, file, "sheet")]
     # openpyxl gives either formulas or their results, so formulas take a second pass.
     sources = _rows(load_workbook(copy, True)[sheet.title]) if has_formulas else repeat(())
     # A writer that leaves formulas to whoever opens the file saves 0 for each.
-    stale = bool(re.search(rb'fullCalcOnLoad="(1|true)"', archive.read(WORKBOOK)))
+    stale = bool(re.search(rb'fullCalcOnLoad="(1|true)"', archive.read("xl/workbook.xml")))
     data, ends, kinds, firsts = bytearray(), array("q", [0]), bytearray(), array("q", [0])
     for row, source in zip(_rows(sheet), sources, strict=False):
         for at, cell in enumerate(row or [None]):
@@ -77,16 +62,12 @@ def _rows(sheet: Any) -> Iterator[Any]:
     yield from sheet.iter_rows()
 
 
-def _has_cells(sheet: Any) -> bool:
-    return any(cell.value is not None for row in _rows(sheet) for cell in row)
-
-
 def _cell(cell: Any, is_formula: bool, stale: bool) -> tuple[str, int]:
     value = cell and cell.value
     if is_formula and ((value is None and cell.data_type != "str") or (stale and value == 0)):
         return "?", cells.NOT_COMPUTED
     if value is not None and cell.data_type == "e":
-        return value, cells.ABSENT if value == "#N/A" else cells.ERROR
+        return ("", cells.ABSENT) if value == "#N/A" else (value, cells.ERROR)
     if isinstance(value, date):
         return value.isoformat().removesuffix("T00:00:00"), cells.PLAIN
     text, kind = cells.stored(value)
