@@ -122,7 +122,8 @@ def sections(spu_python: str) -> dict[str, tuple[str, Callable[[], str]]]:
             "TPC-H at scale 0.1, from tpchgen-cli, as scenarios with nothing set. The three "
             "parties hold the customers, the orders and two halves of the line items, so `q1` and "
             "`q6` are nearly all their owners' own work. `join` merges two owners' tables on a "
-            "text. Each runs once, and must equal pandas. Times leave out reading the files.",
+            "text. Each runs once, and must equal pandas. Times leave out reading the files. "
+            "No peak is below that of the benchmark's own process.",
             tpch.report,
         ),
         "The checks": (

@@ -25,6 +25,10 @@ _MOST_FAULTS = 1000
 PLAIN, QUOTED, ABSENT, FRACTION, FORMATTED, ROUNDED, NESTED, ERROR, NOT_COMPUTED = range(9)
 
 
+class NoRowsError(InputError):
+    """The file has the columns, and nothing in them."""
+
+
 class Dialect(NamedTuple):
     """The scenario keys that settle what a file leaves open."""
 
@@ -236,5 +240,5 @@ def named_table(
     if len(lengths) > 1:
         raise InputError(f"{file}: The columns differ in length: {lengths}.")
     if not any(lengths):
-        raise InputError(f"{file} has no rows.")
+        raise NoRowsError(f"{file} has no rows.")
     return Table(file, unit, chosen, np.arange(lengths[0]) + 1, columns)

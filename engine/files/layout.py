@@ -8,7 +8,18 @@ import numpy as np
 from numpy import strings
 
 from engine.errors import InputError
-from engine.files.cells import NA, QUOTED, Dialect, Table, Vector, folded, locate, position, texts
+from engine.files.cells import (
+    NA,
+    QUOTED,
+    Dialect,
+    NoRowsError,
+    Table,
+    Vector,
+    folded,
+    locate,
+    position,
+    texts,
+)
 from engine.files.dates import is_date
 from engine.files.numerals import BOOLEANS, marked, marks
 from engine.files.text import clean
@@ -115,7 +126,7 @@ def read_rows(grid: Grid, file: str, names: Sequence[str], like: Column, dialect
     skipped = {"title": np.flatnonzero(filled[:start]), "empty": rows[~kept]}
     rows, counts = rows[kept], counts[kept]
     if not len(rows):
-        raise InputError(f"{file} has a header but no rows.")
+        raise NoRowsError(f"{file} has a header but no rows.")
     columns = [grid.column(rows, at) for at in chosen]
     while not names and chosen[1:] and not header[chosen[0]]:  # a margin, or row labels
         if dialect.header_row is None and (columns[0][0] != "").any():

@@ -1,12 +1,15 @@
 """Results as JSON, and as CSV that a spreadsheet may open."""
 
 import math
+import re
 from collections.abc import Iterator, Mapping
 from itertools import product
 from pathlib import Path
 from typing import Any
 
 from engine.files.spreadsheet import marked, text_cell
+
+_MOMENT = re.compile(r"\d{4}-\d\d-\d\d( \d\d:\d\d:\d\d(\.\d+)?)?", re.ASCII)
 
 CsvTable = Mapping[str, Any]
 """Vectors of one length, by their headers."""
@@ -77,8 +80,8 @@ def notes(tree: Any, path: tuple[str | int, ...] = ()) -> Iterator[tuple[Any, st
 
 
 def _cell(value: float | str | None) -> str:
-    if value is None or isinstance(value, str):
-        return text_cell(value) if value else ""
+    if isinstance(value, str):
+        return value if _MOMENT.fullmatch(value) else text_cell(value)
     if isinstance(value, bool):
         return "TRUE" if value else "FALSE"
-    return "NaN" if value != value else repr(value)
+    return "NaN" if value is None or value != value else repr(value)

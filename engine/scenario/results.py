@@ -98,8 +98,12 @@ def keep_results(result: Any, me: str, work: Work) -> dict[str, Any]:
         paths = dict(_file_paths(outputs, ignores_case))
         for path, table in tables(outputs):
             _write_csv(work, _file_name(me, paths[path], ".csv"), table)
-    if work.out and (lines := [f"{path_name(path)}: {note}\n" for path, note in notes(outputs)]):
-        with _created(work, Path(me, "notes.txt")) as stream:
+    lines, file = (
+        [f"{path_name(path)}: {note}\n" for path, note in notes(outputs)],
+        Path(me, "notes.txt"),
+    )
+    if work.out and (lines or (work.out / file).exists()):  # An earlier run's would mislead.
+        with _created(work, file) as stream:
             stream.write("".join(lines).encode())
     return outputs
 

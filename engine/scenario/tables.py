@@ -3,7 +3,10 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from engine.errors import InputError
+from engine.files.cells import NoRowsError
 from engine.files.read import Column, Columns, read_columns
 from engine.graph.nests import PackedTable
 from engine.scenario.entries import TableEntry
@@ -49,4 +52,9 @@ def _read(entry: TableEntry, file: Path) -> Columns:
         )
         for label, column in _columns(entry).items()
     ]
-    return read_columns(file, wanted, dialect_of(entry))
+    try:
+        return read_columns(file, wanted, dialect_of(entry))
+    except NoRowsError:
+        if not entry.rows:  # With a capacity, an owner without cases looks like any other.
+            raise
+        return Columns([np.zeros(0, int)] * len(wanted), [np.zeros(0, bool)] * len(wanted), str)

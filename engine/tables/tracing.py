@@ -153,7 +153,7 @@ def _packed(table: Relation, form: str, stays_shared: bool) -> PackedTable:
         if x.type == types.TEXT and not stays_shared:
             raise TypeError(
                 f"{label!r} is text, of which only a digest is held, and cannot be opened. Leave "
-                'it out, or declare its categories: for simulate, with .astype("category")'
+                'it out, or declare its `categories`. In simulate, use .astype("category")'
             )
     least = (study.min_group or 1) if groupings else 1
     schema = Schema(tuple(Field(k, x.type) for k, x in pairs), len(table.index), form, least)

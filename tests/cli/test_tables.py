@@ -74,7 +74,19 @@ def test_results_have_their_labels_and_say_what_was_left_out(write, tmp_path):
     lines = (tmp_path / "out/alice/groups.csv").read_text("utf-8-sig").splitlines()
     assert next(csv.reader(lines)) == ["region", "n", "mean", "last"]
     assert [*csv.reader(lines)][1:] == [["'=north", "3", "15.25", "2026-03-02"]]
+    assert lines[1].endswith(",2026-03-02")
     assert "groups: Groups of fewer than 2" in (tmp_path / "out/alice/notes.txt").read_text()
+
+
+@pytest.mark.long
+def test_an_owner_without_rows_takes_part_and_no_old_note_or_empty_line_is_left(write, tmp_path):
+    hushring("run", write(), "--out", tmp_path / "out")
+    (tmp_path / "patients.csv").write_text("region,id\n")
+    hushring(
+        "run", write(SCENARIO.replace("min_group: 2", "min_group: 1")), "--out", tmp_path / "out"
+    )
+    assert (tmp_path / "out/alice/notes.txt").read_text() == ""
+    assert (tmp_path / "out/alice/first.csv").read_text("utf-8-sig").split() == ['"first"', "NaN"]
 
 
 @pytest.mark.long
