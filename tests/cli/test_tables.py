@@ -2,10 +2,11 @@
 
 import csv
 import json
+import shutil
 
 import pytest
 
-from tests.cli.command import hushring
+from tests.cli.command import ROOT, hushring
 
 PROGRAM = """\
 def study(patients, claims):
@@ -109,9 +110,11 @@ def test_a_table_that_stays_shared_is_taken_by_a_later_scenario(write, tmp_path)
     keeping = SCENARIO.replace(":study", ":keep").replace("outputs: alice", "outputs: shared")
     hushring("run", write(keeping), "--out", tmp_path / "kept")
     later = "parties: [alice, bob, carol]\nprogram: study.py:later\noutputs: bob\n"
-    later += 'inputs: {rows: {owner: shared, file: "kept/{party}/rows.nest"}}'
-    printed = json.loads(hushring("run", write(later), "--json").stdout)
-    assert printed["outputs"]["bob"]["result"] == 129.5 + 3
+    shutil.copytree(ROOT / "tests/samples/version-2.table.nests", tmp_path / "sample")
+    for kept in "kept", "sample":
+        inputs = f'inputs: {{rows: {{owner: shared, file: "{kept}/{{party}}/rows.nest"}}}}'
+        printed = json.loads(hushring("run", write(later + inputs), "--json").stdout)
+        assert printed["outputs"]["bob"]["result"] == 129.5 + 3
 
 
 @pytest.mark.parametrize(

@@ -185,8 +185,8 @@ def test_damage_truncation_and_newer_versions_are_refused(tmp_path, monkeypatch)
         for damaged in (content[:at], flipped):
             with pytest.raises(InputError, match=r"not a plan|damaged|version 257"):
                 load(tmp_path, damaged)
-    with pytest.raises(InputError, match=r"version 4.*Upgrade"):
-        load(tmp_path, MAGIC + b"\0\4" + content[len(MAGIC) + 2 :])
+    with pytest.raises(InputError, match=r"version 5.*Upgrade"):
+        load(tmp_path, MAGIC + b"\0\5" + content[len(MAGIC) + 2 :])
     monkeypatch.setattr(file_format, "MAX_BYTES", 100)
     with pytest.raises(InputError, match="limit"):
         Plan.load(SAMPLE)

@@ -81,7 +81,7 @@ def test_damage_and_later_versions_are_told_apart(tmp_path, caplog):
     index = tmp_path / "epoch-2/state.nest"
     text = index.read_text()
     for old, new, message in [
-        ('"version": 1', '"version": 2', "later release"),
+        ('"version": 1', '"version": 3', "later release"),
         ("}}", "", "damaged"),
         ('"0.secret"', '"../0.secret"', "damaged"),
         ('"1.secret"', '"2.secret"', "not the Secret that was saved"),
