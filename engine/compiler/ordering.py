@@ -17,9 +17,9 @@ from engine.compiler.fixed_point import as_number, is_less, point, with_headroom
 from engine.compiler.infinities import beyond, finite, materialise
 from engine.compiler.interval import Interval
 from engine.compiler.lowering import Lowers
-from engine.compiler.number import EXACT, Marks, Noise, Number, Operand, Term
+from engine.compiler.number import Marks, Noise, Number, Operand, Term
 from engine.compiler.sorting import Key, Ordering, as_table, firsts_of_runs, sort_wires
-from engine.compiler.ties import Margin
+from engine.compiler.ties import Margin, own_noise
 from engine.graph.ir import DType, Node, Shape
 from engine.ring.array import RingArray
 
@@ -60,17 +60,13 @@ def ranked_keys(
     # Finite values beyond the ring have an order that their marks lack.
     keys = [finite(ctx, x) if x.huge and x.huge.least < inf else x for x in keys]
     shape, ranked = keys[0].shape, []
-    for key, noise in zip(keys, map(_noise, operands), strict=True):
+    for key, noise in zip(keys, map(own_noise, operands), strict=True):
         wire, range = _rankable(ctx, key)
         wire = wire.reshape((prod(shape[:-1]), shape[-1]))
         if ctx.ties and with_ties and shape[-1] > 1 and not (noise.exact or noise.waived):
             wire, range = _ranks(ctx, replace(key, wire=wire, range=range), noise, shape)
         ranked.append((wire, range))
     return keys, ranked
-
-
-def _noise(x: Operand) -> Noise:
-    return x.noise if isinstance(x, Number) else EXACT
 
 
 def _moved(
@@ -82,7 +78,7 @@ def _moved(
     payloads = [as_number(ctx, x) for x in operands]
     # A key is often compared with its neighbours afterwards, which takes its terms.
     keyed = [any(x.wire is key.wire for key in keys) for x in payloads]
-    noises = map(_noise, operands)
+    noises = map(own_noise, operands)
     kept = [replace(n, terms=n.terms * k) for n, k in zip(noises, keyed, strict=True)]
     sizes = [_size(ctx, term, keys[0].shape) for noise in kept for term in noise.terms]
     wires = iter(move([wire for x in payloads for wire in carried(x)] + sizes))

@@ -58,13 +58,13 @@ def noise_of(
     if how in (Algebra.PRODUCT, Algebra.QUOTIENT):
         return _of_multiple(ctx, how, *operands)
     if how is Algebra.SAME:
-        return _own(operands[0])
+        return own_noise(operands[0])
     if how not in _CHOOSING:
         return Noise()
     exact, long, pair, waived, places = True, False, True, False, 0.0
     for each in operands:
         if each.dtype is DType.REAL:
-            noise = _own(each)
+            noise = own_noise(each)
             exact, pair = exact and noise.exact, pair and noise.pair
             long, waived = long or noise.long, waived or noise.waived
             places = max(places, noise.places)
@@ -72,13 +72,13 @@ def noise_of(
     return Noise(exact, long, pair, waived, places, terms)
 
 
-def _own(x: Operand) -> Noise:
+def own_noise(x: Operand) -> Noise:
     return x.noise if isinstance(x, Number) else EXACT
 
 
 def _of_sum(ctx: Lowering, how: Algebra, x: Operand, y: Operand) -> Noise:
     """Where summands cancel, their rounding is large beside the result. All but one bound it."""
-    first, second = _own(x), _own(y)
+    first, second = own_noise(x), own_noise(y)
     is_pair = first.exact and second.exact
     if is_pair and ctx.significant_bits != 53:
         constants = [each.value for each in (x, y) if isinstance(each, Constant)]
@@ -113,8 +113,8 @@ def _of_multiple(ctx: Lowering, how: Algebra, x: Operand, factor: Operand) -> No
     size = ctx.once_for(factor, (_least_gain, how), lambda: _least_gain(how, factor))
     if not 0 < size < 2.0**256:
         return Noise()
-    terms = tuple(Term(term.size, term.share * size) for term in _own(x).terms)
-    places = _own(x).places * size
+    terms = tuple(Term(term.size, term.share * size) for term in own_noise(x).terms)
+    places = own_noise(x).places * size
     if size <= _LARGE_FACTOR or not isinstance(x, Number):
         return Noise(places=hypot(places, Noise().places), terms=terms)
     # In score + (1 - mask) * -1e9, what is exactly 0 must not blur the scores that it leaves alone.
@@ -131,18 +131,18 @@ def _chosen_terms(
 ) -> Iterator[Term]:
     x, y = operands[0], operands[-1]
     if how is Algebra.MOVE:
-        for term in _own(x).terms:
+        for term in own_noise(x).terms:
             yield term.on(mover(node)(term.size.wire.broadcast(x.shape)))
-    elif how is Algebra.SELECTION and any(_own(branch).terms for branch in operands):
+    elif how is Algebra.SELECTION and any(own_noise(branch).terms for branch in operands):
         condition = as_number(ctx, x).wire
         for bit, branch in (condition, operands[1]), (~condition, y):
-            for term in _own(branch).terms:
+            for term in own_noise(branch).terms:
                 yield term.on(ctx.builder.select(bit, term.size.wire))
     elif how is Algebra.CHOICE and operands[1:]:
-        if _own(x) is _own(y) or isinstance(y, Constant):  # as in abs and clip
-            yield from _own(x).terms
+        if own_noise(x) is own_noise(y) or isinstance(y, Constant):  # as in abs and clip
+            yield from own_noise(x).terms
         elif isinstance(x, Constant):
-            yield from _own(y).terms
+            yield from own_noise(y).terms
 
 
 # Margins
@@ -150,7 +150,7 @@ def _chosen_terms(
 
 def noises(ctx: Lowering) -> list[Noise]:
     """Of the current operation's operands."""
-    return [_own(x) for x in ctx.operands]
+    return [own_noise(x) for x in ctx.operands]
 
 
 def is_tolerant(ctx: Lowering) -> bool:
@@ -281,7 +281,7 @@ def margin_between(ctx: Lowering, x: Number, y: Number) -> Margin | None:
     if is_tolerant(ctx):
         size = constant or min(y, x, key=lambda each: each.wire.size)
         margin = Margin.of(ctx, size, like, *noises(ctx))
-        given = [each for each in ctx.operands if _own(each).exact]
+        given = [each for each in ctx.operands if own_noise(each).exact]
         return margin.capped(given[0], like) if given and not like.huge else margin
     reals = [each for each in ctx.operands if isinstance(each, Number) and each.scale]
     if not (ctx.ties and ctx.significant_bits < 53 and constant and reals) or reals[0].noise.waived:

@@ -101,11 +101,12 @@ def read_program(file: BinaryIO, path: str | os.PathLike[str], size: int) -> Pro
 
 def _version(program: Program) -> int:
     ops = {node.op for node in program.graph.all_nodes()}
+    oldest = 2 if "hash" in ops or short_keys(program) else 1
     if program.has_reals and program.pinned == EARLIER:
-        return 2 if "hash" in ops or short_keys(program) else 1
+        return oldest
     if program.has_tables or ops & {"sort_rows", "match"}:
         return 4
-    return 3 if program.has_reals else 2 if "hash" in ops or short_keys(program) else 1
+    return 3 if program.has_reals else oldest
 
 
 def _read_body(file: BinaryIO, path: Path, size: int) -> tuple[int, bytes]:

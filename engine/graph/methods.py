@@ -23,7 +23,7 @@ def _method(function: Callable[..., Any]) -> Callable[..., Any]:
     return method
 
 
-def _refusal(message: str) -> Callable[..., NoReturn]:
+def refusal(message: str) -> Callable[..., NoReturn]:
     def refuse(self: Any, *args: Any, **kwargs: Any) -> NoReturn:
         raise mistake(message)
 
@@ -90,26 +90,26 @@ class ArrayMethods(NDArrayOperatorsMixin):
     def __deepcopy__(self, memo: object) -> Any:
         return self.copy()
 
-    __bool__ = _refusal(
+    __bool__ = refusal(
         "a secret cannot decide what Python does next, as in if, while, and, or, not, max(), min() "
         "or sorted(). Write np.where(condition, x, y), & | ~, np.maximum(x, y) or np.max(x)."
     )
-    __array__ = _refusal(
+    __array__ = refusal(
         "a secret cannot become, enter or index a plain array. Leave np.asarray out. Write "
         "np.stack([x, y]) for np.array([x, y]), and array @ x for array.dot(x). Assign into "
         "np.zeros_like(x, shape=...), and select with np.where. To read a plain table at a "
         "secret index, use np.take_along_axis or np.choose."
     )
-    __index__ = _refusal(
+    __index__ = refusal(
         "a secret cannot be a length, a count or a list's index. To read at a secret position, "
         "index a secret array, as in np.stack(items)[position]."
     )
-    __float__ = __int__ = __complex__ = __trunc__ = item = tolist = _refusal(
+    __float__ = __int__ = __complex__ = __trunc__ = item = tolist = refusal(
         "a secret cannot become a Python number, or an element of a plain array. Keep it as it is: "
         "use numpy's functions and not math's, convert with .astype(), collect with np.stack, and "
         "return it to see it."
     )
-    __hash__ = _refusal("a secret cannot be a key or a member of a set. Compare with == instead.")
+    __hash__ = refusal("a secret cannot be a key or a member of a set. Compare with == instead.")
 
     def __format__(self, spec: str) -> str:
         if spec:

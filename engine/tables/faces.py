@@ -11,8 +11,8 @@ import numpy as np
 
 from engine.errors import suggestion
 from engine.graph.dispatch import blaming
-from engine.graph.methods import NoSuchAttribute
-from engine.graph.source_lines import explain, mistake
+from engine.graph.methods import NoSuchAttribute, refusal
+from engine.graph.source_lines import explain
 from engine.graph.tracer import Overriding, lift
 from engine.tables import types
 from engine.tables.arithmetic import compute
@@ -67,13 +67,6 @@ def _operator(ufunc: np.ufunc, step: int = 1) -> Callable[..., Any]:
     return lambda *operands: operands[0].__array_ufunc__(ufunc, "__call__", *operands[::step])
 
 
-def _refusal(message: str) -> Callable[..., NoReturn]:
-    def refuse(*args: Any, **kwargs: Any) -> NoReturn:
-        raise mistake(message)
-
-    return refuse
-
-
 class Operand(Overriding):
     __pandas_priority__ = __array_priority__ = 10_000  # So their operators leave the work to ours.
 
@@ -110,15 +103,15 @@ class Operand(Overriding):
     __neg__, __pos__ = _operator(np.negative), _operator(np.positive)
     __abs__, __invert__ = _operator(np.absolute), _operator(np.invert)
 
-    __bool__ = _refusal(
+    __bool__ = refusal(
         "a secret cannot decide what Python does next, as in if, and, or, not or in. Write & | ~, "
         "isin, or np.where(condition, x, y)."
     )
-    __len__ = _refusal(
+    __len__ = refusal(
         "the number of rows is secret, and len() must give a plain one: write table.shape[0]. "
         "Most of pandas' own functions and its constructors need it too: use the table's methods."
     )
-    __iter__ = __array__ = __float__ = __int__ = __index__ = __hash__ = _refusal(
+    __iter__ = __array__ = __float__ = __int__ = __index__ = __hash__ = refusal(
         "a secret table's cells cannot become plain values, or go into a pandas object. Use its "
         "own methods: add columns with assign, and return several results in a dict."
     )

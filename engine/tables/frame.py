@@ -16,7 +16,6 @@ from engine.tables.column import Column, column
 from engine.tables.conversion import listed
 from engine.tables.faces import FRAME, Face, blamed, column_for, unknown
 from engine.tables.groupby import value_counts
-from engine.tables.indexers import ByLabel, ByPosition
 from engine.tables.methods import Methods, as_list
 from engine.tables.reductions import described, labelled
 from engine.tables.relation import Relation, Rows, duplicated
@@ -70,14 +69,6 @@ class Table(Methods):
     @property
     def columns(self) -> Labels:
         return Labels(self.relation.columns)
-
-    @property
-    def loc(self) -> ByLabel:
-        return ByLabel(self)
-
-    @property
-    def iloc(self) -> ByPosition:
-        return ByPosition(self)
 
     def __iter__(self) -> Iterator[Label]:  # type: ignore[override]
         return iter(self.columns)

@@ -25,6 +25,7 @@ from engine.tables.faces import (
     series,
 )
 from engine.tables.groupby import GroupBy, with_index_reset
+from engine.tables.indexers import ByLabel, ByPosition
 from engine.tables.merging import Side, look_up
 from engine.tables.relation import Relation, Rows
 from engine.tables.types import CATEGORIES, Label
@@ -55,6 +56,14 @@ class Methods(Face):
     add, sub, mul, div = map(_arithmetic, (np.add, np.subtract, np.multiply, np.divide))
     eq, ne, lt = map(_arithmetic, (np.equal, np.not_equal, np.less))
     le, gt, ge = map(_arithmetic, (np.less_equal, np.greater, np.greater_equal))
+
+    @property
+    def loc(self) -> ByLabel:
+        return ByLabel(self)
+
+    @property
+    def iloc(self) -> ByPosition:
+        return ByPosition(self)
 
     def _like(self, relation: Relation) -> Self:
         return type(self)(relation)

@@ -45,8 +45,8 @@ def _histogram(a: Any, bins: Any = 10, range: Any = None) -> Any:
     return np.histogram(blank(valid, a.column.values), bins, range, weights=valid.astype(int))
 
 
-def _method(name: str, **fixed: Any) -> Callable[..., Any]:
-    return lambda a, *args, **kwargs: getattr(a, name)(*args, **fixed | kwargs)
+def _round(a: Any, *args: Any, **kwargs: Any) -> Any:
+    return a.round(*args, **kwargs)
 
 
 def _statistic(name: str, **fixed: Any) -> Callable[..., Any]:
@@ -73,8 +73,8 @@ def register() -> None:
             np.where: _where,
             np.select: _select,
             np.clip: lambda a, a_min=None, a_max=None: a.clip(a_min, a_max),
-            np.round: _method("round"),
-            np.around: _method("round"),
+            np.round: _round,
+            np.around: _round,
             np.isin: lambda element, test_elements: element.isin(test_elements),
             np.nan_to_num: lambda x, nan=0.0: x.fillna(nan),
             np.isclose: _isclose,

@@ -9,7 +9,7 @@ from engine.graph.nests import PackedTable, map_leaves
 from engine.graph.program import Program
 from engine.tables import types
 from engine.tables.libraries import pandas
-from engine.tables.schema import ROWS, Schema, schema_of
+from engine.tables.schema import ROWS, Schema, is_packed, schema_of
 from engine.tables.types import DAY, Type
 
 NOTE = "note"
@@ -37,7 +37,7 @@ def with_tables_unpacked(program: Program, result: Any) -> Any:
 
     if not program.result_structure.tables():
         return result
-    return map_leaves(unpack, result, lambda part: isinstance(part, PackedTable))
+    return map_leaves(unpack, result, is_packed)
 
 
 def _unpacked(table: PackedTable) -> Any:

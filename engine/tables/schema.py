@@ -86,16 +86,16 @@ def require_sound(program: Program, file: object) -> None:
         (program.argument_structure, [spec.type for spec in program.specs]),
         (program.result_structure, [slot.type for slot in program.outputs]),
     ):
-        for _, table in leaves(structure.build(kinds), _is_table):
+        for _, table in leaves(structure.build(kinds), is_packed):
             try:
-                is_sound = not _is_table(table) or _fits(table)
+                is_sound = not is_packed(table) or _fits(table)
             except (InputError, LookupError, AttributeError, TypeError):
                 is_sound = False
             if not is_sound:
                 raise InputError(f"{file} is no valid plan: a table does not fit its schema.")
 
 
-def _is_table(part: Any) -> bool:
+def is_packed(part: Any) -> bool:
     return isinstance(part, PackedTable)
 
 

@@ -22,7 +22,6 @@ from engine.tables.faces import (
     unknown,
 )
 from engine.tables.groupby import name_of, value_counts
-from engine.tables.indexers import ByLabel, ByPosition
 from engine.tables.merging import Side, look_up
 from engine.tables.methods import Methods
 from engine.tables.reductions import described, labelled, reduced
@@ -56,14 +55,6 @@ class Series(Methods):
     @property
     def size(self) -> Any:
         return self.shape[0]
-
-    @property
-    def loc(self) -> ByLabel:
-        return ByLabel(self)
-
-    @property
-    def iloc(self) -> ByPosition:
-        return ByPosition(self)
 
     @property
     def dt(self) -> Times:

@@ -31,7 +31,7 @@ from engine.tables.disclosure import opened_groups
 from engine.tables.faces import SCALAR, Face, Scalar, face, scalar_of
 from engine.tables.pandas_functions import taking_pandas_calls
 from engine.tables.relation import Relation, Rows
-from engine.tables.schema import ROWS, Field, Schema, schema_of
+from engine.tables.schema import ROWS, Field, Schema, is_packed, schema_of
 from engine.tables.study import Grouping, Study, current_study, studying
 
 
@@ -48,7 +48,7 @@ def trace_study(
         raise InputError(f"min_group is a whole number from 1 up, not {min_group!r}.", "min_group")
     if any(isinstance(x, Input) for _, x in leaves(inputs)):
         inputs = map_leaves(lambda _, x: x.packed if isinstance(x, Input) else x, inputs)
-    declared = {path: x for path, x in leaves(inputs, _is_packed) if _is_packed(x)}
+    declared = {path: x for path, x in leaves(inputs, is_packed) if is_packed(x)}
 
     def caller(call: Callable[[Mapping[str, Any]], Any], arguments: Mapping[str, Any]) -> Any:
         if prepare:
@@ -59,7 +59,7 @@ def trace_study(
         shape = salt_shape(DIGEST_LIMBS)
         current_study().salt = emit("random", shape=shape, bits=SALT_BITS, public=True)
         tables = map_leaves(
-            lambda at, x: _table(x, declared[at]) if at in declared else x, arguments, _is_packed
+            lambda at, x: _table(x, declared[at]) if at in declared else x, arguments, is_packed
         )
         with taking_pandas_calls():
             result = _blaming_the_user(call, tables)
@@ -78,10 +78,6 @@ def trace_study(
         opening |= found
     owners = [spec.owner for spec in program.specs]
     return replace(program, graph=piecewise(program.graph, owners)) if declared else program
-
-
-def _is_packed(part: Any) -> bool:
-    return isinstance(part, PackedTable)
 
 
 def _blaming_the_user(call: Callable[[Any], Any], arguments: Any) -> Any:

@@ -8,13 +8,12 @@ import pytest
 
 from engine.errors import ConfigError, InputError
 from engine.files.read import Dialect
-from engine.scenario.check import check_scenario
 from engine.scenario.entries import DIALECT_KEYS
-from engine.scenario.inputs import arguments_of
 from engine.scenario.party import prepare
 from engine.scenario.schema import Options, load_scenario
 from engine.scenario.work import Work
 from tests.cli.command import hushring, write_payroll
+from tests.scenario.test_joins import evaluate
 
 PLAIN = "{owner: alice, file: a.csv, %s}"
 JOIN = """{join: [{owner: alice, file: a.csv, key: id, %s},
@@ -36,13 +35,6 @@ def load(tmp_path, monkeypatch):
         return load_scenario(Options(str(tmp_path / "s.yaml"), {}, {}, None, None))
 
     return load
-
-
-def evaluate(scenario):
-    parts = [prepare(scenario, party, Work()) for party in scenario.parties]
-    values = {name: value.data for part in parts for name, value in part.values.items()}
-    plan = check_scenario(scenario, None).workflow.plan
-    return plan(**arguments_of(scenario, plan, values))
 
 
 @pytest.mark.parametrize(
