@@ -14,6 +14,7 @@ from engine.errors import (
     PeerError,
     PreprocessingError,
     RangeError,
+    StudyError,
     TraceError,
 )
 from engine.release import RELEASE as __version__
@@ -52,6 +53,7 @@ __all__ = [
     "Profile",
     "RangeError",
     "Secret",
+    "StudyError",
     "TraceError",
     "__version__",
     "compare",

@@ -73,6 +73,10 @@ class PreprocessingError(Error):
         self.cause, self.refill = cause, refill
 
 
+class StudyError(Error):
+    """A study is closed or has too few contributors, or its inbox fails."""
+
+
 class RangeError(Error):
     """A result overflowed or left its domain."""
 

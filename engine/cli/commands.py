@@ -81,16 +81,21 @@ class _Request(NamedTuple):
     party: str | None = None
     key: Path | None = None
     listen: str | None = None
+    inbox: str | None = None
+    audit: Path | None = None
 
     def load(self) -> "Scenario":
         from engine.config.document import unknown_party
         from engine.scenario.schema import Options, load_scenario
 
         files, party = _pairs(self.inputs, "--input", "NAME=PATH"), self.party
-        options = Options(self.file, _overrides(self.settings), files, self.approve, party)
+        settings = _overrides(self.settings)
+        options = Options(self.file, settings, files, self.approve, party, self.inbox)
         scenario = load_scenario(options)
         if party is None and (self.key or self.listen):
             raise ConfigError("--key and --listen belong to one party. Add --party NAME.")
+        if self.inbox is not None and (party is None or not scenario.contributors):
+            raise ConfigError("--inbox is for one --party of a scenario with `contributors`.")
         if party is not None and party not in scenario.parties:
             raise ConfigError(f"--party: {unknown_party(party, scenario.parties)}")
         return scenario
@@ -159,6 +164,9 @@ def run(
     store: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Use what `preprocess` put here.")
     ] = None,
+    inbox: Annotated[
+        str | None, typer.Option(metavar="DIR", help="Use what `collect` put here.")
+    ] = None,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Write the results to DIR/PARTY/.")
     ] = None,
@@ -175,7 +183,7 @@ def run(
         from engine.cli import report
         from engine.scenario.work import Work, staged
 
-        request = _Request(file, inputs, settings, approve, party, key, listen)
+        request = _Request(file, inputs, settings, approve, party, key, listen, inbox)
         with request.withdrawing():
             scenario = request.load()
             _check_reports(reports)
@@ -191,6 +199,44 @@ def run(
             raise PreprocessingError(error.cause, error.refill and request.refill(store)) from None
     print(report.as_json(outcomes) if as_json else report.of_run(scenario, outcomes, out, by_scope))
     _save_reports(report.slowest(outcomes), reports)
+
+
+@app.command()
+def collect(
+    file: File,
+    party: Annotated[str, typer.Option(metavar="NAME", help="The party that you are.")],
+    inbox: Annotated[str, typer.Option(metavar="DIR", help="Where its shares are kept.")],
+    key: KeyOption = None,
+    listen: Listen = None,
+    inputs: InputsOption = None,
+    settings: Sets = None,
+    approve: Approve = None,
+) -> None:
+    """Take contributors' submissions for one party, until stopped."""
+    with session():
+        from engine.launch.study import run_collector
+
+        request = _Request(file, inputs, settings, approve, party, key, listen, inbox)
+        run_collector(request.load(), party, key, listen)
+
+
+@app.command()
+def submit(
+    file: File,
+    contributor: Annotated[str, typer.Option(metavar="NAME", help="The one that you are.")],
+    key: KeyOption = None,
+    inputs: InputsOption = None,
+    settings: Sets = None,
+    approve: Approve = None,
+) -> None:
+    """Check a contributor's file, and send each party its share of it."""
+    with session():
+        from engine.cli import report
+        from engine.launch.study import run_contributor
+
+        scenario = _Request(file, inputs, settings, approve).load()
+        digest, receipts = run_contributor(scenario, contributor, key)
+    print(report.of_submission(digest, receipts))
 
 
 @app.command()

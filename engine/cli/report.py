@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from engine.preprocessing.store.summary import Summary
     from engine.scenario.approval import Approval
     from engine.scenario.check import Check
+    from engine.workflows.contributors.inbox import Receipt
 
 _ROWS_SHOWN = 60
 
@@ -31,6 +32,8 @@ def as_json(outcomes: Mapping[str, Outcome]) -> str:
         from engine.graph.nests import path_name
 
         printed["notes"] = {path_name(path): note for path, note in said.items()}
+    if attendance := next(iter(outcomes.values())).attendance:
+        printed["contributors"] = dict(zip(("included", "left_out"), attendance, strict=True))
     return json.dumps(printed, allow_nan=False)
 
 
@@ -53,11 +56,32 @@ def of_run(
     rows = [(name, _shown(array, _format(outcomes)[1])) for name, array in results.items()]
     sections = [
         _section("Results", rows),
+        _attendance(next(iter(outcomes.values()))),
         _section("Who learned what (besides the inputs' shapes, which are public)", learned),
         _cost(scenario, _format(outcomes), slowest(outcomes), by_scope),
         f"The results are in {out}." if out and results else "",
     ]
     return "\n\n".join(filter(None, sections))
+
+
+def _attendance(outcome: Outcome) -> str:
+    if outcome.attendance is None:
+        return ""
+    from engine.workflows.contributors.roll import absences
+
+    included, left_out = outcome.attendance
+    lines = [
+        ("included", ", ".join(included)),
+        *(("left out", x) for x in absences(left_out, None)),
+    ]
+    title = f"Contributors ({len(included):,} of {len(included) + len(left_out):,})"
+    return _section(title, [(label, textwrap.fill(text, 86)) for label, text in lines])
+
+
+def of_submission(digest: str, receipts: Sequence["Receipt"]) -> str:
+    rows = [("study", digest), ("submission", receipts[0].submission)]
+    rows += [(x.party, f"stored its share at {one_line(x.received)}") for x in receipts]
+    return _section(f"Receipt for {receipts[0].contributor}", rows)
 
 
 def of_check(check: "Check", by_scope: bool) -> str:

@@ -6,8 +6,8 @@ reading the entries (`read_parties`) is apart from reading the certificates (`cl
 
 import os
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from itertools import combinations, permutations
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,8 +20,10 @@ from engine.net.address import Address, Member
 from engine.net.identity import Identity, read_certificate, roles_of
 
 DEALER = "dealer"
+CONTRIBUTORS = "contributors"
+MIN_CONTRIBUTORS = 3
 _SCENARIO_KEYS = ("program", "model", "inputs", "outputs", "repeat", "roles", "shards", "min_group")
-_KEYS = (*NAMES, "parties", DEALER, *_SCENARIO_KEYS)
+_KEYS = (*NAMES, "parties", DEALER, CONTRIBUTORS, "min_contributors", *_SCENARIO_KEYS)
 _RESERVED = ("public", "shared", DEALER)
 _NAME = re.compile(r"\w[\w.-]{0,63}")  # Names become file names.
 
@@ -34,6 +36,12 @@ class Cluster:
     dealer: Member | None
     settings: Settings
     certificate_files: Mapping[str, tuple[Path, ...]] = field(default_factory=dict, compare=False)
+    contributors: tuple[Member, ...] = ()
+    """Only those whose certificates are needed here; see `with_contributors`."""
+
+    @property
+    def names(self) -> list[str]:
+        return [member.name for member in self.parties]
 
     def identity(self, me: str, key: str | os.PathLike[str] | None = None) -> Identity:
         """The certificate that `me` presents, with its key: `key`, or the one beside it."""
@@ -59,7 +67,7 @@ class Cluster:
 
 
 class ListedParty(NamedTuple):
-    """A party or the dealer as the file gives it."""
+    """A party, the dealer or a contributor as the file gives it."""
 
     name: str
     address: Address | None
@@ -71,7 +79,9 @@ def load_cluster(config: Config, overrides: Mapping[str, Any]) -> Cluster:
     return cluster_of(_document(config), overrides)
 
 
-def _document(config: Config) -> Document:
+def _document(config: Config | Document) -> Document:
+    if isinstance(config, Document):
+        return config
     if isinstance(config, Mapping):
         return Document(config)
     if not isinstance(config, str | os.PathLike):
@@ -108,6 +118,31 @@ def cluster_of(document: Document, overrides: Mapping[str, Any]) -> Cluster:
         settings=settings,
         certificate_files={entry.name: entry.certificates for entry in entries},
     )
+
+
+def with_contributors(cluster: Cluster, config: Config | Document, names: Iterable[str]) -> Cluster:
+    """With the certificates of these contributors. A contributor needs no other's."""
+    document = _document(config)
+    listed = {entry.name: entry for entry in read_contributors(document)}
+    members, files = [], dict(cluster.certificate_files)
+    for name in names:
+        if name not in listed or not listed[name].certificates:
+            raise document.error(
+                listed[name].location if name in listed else (CONTRIBUTORS,),
+                f"The contributor {name} has no certificate. It makes one with `hushring keygen "
+                f"{name}`. Write `contributors` as a mapping, as in {{{name}: {name}.crt}}.",
+            )
+        members.append(_member(document, listed[name]))
+        files[name] = listed[name].certificates
+    return replace(cluster, contributors=tuple(members), certificate_files=files)
+
+
+def require_hiding(settings: Settings) -> None:
+    if not settings.traits.hides:
+        raise ConfigError(
+            f"Protocol {settings.protocol} keeps nothing secret, so it takes no submissions. "
+            "Use it in a local `hushring run`."
+        )
 
 
 def bare_cluster(config: Config, overrides: Mapping[str, Any]) -> Cluster:
@@ -155,23 +190,59 @@ def _party_entries(document: Document) -> list[ListedParty]:
             "`parties` must list the parties, as in [alice, bob, carol], "
             "or map each name to its `address` and `certificate`.",
         )
-    seen: set[str] = set()
-    for entry in entries:
-        if fault := name_fault(entry.name):
-            raise document.error(entry.location, fault)
-        # Some file systems do not tell Alice.key from alice.key.
-        if entry.name.casefold() in seen:
-            raise document.error(entry.location, f"The party {entry.name!r} is listed twice.")
-        seen.add(entry.name.casefold())
+    _require_names(document, entries, "party", set())
     return entries
 
 
-def name_fault(name: object) -> str | None:
-    """Why this cannot name a party, if it cannot."""
+def read_contributors(document: Document) -> list[ListedParty]:
+    given = document.data.get(CONTRIBUTORS, [])
+    if isinstance(given, Mapping):
+        written = [
+            (name, name, x if isinstance(x, Mapping | None) else {"certificate": x})
+            for name, x in given.items()
+        ]
+    elif isinstance(given, list | tuple):
+        written = [(at, name, None) for at, name in enumerate(given)]
+    if CONTRIBUTORS in document.data and not (given and isinstance(given, Mapping | list | tuple)):
+        raise document.error(
+            (CONTRIBUTORS,),
+            "`contributors` must list their names, or map each name to its certificate.",
+        )
+    entries = [_entry(document, (CONTRIBUTORS, at), name, x) for at, name, x in written]
+    for entry in entries:
+        if entry.address:
+            raise document.error(entry.location, "A contributor only dials, and has no `address`.")
+    parties = {entry.name.casefold() for entry in _party_entries(document)}
+    if entries and CONTRIBUTORS in parties:
+        raise document.error(("parties",), "In a study, no party can be named `contributors`.")
+    _require_names(document, entries, "contributor", parties)
+    return entries
+
+
+def _require_names(
+    document: Document, entries: list[ListedParty], role: str, parties: set[str]
+) -> None:
+    seen: set[str] = set()
+    for entry in entries:
+        if fault := name_fault(entry.name, role):
+            raise document.error(entry.location, fault)
+        # Some file systems do not tell Alice.key from alice.key.
+        if entry.name.casefold() in seen:
+            raise document.error(entry.location, f"The {role} {entry.name!r} is listed twice.")
+        if entry.name.casefold() in parties:
+            raise document.error(
+                entry.location,
+                f"{entry.name} is a party. To contribute too, it needs a second name and key.",
+            )
+        seen.add(entry.name.casefold())
+
+
+def name_fault(name: object, role: str = "party") -> str | None:
+    """Why this cannot name a party or a contributor, if it cannot."""
     if not isinstance(name, str) or not _NAME.fullmatch(name):
-        return f"{name!r} cannot name a party. Use text of up to 64 letters, digits, _, . and -."
-    if name in _RESERVED:
-        return f"{name!r} has a meaning of its own and cannot name a party."
+        return f"{name!r} cannot name a {role}. Use text of up to 64 letters, digits, _, . and -."
+    if name in _RESERVED or (name == CONTRIBUTORS and role != "party"):
+        return f"{name!r} has a meaning of its own and cannot name a {role}."
     return None
 
 

@@ -15,13 +15,15 @@ Contact = tuple[str, tuple[str, int] | None, bytes]
 """A member's name, its address if it listens, and its certificate as DER."""
 
 
-def cluster_from(contacts: Iterable[Contact], settings: Settings) -> Cluster:
+def cluster_from(
+    contacts: Iterable[Contact], settings: Settings, contributors: Iterable[str] = ()
+) -> Cluster:
     members = {
         name: Member(name, Address(*address) if address else None, (certificate,))
         for name, address, certificate in contacts
     }
-    dealer = members.pop(DEALER, None)
-    return Cluster(tuple(members.values()), dealer, settings)
+    dealer, others = members.pop(DEALER, None), tuple(map(members.pop, contributors))
+    return Cluster(tuple(members.values()), dealer, settings, contributors=others)
 
 
 @contextmanager

@@ -1,28 +1,33 @@
-"""A party or the dealer of a local run, started by `local` with its name and two sockets."""
+"""A party, the dealer or all contributors of a local run, started by `local`."""
 
+import asyncio
 import logging
 import os
 import shutil
 import socket
 import sys
 import threading
+from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any
 
 import uvloop
 
-from engine.config.cluster import DEALER
+from engine.config.cluster import DEALER, Cluster
 from engine.config.throwaway import cluster_from
 from engine.errors import Error
 from engine.launch.dealer import deal_for_ever
 from engine.launch.process import Pipe
 from engine.launch.ray.pool import workers_of
+from engine.launch.study import collecting_for, submit_for_all
 from engine.net.identity import Identity
 from engine.runtime.party import Party
 from engine.runtime.session import open_session
 from engine.scenario.party import prepare, take_part
-from engine.scenario.schema import Options, load_scenario
+from engine.scenario.schema import Options, Scenario, load_scenario
+from engine.scenario.study import Terms
 from engine.scenario.work import Outcome, Work
+from engine.workflows.contributors.running import StudyRun
 
 
 class _Forward(logging.Handler):
@@ -34,19 +39,26 @@ class _Forward(logging.Handler):
         _tell(self._pipe, "log", (record.name, record.levelno, record.getMessage()))
 
 
-def main(me: str, pipe: Pipe, listener: socket.socket) -> None:
+def main(me: str, pipe: Pipe, listener: socket.socket | None = None) -> None:
     if (message := next(iter(pipe), None)) is None:
         return
     (orders,) = message
-    watcher = threading.Thread(target=_end_with_parent, args=(pipe, orders))
+    submitted: Future[None] = Future()
+    watcher = threading.Thread(target=_end_with_parent, args=(pipe, orders, submitted))
     watcher.start()
     logging.getLogger().addHandler(_Forward(pipe))
     for name in "engine.files", "engine.job", "engine.scenario.training", "engine.scenario.shards":
         logging.getLogger(name).setLevel(logging.INFO)
     logging.captureWarnings(True)
     try:
-        outputs, profile, format = uvloop.run(_run(me, pipe, listener, orders))
-        _tell(pipe, "outcome", (outputs, profile.as_dict(), format))
+        scenario = load_scenario(Options(*orders["options"]))
+        cluster = cluster_from(orders["contacts"], scenario.settings, scenario.contributors)
+        if listener is None:
+            uvloop.run(submit_for_all(scenario, cluster, orders["keys"]))
+            _tell(pipe, "submitted", None)
+        else:
+            outcome = uvloop.run(_run(scenario, cluster, me, pipe, listener, orders, submitted))
+            _tell(pipe, "outcome", (outcome.outputs, outcome.profile.as_dict(), *outcome[2:]))
     except Error as error:
         _tell(pipe, "error", error)
     except MemoryError:
@@ -57,13 +69,23 @@ def main(me: str, pipe: Pipe, listener: socket.socket) -> None:
     watcher.join()
 
 
-async def _run(me: str, pipe: Pipe, listener: socket.socket, orders: dict[str, Any]) -> Outcome:
-    scenario = load_scenario(Options(*orders["options"]))
-    cluster = cluster_from(orders["contacts"], scenario.settings)
+async def _run(
+    scenario: Scenario,
+    cluster: Cluster,
+    me: str,
+    pipe: Pipe,
+    listener: socket.socket,
+    orders: dict[str, Any],
+    submitted: Future[None],
+) -> Outcome:
     identity = Identity.named(me, orders["keys"])
     if me == DEALER:
         await deal_for_ever(cluster, identity, listener)
     part = prepare(scenario, me, Work(*orders["work"]).of(me))
+    if isinstance(part.workflow, StudyRun) and not part.work.preprocess_runs:
+        terms = Terms.of(scenario, part.workflow)
+        async with collecting_for(terms, cluster, me, identity, listener.dup()):
+            await asyncio.wrap_future(submitted)
     reported = -1.0, ""
 
     def progress(fraction: float, stage: str) -> None:
@@ -85,10 +107,10 @@ def _tell(pipe: Pipe, kind: str, body: Any) -> None:
         pipe.send(kind, body)
 
 
-def _end_with_parent(pipe: Pipe, orders: dict[str, Any]) -> None:
+def _end_with_parent(pipe: Pipe, orders: dict[str, Any], submitted: Future[None]) -> None:
     """A living parent ends its children itself. A killed one leaves them its tidying up."""
-    while pipe.receive() is not None:
-        pass
+    for _ in pipe:  # All else that it ever says is that the contributors are done.
+        submitted.set_result(None)
     for directory in filter(None, (orders["keys"], Work(*orders["work"]).staging)):
         shutil.rmtree(directory, ignore_errors=True)
     os._exit(1)
@@ -96,5 +118,5 @@ def _end_with_parent(pipe: Pipe, orders: dict[str, Any]) -> None:
 
 if __name__ == "__main__":
     name, *sockets = sys.argv[1:]
-    to_parent, listening = (socket.socket(fileno=int(number)) for number in sockets)
-    main(name, Pipe(to_parent), listening)
+    to_parent, *listening = (socket.socket(fileno=int(number)) for number in sockets)
+    main(name, Pipe(to_parent), *listening)

@@ -19,6 +19,7 @@ from engine.net.address import Address
 from engine.scenario.party import prepare, take_part
 from engine.scenario.schema import PUBLIC, Scenario
 from engine.scenario.work import Outcome, ProgressReport, Work
+from engine.workflows.contributors.running import StudyRun
 
 _log = logging.getLogger("engine.scenario")
 
@@ -51,6 +52,9 @@ def run_deployed(
         identity = cluster.identity(me, key)
         address = Address.parse(listen) if listen else None
         part = prepare(scenario, me, work)
+        if isinstance(part.workflow, StudyRun) and not work.preprocess_runs:
+            with part.workflow.open(me, scenario.settings, scenario.parties) as inbox:
+                inbox.require_unclosed()
     hosts = {m.name: m.address.host if m.address else None for m in cluster.parties}
     workers = workers_of(scenario.shards, me, hosts, address)
 

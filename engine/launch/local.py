@@ -1,6 +1,6 @@
 """A run on one machine: a process for each party, on loopback, with throwaway certificates.
 
-The dealer gets a process too, where there is material for it to make.
+The dealer gets a process too, where there is material for it to make, and contributors share one.
 
 The parent opens no input file. It hands the listening sockets down, and ends all its children when
 it ends itself. If it is killed, the children see their pipe close and end too.
@@ -17,7 +17,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from engine.config.cluster import DEALER
+from engine.config.cluster import CONTRIBUTORS, DEALER
 from engine.config.throwaway import on_loopback
 from engine.errors import REFILL, ConfigError, Error, PeerError, PreprocessingError
 from engine.launch.process import Pipe, start_child
@@ -45,13 +45,21 @@ def run_locally(scenario: Scenario, work: Work, progress: ProgressReport) -> dic
     makes_material = work.store is None or work.preprocess_runs > 0
     needs_dealer = scenario.settings.traits.has_dealer and makes_material
     everyone = scenario.parties + (DEALER,) * needs_dealer
-    with on_loopback(everyone, everyone) as (contacts, keys, listeners), ExitStack() as stack:
-        children = [_start(name, listener, stack) for name, listener in listeners.items()]
-        orders = {"options": scenario.options, "contacts": contacts, "keys": keys, "work": work}
-        for child in children:
-            with suppress(ConnectionError):  # A child that is already dead is reported below.
-                child.pipe.send(orders)
-        return _collect(children, progress)
+    with ExitStack() as stack:
+        loopback = on_loopback(everyone + scenario.contributors, everyone)
+        contacts, keys, listeners = stack.enter_context(loopback)
+        children = [_start(name, [listener], stack) for name, listener in listeners.items()]
+        if scenario.contributors and not work.preprocess_runs:
+            children.append(_start(CONTRIBUTORS, [], stack))
+        options = scenario.options._replace(inbox=f"{keys}/{{party}}.inbox")
+        _tell(children, {"options": options, "contacts": contacts, "keys": keys, "work": work})
+        return _collect(children, scenario.parties, progress)
+
+
+def _tell(children: list[_Child], message: Any) -> None:
+    for child in children:
+        with suppress(ConnectionError):  # `_collect` reports a child that is already dead.
+            child.pipe.send(message)
 
 
 def _require_directory_of_stores(directory: Path) -> None:
@@ -64,21 +72,23 @@ def _require_directory_of_stores(directory: Path) -> None:
         )
 
 
-def _start(name: str, listener: socket.socket, stack: ExitStack) -> _Child:
-    with listener:
-        process, pipe = start_child("engine.launch.child", name, sockets=[listener])
+def _start(name: str, listeners: list[socket.socket], stack: ExitStack) -> _Child:
+    process, pipe = start_child("engine.launch.child", name, sockets=listeners)
+    for listener in listeners:
+        listener.close()
     stack.enter_context(pipe.connection)
     stack.callback(process.wait)
     stack.callback(process.kill)
     return _Child(name, process, pipe)
 
 
-def _collect(children: list[_Child], progress: ProgressReport) -> dict[str, Outcome]:
+def _collect(
+    children: list[_Child], parties: tuple[str, ...], progress: ProgressReport
+) -> dict[str, Outcome]:
     """Every party's outcome, or the first real cause of a failure.
 
     When one party fails, the others fail with a PeerError, which may well arrive first.
     """
-    parties = [child.name for child in children if child.name != DEALER]
     outcomes: dict[str, Outcome] = {}
     logged: set[tuple[Any, ...]] = set()
     echo: PeerError | None = None
@@ -86,7 +96,7 @@ def _collect(children: list[_Child], progress: ProgressReport) -> dict[str, Outc
     with selectors.DefaultSelector() as selector:
         for child in children:
             selector.register(child.pipe.connection, selectors.EVENT_READ, child)
-        serving = len(children) - len(parties)  # The dealer has no outcome to wait for.
+        serving = sum(child.name == DEALER for child in children)  # It has no outcome.
         while len(selector.get_map()) > serving and (echo is None or time.monotonic() < deadline):
             for key, _ in selector.select(deadline - time.monotonic() if echo else None):
                 child = key.data
@@ -99,10 +109,13 @@ def _collect(children: list[_Child], progress: ProgressReport) -> dict[str, Outc
                     elif kind == "log" and body not in logged:
                         logged.add(body)
                         logging.getLogger(body[0]).log(body[1], "%s", body[2])
+                    elif kind == "submitted":
+                        _tell(children, "submitted")
+                        selector.unregister(key.fileobj)
                     elif kind == "outcome":
                         from engine.cost.profile import from_dict  # It loads numpy.
 
-                        outcomes[child.name] = Outcome(body[0], from_dict(body[1]), body[2])
+                        outcomes[child.name] = Outcome(body[0], from_dict(body[1]), *body[2:])
                         selector.unregister(key.fileobj)
                     elif kind == "error":
                         if not isinstance(body, PeerError):

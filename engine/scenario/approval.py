@@ -1,25 +1,33 @@
-"""What an approval covers: all that decides what a scenario computes, and who learns it.
+"""What an approval of a scenario covers."""
 
-It holds nothing that may differ between the parties' copies, so each gets the same digest. That
-digest is never sent: from it, a peer could guess a public value that was passed by mistake.
-"""
-
-import json
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, astuple, dataclass
-from hashlib import sha256
+from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
+from engine.api.plan import Plan
 from engine.compiler.compile import program_of
 from engine.errors import ConfigError
-from engine.runtime.roster import format_of
 from engine.scenario.agreement import meanings
 from engine.scenario.inputs import ReadInput
 from engine.scenario.schema import PUBLIC, SHARED, Scenario
+from engine.workflows.approval import agreed_settings, approval_digest, require_approved
 from engine.workflows.workflow import Workflow
+
+
+def public_values(
+    scenario: Scenario, plan: Plan, values: Mapping[str, ReadInput]
+) -> dict[str, NDArray[Any]]:
+    """Those that a run would use, in the plan's dtypes."""
+    program, entries = program_of(plan), scenario.inputs
+    defaults = {program.inputs[at].name: value for at, value in program.state.items()}
+    given = {name: value.data for name, value in values.items() if entries[name].owner == PUBLIC}
+    return {name: value for name, value in defaults.items() if name not in entries} | given
+
+
+def meanings_by_label(scenario: Scenario) -> dict[str, Any]:
+    return {meaning.label: meaning.value for meaning in meanings(scenario)}
 
 
 @dataclass(frozen=True)
@@ -40,11 +48,7 @@ class Approval:
 
     @property
     def public(self) -> dict[str, NDArray[Any]]:
-        """The values that a run would use, in the plan's dtypes."""
-        program, entries = program_of(self.workflow.plan), self.scenario.inputs
-        defaults = {program.inputs[at].name: value for at, value in program.state.items()}
-        given = {n: value.data for n, value in self.values.items() if entries[n].owner == PUBLIC}
-        return {name: value for name, value in defaults.items() if name not in entries} | given
+        return public_values(self.scenario, self.workflow.plan, self.values)
 
     @property
     def secrets(self) -> dict[str, Sequence[str]]:
@@ -52,14 +56,11 @@ class Approval:
 
     @property
     def settings(self) -> dict[str, Any]:
-        """With the format that the plan gets."""
-        settings = self.scenario.settings
-        format = format_of(settings, program_of(self.workflow.plan).precision)
-        return settings.agreed() | asdict(format)
+        return agreed_settings(self.workflow, self.scenario.settings)
 
     @property
     def meanings(self) -> dict[str, Any]:
-        return {meaning.label: meaning.value for meaning in meanings(self.scenario)}
+        return meanings_by_label(self.scenario)
 
     @property
     def digest(self) -> str | None:
@@ -67,42 +68,20 @@ class Approval:
         if self.unknown:
             return None
         scenario = self.scenario
-        content = {
-            "plan": self.workflow.digest,
-            "training": None,
-            **self.workflow.terms,
-            "shards": scenario.shards and scenario.shards.count,
-            "parties": sorted(scenario.parties),
-            "settings": self.settings,
-            "formats": [
-                astuple(format_of(scenario.settings, program_of(plan).precision))
-                for plan in (*self.workflow.uses, *self.workflow.once.values())
-            ],
-            "public": {name: _fingerprint(value) for name, value in self.public.items()},
-            "secrets": self.secrets,
-            "meanings": self.meanings,
-        }
-        return sha256(
-            json.dumps(["hushring approval", content], sort_keys=True).encode()
-        ).hexdigest()
+        return approval_digest(
+            self.workflow,
+            scenario.settings,
+            scenario.parties,
+            self.public,
+            meanings=self.meanings,
+            secrets=self.secrets,
+            shards=scenario.shards.count if scenario.shards else None,
+        )
 
     def require(self, approved: str) -> None:
-        if self.unknown:
+        if (digest := self.digest) is None:
             raise ConfigError(
                 f"--approve covers the input {self.unknown[0]!r}, which cannot be read here. "
                 "Supply it, or preprocess without --approve, which uses no party's data."
             )
-        if approved.strip().lower() != (digest := self.digest):
-            raise ConfigError(
-                "This is not the approved plan, or not with the approved parties, settings and "
-                "public or shared inputs. Review it with `hushring check`. --approve takes the "
-                "digest on its last line, and not the digest of the plan alone.\n"
-                f"  approved: {approved}\n  this run: {digest}"
-            )
-
-
-def _fingerprint(array: NDArray[Any]) -> list[Any]:
-    if array.dtype.kind == "f":  # Files spell a missing value with different bits.
-        array = np.where(np.isnan(array), np.nan, array)
-    data = array.astype(array.dtype.newbyteorder("<")).tobytes()
-    return [array.dtype.kind, array.shape, sha256(data).hexdigest()]
+        require_approved(approved, digest)

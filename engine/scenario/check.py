@@ -20,6 +20,7 @@ from engine.scenario.model import ModelProgram
 from engine.scenario.planning import known_shapes, with_program
 from engine.scenario.program import plan_beside
 from engine.scenario.schema import Scenario
+from engine.scenario.study import contributors_here, read_contribution
 from engine.scenario.workflow import make_workflow
 from engine.workflows.workflow import Workflow
 
@@ -39,8 +40,13 @@ class Check(NamedTuple):
 def check_scenario(scenario: Scenario, save_plan: Path | None) -> Check:
     scenario, program = with_program(scenario)
     values = {
-        name: value for name in scenario.inputs if (value := _readable(scenario, name)) is not None
+        name: value
+        for name in scenario.inputs
+        if scenario.holders(name) and (value := _readable(scenario, name)) is not None
     }
+    if scenario.contributors:
+        for contributor in contributors_here(scenario, is_run=False):
+            read_contribution(scenario, contributor)
     shapes = known_shapes(scenario, values)
     workflow = make_workflow(scenario, program, shapes, values, scenario.parties[0])
     if isinstance(program, ModelProgram):

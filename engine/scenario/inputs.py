@@ -29,7 +29,7 @@ from engine.scenario.joins import (
 )
 from engine.scenario.program import blaming_the_program, load_program
 from engine.scenario.schema import Scenario
-from engine.scenario.tables import declare_secret_table, read_secret_table
+from engine.scenario.tables import declare_in_plan, read_secret_table
 from engine.tables.schema import ROWS
 from engine.workflows.checkpoints import trained_state
 from engine.workflows.training import start_plan
@@ -58,7 +58,7 @@ def declare(scenario: Scenario, name: str, shape: Shape, dtype: Any = None) -> A
     if isinstance(entry, Side):
         return declare_table(scenario, name, entry, shape[0])
     if isinstance(entry, TableEntry):
-        return declare_secret_table(scenario, name, entry, shape[0])
+        return declare_in_plan(scenario, name, entry, shape[0])
     if dtype is None or "dtype" in entry.model_fields_set:
         dtype = entry.plan_dtype
     with scenario.document.blaming(("inputs", name), InputError):

@@ -22,6 +22,7 @@ from engine.scenario.results import keep_results, require_room
 from engine.scenario.schema import PUBLIC, SHARED, Scenario
 from engine.scenario.work import Outcome, ProgressReport, Work
 from engine.scenario.workflow import make_workflow, require_checkpoints
+from engine.workflows.contributors.running import StudyRun
 from engine.workflows.workers import Workers, require_ray
 from engine.workflows.workflow import Context, Workflow
 
@@ -93,7 +94,9 @@ async def take_part(
     result = await workflow.perform(context, inputs)
     for key in context.saved:
         del result[key]
-    return Outcome(context.saved | keep_results(result, part.me, work), context.spent, format)
+    outputs = context.saved | keep_results(result, part.me, work)
+    attendance = workflow.attendance(part.me) if isinstance(workflow, StudyRun) else None
+    return Outcome(outputs, context.spent, format, attendance)
 
 
 def _planning_needs(scenario: Scenario, name: str, me: str) -> bool:

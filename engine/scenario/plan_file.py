@@ -14,7 +14,7 @@ from engine.scenario.entries import ColumnEntry, InputEntry, Side, TableEntry, T
 from engine.scenario.join_inputs import column_of
 from engine.scenario.joins import KeyedTable, key_of
 from engine.scenario.schema import Outputs, Scenario
-from engine.scenario.tables import declare_secret_table
+from engine.scenario.tables import declare_in_plan
 from engine.tables.keys import COLUMNS, REPEATING, UNIQUE
 from engine.tables.schema import ROWS, schema_of
 
@@ -106,12 +106,16 @@ def _completed_table(scenario: Scenario, name: str, entry: TableEntry, planned: 
     if not isinstance(planned, PackedTable):
         raise scenario.document.error(location, f"In the plan, {name} is no table.")
     spec = planned.parts[ROWS]
-    entry = _held_to(scenario, location, name, entry, {"owner": spec.owner, "rows": spec.shape[0]})
-    declared = declare_secret_table(scenario, name, entry, spec.shape[0])
+    if not (is_pooled := name in scenario.contributed):
+        facts = {"owner": spec.owner, "rows": spec.shape[0]}
+        entry = _held_to(scenario, location, name, entry, facts)
+    assert entry.rows
+    declared = declare_in_plan(scenario, name, entry, entry.rows)
     if (declared.schema, declared.parts) != (planned.schema, planned.parts):
-        message = f"The plan has other columns for {name}, or other types or ranges for them."
+        others = "contributors, `rows` or columns" if is_pooled else "columns"
+        message = f"The plan has other {others} for {name}, or other types or ranges for them."
         raise scenario.document.error((*location, "table"), message)
-    return entry.model_copy(update={"shape": list(spec.shape)})
+    return entry.model_copy(update={"shape": [entry.rows]})
 
 
 def _require_min_group(scenario: Scenario, plan: Plan) -> None:

@@ -9,12 +9,13 @@ from engine.compiler.compile import program_of
 from engine.errors import InputError, TraceError
 from engine.graph.inputs import Input
 from engine.graph.ir import Line
+from engine.scenario.entries import TableEntry
 from engine.scenario.inputs import ReadInput, declare
 from engine.scenario.joins import by_parameter, joining_first
 from engine.scenario.model import ModelProgram, with_model
 from engine.scenario.plan_file import bound, completed_by
 from engine.scenario.program import blaming_the_program, load_program
-from engine.scenario.schema import Scenario
+from engine.scenario.schema import PUBLIC, Scenario
 
 Plannable = Plan | ModelProgram | Callable[..., Any]
 Shapes = Mapping[str, tuple[int, ...]]
@@ -32,9 +33,18 @@ def with_program(scenario: Scenario, party: str | None = None) -> tuple[Scenario
             raise scenario.document.error(("roles",), "`roles` is for a plan file as `program`.")
         if not scenario.is_split:  # There, `combine` may be a plan file that says it.
             require_outputs(scenario)
+        _require_stated_shapes(scenario)
         return scenario, program
     program = bound(scenario, program)
     return completed_by(scenario, program), program
+
+
+def _require_stated_shapes(scenario: Scenario) -> None:
+    for name, entry in scenario.inputs.items() if scenario.contributors else ():
+        if entry.shape is None and entry.owner != PUBLIC:
+            size = "`rows`" if isinstance(entry, TableEntry) else "`shape`, as in [100, 3] or []"
+            message = f"Contributors approve the whole plan, so state {name}'s {size}."
+            raise scenario.document.error(scenario.location(name), message)
 
 
 def require_outputs(scenario: Scenario) -> None:

@@ -10,7 +10,13 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from engine.config.cluster import read_parties, read_settings
+from engine.config.cluster import (
+    CONTRIBUTORS,
+    MIN_CONTRIBUTORS,
+    read_contributors,
+    read_parties,
+    read_settings,
+)
 from engine.config.document import Document, Location
 from engine.config.entry import Entry, Unfit, party_or
 from engine.config.settings import Settings
@@ -32,6 +38,7 @@ class Options(NamedTuple):
     inputs: Mapping[str, str]
     approve: str | None = None
     party: str | None = None
+    inbox: str | None = None
 
 
 @dataclass(frozen=True)
@@ -50,6 +57,14 @@ class Scenario:
     roles: Mapping[str, str] = field(default_factory=dict)
     shards: Shards | None = None
     min_group: int | None = None
+    contributors: tuple[str, ...] = ()
+    min_contributors: int = MIN_CONTRIBUTORS
+
+    @property
+    def contributed(self) -> list[str]:
+        """The contributors' inputs."""
+        owned = (name for name, entry in self.inputs.items() if entry.owner == CONTRIBUTORS)
+        return list(owned) if self.contributors else []
 
     @property
     def is_split(self) -> bool:
@@ -63,6 +78,8 @@ class Scenario:
     def holders(self, name: str) -> tuple[str, ...]:
         """The parties that supply an input."""
         owner = self.inputs[name].owner
+        if name in self.contributed:
+            return ()
         return self.parties if owner in (PUBLIC, SHARED) else (owner,)
 
     def location(self, name: str) -> Location:
@@ -71,11 +88,12 @@ class Scenario:
             return ("inputs", entry.join, "join", entry.position)
         return ("inputs", name)
 
-    def file_of(self, name: str, party: str) -> Path | None:
+    def file_of(self, name: str, reader: str) -> Path | None:
+        blank = "{contributor}" if name in self.contributed else "{party}"
         if name in self.options.inputs:
-            return Path(self.options.inputs[name].replace("{party}", party)).expanduser()
+            return Path(self.options.inputs[name].replace(blank, reader)).expanduser()
         written = self.inputs[name].file
-        return None if written is None else self.document.path(written.replace("{party}", party))
+        return None if written is None else self.document.path(written.replace(blank, reader))
 
 
 def _listed_receivers(given: object) -> list[Any]:
@@ -116,6 +134,9 @@ class _Runs(Entry):
     min_group: int | None = Field(
         None, ge=1, description="`min_group` must be a whole number from 1."
     )
+    min_contributors: int = Field(
+        MIN_CONTRIBUTORS, ge=1, description="`min_contributors` must be a whole number from 1."
+    )
     roles: dict[str, Annotated[Any, party_or()]] = Field(
         {}, description="Write `roles` as {NAME IN THE PLAN: PARTY}."
     )
@@ -136,7 +157,9 @@ def load_scenario(options: Options) -> Scenario:
         model = ModelEntry.read(document, ("model",), "model", data["model"], parties=parties)
     written = _among(_Computation, data if model else {"program": "", **data})
     computation = _Computation.read(document, (), "", written)
-    inputs = _inputs(document, computation.inputs, parties)
+    contributors = tuple(entry.name for entry in read_contributors(document))
+    _require_contributed_tables(document, computation.inputs, parties)
+    inputs = _inputs(document, computation.inputs, parties + [CONTRIBUTORS] * bool(contributors))
     files = resolve_files(options.inputs, inputs, options.party, options.file)
     form = _RunsByOutput if isinstance(data.get("outputs"), dict) else _Runs
     run = form.read(document, (), "", _among(form, data), parties=parties)
@@ -146,9 +169,46 @@ def load_scenario(options: Options) -> Scenario:
             document, ("shards",), "shards", data["shards"], parties=parties, inputs=inputs
         )
     known = document, options._replace(inputs=files), tuple(parties), settings, computation.program
-    return Scenario(
-        *known, inputs, run.outputs, model, run.repeat, run.roles, shards, run.min_group
-    )
+    more = run.repeat, run.roles, shards, run.min_group, contributors, run.min_contributors
+    scenario = Scenario(*known, inputs, run.outputs, model, *more)
+    _require_sound_study(scenario)
+    return scenario
+
+
+def _require_contributed_tables(
+    document: Document, written: Mapping[str, Any], parties: list[str]
+) -> None:
+    for name, given in written.items() if CONTRIBUTORS not in parties else ():
+        sides = given.get("join") if isinstance(given, dict) else None
+        for entry in sides if isinstance(sides, list) else [given]:
+            if not isinstance(entry, dict) or entry.get("owner") != CONTRIBUTORS:
+                continue
+            if CONTRIBUTORS not in document.data:
+                raise document.error(("inputs", name), "List the `contributors`, as the parties.")
+            if sides or not {"table", "rows"} <= entry.keys():
+                raise document.error(
+                    ("inputs", name),
+                    "Contributors' input needs a `table` of columns, and the most `rows` of each.",
+                )
+
+
+def _require_sound_study(scenario: Scenario) -> None:
+    document, count = scenario.document, len(scenario.contributors)
+    if not count:
+        if "min_contributors" in document.data:
+            raise document.error(("min_contributors",), "There are no `contributors`.")
+        return
+    if not scenario.contributed:
+        raise document.error((CONTRIBUTORS,), "No input has `owner: contributors`.")
+    if scenario.min_contributors > count:
+        message = f"`min_contributors` is {scenario.min_contributors}, and only {count} are listed."
+        raise document.error(("min_contributors",), message)
+    if scenario.shards:
+        raise document.error(("shards",), "A study with `contributors` takes no `shards`.")
+    for name, entry in scenario.inputs.items():
+        if entry.owner == SHARED:
+            message = "A study takes no shared input, since its contributors could not approve it."
+            raise document.error(("inputs", name), message)
 
 
 def _among(form: type[Entry], data: Mapping[str, Any]) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from engine.scenario.entries import TableEntry
 from engine.scenario.joins import dialect_of
 from engine.scenario.schema import Scenario
 from engine.tables.declaring import Input, packed
+from engine.workflows.contributors.form import pooled
 
 
 def _columns(entry: TableEntry) -> dict[str, Any]:
@@ -29,6 +30,13 @@ def declare_secret_table(
     }
     with scenario.document.blaming(("inputs", name, "table"), InputError):
         return Input(entry.owner, rows, columns).packed
+
+
+def declare_in_plan(scenario: Scenario, name: str, entry: TableEntry, rows: int) -> PackedTable:
+    """Contributors' tables are one there."""
+    table = declare_secret_table(scenario, name, entry, rows)
+    with scenario.document.blaming(("inputs", name, "table"), InputError):
+        return pooled(table, scenario.contributors) if name in scenario.contributed else table
 
 
 def read_secret_table(

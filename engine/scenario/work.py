@@ -38,6 +38,8 @@ class Outcome(NamedTuple):
     profile: "Profile"
     format: tuple[int, int]
     """The ring and the fraction bits that the plan had."""
+    attendance: tuple[list[str], dict[str, str]] | None = None
+    """In a study, the contributors who were included, and why each other one was left out."""
 
 
 @contextmanager

@@ -12,11 +12,13 @@ from engine.errors import InputError
 from engine.graph.encoding import encode_state
 from engine.graph.inputs import SHARED
 from engine.runtime.roster import target_of
+from engine.scenario.approval import meanings_by_label, public_values
 from engine.scenario.inputs import ReadInput
 from engine.scenario.plan_file import bound, require_receivers
 from engine.scenario.planning import Plannable, Shapes, make_plan, require_outputs
 from engine.scenario.program import COMBINE, blaming_the_program, load_program, plan_beside
 from engine.scenario.schema import Scenario
+from engine.workflows.contributors.running import StudyRun
 from engine.workflows.shards.combining import WAYS, Combine, combining_plan
 from engine.workflows.shards.running import ShardedRun
 from engine.workflows.shards.tracing import cut_rows
@@ -37,6 +39,9 @@ def make_workflow(
             repeat, holders = scenario.repeat, [me, *scenario.parties]
             training = Training(plan, start, state=state, repeat=repeat, checkpoints=directory)
             return training.resuming(filter(None, (scenario.file_of(state, x) for x in holders)))
+        if names := scenario.contributors:
+            terms = public_values(scenario, plan, values), meanings_by_label(scenario)
+            return StudyRun(plan, names, scenario.min_contributors, scenario.options.inbox, *terms)
         return OneRun(plan)
     except InputError as error:
         if not (at := error.at):

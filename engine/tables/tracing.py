@@ -114,7 +114,8 @@ def _table(given: PackedTable, declared: PackedTable) -> Any:
         columns.append((field.label, replace(x, is_nullable=field.label in schema.nullable)))
     if schema.form == SCALAR:
         return scalar_of(columns[0][1].map(lambda part: part[0]))
-    rows = Rows(given.parts[ROWS], is_front=True)
+    # Contributors' rows lie where each one's room begins.
+    rows = Rows(given.parts[ROWS], is_front=declared.parts[ROWS].owner != SHARED)
     return face(
         schema.form, Relation(rows, dict(columns[schema.levels :]), tuple(columns[: schema.levels]))
     )

@@ -4,14 +4,13 @@ A checkpoint comes and goes by a rename, so one that is there is whole. Beside t
 what its epoch opened to this party, so that a result which could not be written is not lost.
 """
 
-import fcntl
 import logging
 import os
 import re
 import shutil
 import zipfile
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,6 +18,7 @@ import numpy as np
 
 from engine.errors import ConfigError, Error, InputError, os_errors_as
 from engine.files.durable import creating, sync_directory
+from engine.files.locking import locked
 from engine.runtime.saved_nests import SUFFIX, Nest, load_nest
 from engine.runtime.secret import Secret
 
@@ -110,22 +110,14 @@ class Checkpoints:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        with self._blaming("write", ConfigError):
-            self.directory.mkdir(mode=0o700, parents=True, exist_ok=True)
-            sync_directory(self.directory.parent)
-            descriptor = os.open(self.directory, os.O_RDONLY | os.O_DIRECTORY)
-        try:
-            with self._blaming("lock", ConfigError):
-                try:
-                    fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                except BlockingIOError:
-                    raise ConfigError(
-                        f"Another process is training in {self.directory}. Each party needs a "
-                        'directory of its own, as in "checkpoints/{party}".'
-                    ) from None
+        in_use = ConfigError(
+            f"Another process is training in {self.directory}. Each party needs a directory of "
+            'its own, as in "checkpoints/{party}".'
+        )
+        with ExitStack() as stack:
+            with self._blaming("write", ConfigError):
+                stack.enter_context(locked(self.directory, in_use))
             yield
-        finally:
-            os.close(descriptor)
 
     @contextmanager
     def _transit(self) -> Iterator[Path]:

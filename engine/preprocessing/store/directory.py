@@ -1,6 +1,5 @@
 """A store's directory: private to its user, and held by one process at a time."""
 
-import fcntl
 import os
 import sqlite3
 from collections.abc import Iterator
@@ -8,6 +7,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from engine.errors import PreprocessingError
+from engine.files.locking import locked
 from engine.preprocessing.store.families import KEYS
 from engine.preprocessing.store.ledger import DRAFT, LEDGER
 from engine.preprocessing.store.material_files import SUFFIX
@@ -24,20 +24,14 @@ def reporting(failure: str) -> Iterator[None]:
 
 
 def lock(directory: Path, resources: ExitStack) -> None:
-    """Make the directory if need be, and hold it. The kernel frees the lock of a dead process."""
+    """Make the directory if need be, and hold it."""
     if directory.exists() and not directory.is_dir():
         raise PreprocessingError(f"{directory} is not a store: a store is a directory.")
-    directory.mkdir(0o700, parents=True, exist_ok=True)
-    descriptor = os.open(directory, os.O_RDONLY)
-    resources.callback(os.close, descriptor)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        raise PreprocessingError(
-            f"The store {directory} is in use by another process or connection. A service "
-            "refills its own store with party.preprocess."
-        ) from None
-    resources.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)  # Or a forked child would keep it.
+    in_use = PreprocessingError(
+        f"The store {directory} is in use by another process or connection. A service refills "
+        "its own store with party.preprocess."
+    )
+    resources.enter_context(locked(directory, in_use))
 
 
 def check_vacant(directory: Path) -> None:
