@@ -34,6 +34,7 @@ class Link:
     def __init__(self, connection: Connection, greeting: Message, timeout: float) -> None:
         self.peer: str = greeting["name"]
         self.hello: Message = greeting["hello"]
+        self.certificate: bytes = connection.certificate  # The peer's, as DER.
         self.error: PeerError | None = None
         self.left_in_order = False  # The peer said goodbye, and blamed nobody.
         self.connection = connection

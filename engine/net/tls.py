@@ -83,6 +83,7 @@ class Connection(asyncio.BufferedProtocol):
         self.on_writable: Callable[[], None] = lambda: None
         self.closed = asyncio.Event()
         self.remote_host = "an unknown host"
+        self.certificate = b""  # The peer's, after the handshake.
         self.opened_at = time.monotonic()
         self.bytes_sent = 0
         self.bytes_received = 0
@@ -92,7 +93,8 @@ class Connection(asyncio.BufferedProtocol):
         while True:
             try:
                 self._tls.do_handshake()
-                return self._tls.getpeercert(binary_form=True) or b""
+                self.certificate = self._tls.getpeercert(binary_form=True) or b""
+                return self.certificate
             except ssl.SSLWantReadError:
                 pass
             finally:

@@ -13,6 +13,8 @@ from tests.net.cluster import Inbox, channels, until
 async def test_messages_are_held_in_order_and_the_goodbye_comes_last(cluster):
     alice, bob = await cluster.pair()
     assert (alice.peer, alice.hello, bob.peer) == ("bob", {"from": "bob"}, "alice")
+    assert (alice.certificate,) == cluster.members["bob"].certificates
+    assert (bob.certificate,) == cluster.members["alice"].certificates
     ours = Inbox(alice)
     messages = [{"n": 0}, {"big": bytes(frames.MAX_MESSAGE - 100)}, {"n": 2}]
     for message in messages:
