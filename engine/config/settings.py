@@ -13,11 +13,12 @@ from engine.config.protocols import TRAITS, Traits, defaults
 from engine.errors import ConfigError, suggestion
 from engine.net.shaping import Shaping
 
-_OWN = ("timeout", "wait", "threads")
+_OWN = ("timeout", "reconnect", "wait", "threads")
 NAMES = ("protocol", "ring", "fraction_bits", "checks", "network", *_OWN)
 
 _FRACTION_BITS = {64: range(8, 25), 128: range(8, 49), 256: range(8, 113)}
 _DEFAULT_FRACTION_BITS = {64: 18, 128: 32, 256: 80}
+_RECONNECT = 1.0  # A killed peer looks like a broken link, and must be noticed within 2 s.
 _NETWORKS = {"lan": (1.0, 1000.0), "wan": (40.0, 100.0)}
 
 
@@ -41,6 +42,7 @@ class Settings:
     wait: float
     threads: int | None = None
     """None where the machine's cores decide; see `cores.threads_for`."""
+    reconnect: float = _RECONNECT
 
     @classmethod
     def resolve(cls, given: Mapping[str, Any], parties: int) -> Self:
@@ -58,7 +60,10 @@ class Settings:
         timeout = _seconds("timeout", given.get("timeout", 30))
         wait = _seconds("wait", given.get("wait", 300))
         threads = _threads(given.get("threads"))
-        return cls(protocol, ring, fraction_bits, checks, network, timeout, wait, threads)
+        reconnect = _reconnect(given.get("reconnect", _RECONNECT))
+        return cls(
+            protocol, ring, fraction_bits, checks, network, timeout, wait, threads, reconnect
+        )
 
     @property
     def traits(self) -> Traits:
@@ -133,6 +138,13 @@ def _seconds(name: str, value: object) -> float:
     seconds = _finite(value)
     if seconds is None or seconds <= 0:
         raise _unfit(name, "a positive number of seconds", value)
+    return seconds
+
+
+def _reconnect(value: object) -> float:
+    seconds = _finite(value)
+    if seconds is None or seconds < 0:
+        raise _unfit("reconnect", "a number of seconds from 0", value)
     return seconds
 
 

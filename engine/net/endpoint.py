@@ -3,32 +3,42 @@
 After the TLS handshake the caller says hello, and the listener answers with its own hello or
 with a refusal. The answer matters: under TLS 1.3 a caller's handshake succeeds before the
 listener has looked at its certificate.
+
+Where links may heal, each hello holds a fresh random half of the link's id. A later call resumes
+the link by naming that id under the same certificate. Only the two processes know it, and only in
+memory, so one that has restarted can neither ask for the link nor answer for it.
 """
 
 import asyncio
 import contextlib
 import logging
+import secrets
 import socket
 import ssl
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from errno import EADDRINUSE
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
+from weakref import WeakValueDictionary
 
 from engine.errors import ConfigError, PeerError
 from engine.net import frames
 from engine.net.address import Address, Member, host_to_bind, is_numeric, resolve
 from engine.net.frames import Malformed, Message
+from engine.net.healing import Refused as Refused
 from engine.net.identity import Identity, fingerprint
 from engine.net.link import Link
 from engine.net.shaping import Shaping
 from engine.net.tls import Connection, explain, pinned_context
 
 log = logging.getLogger("engine.net")
+T = TypeVar("T")
 
 WIRE_VERSION = 2
 HANDSHAKE_SECONDS = 10.0
 MAX_HANDSHAKES = 64  # At once. One more pushes out the least promising.
+_HALF_ID_BYTES = 16
 _REPEAT_SECONDS = 10.0  # How long the same complaint stays out of the log.
 _HTTP_ANSWER = (
     b"HTTP/1.1 400 Bad Request\r\nContent-Type: text/plain\r\nConnection: close\r\n\r\n"
@@ -40,10 +50,6 @@ _VERIFY_FAULTS = {  # By OpenSSL's X509_V_ERR codes.
     26: "does not allow this use: a party's needs both serverAuth and clientAuth",
     **dict.fromkeys((2, 7, 18, 19, 20, 21), "is not listed here"),
 }
-
-
-class Refused(PeerError):
-    """The peer proved who it is, and then turned us away. Calling again will not help."""
 
 
 class AddressInUse(ConfigError):
@@ -66,6 +72,7 @@ class Endpoint:
         hello: Mapping[str, Any],
         timeout: float,
         shaping: Shaping | None = None,
+        reconnect: float = 0,
     ) -> None:
         self.me = me
         self.members = {member.name: member for member in members}
@@ -80,16 +87,40 @@ class Endpoint:
         self.hello = frames.unpack_message(frames.pack_message(dict(hello)))
         self._timeout = timeout
         self._shaping = shaping
+        self._reconnect = reconnect
+        self._kept: WeakValueDictionary[tuple[bytes, bytes], Link] = WeakValueDictionary()
         self.client_context = pinned_context(identity, self._owners, server=False)
         self.server_context = pinned_context(identity, self._owners, server=True)
 
+    def keep(self, link: Link, *, redial: bool = True) -> None:
+        """Let one of our links heal from now on, if both ends have a `reconnect` above 0.
+
+        With `redial` we call the peer's address, if it has one. Our `Listener` takes its calls.
+        """
+        if link.id and not link.ended:
+            self._kept[link.certificate, link.id] = link
+            dials = redial and self.members[link.peer].address is not None
+            again = partial(_reach, self, link.peer, partial(self._call_again, link))
+            link.heal(self.me, self._reconnect, again if dials else None)
+
     async def call(self, connection: Connection, peer: str) -> Link:
+        ours = self._half_id()
+        answer = await self._introduce(connection, peer, link=ours)
+        return self._link(connection, answer, ours, answer.get("link"))
+
+    async def _call_again(self, link: Link, connection: Connection) -> Connection:
+        answer = await self._introduce(connection, link.peer, resume=link.id)
+        if (connection.certificate, answer.get("resume")) != (link.certificate, link.id):
+            raise Refused(link.peer, f"another process answered as {link.peer}.")
+        return connection
+
+    async def _introduce(self, connection: Connection, peer: str, **ids: bytes) -> Message:
         owner = await self._authenticate(connection)
         if owner != peer:
             raise _Unwelcome(f"it showed {owner}'s certificate")
         try:
-            self._greet(connection)
-            answer = await _receive_hello(connection)
+            self._greet(connection, **ids)
+            answer = await connection.receive_hello()
         except ssl.SSLError as error:
             if _is_about_our_certificate(error):
                 raise Refused(peer, f"{peer} turned us away: {_cause(error)}.") from None
@@ -97,20 +128,31 @@ class Endpoint:
         if "refusal" in answer:
             raise Refused(peer, f"{peer} turned us away: {answer['refusal']}.")
         _check_greeting(answer, peer)
-        return self._link(connection, answer)
+        return answer
 
-    async def answer(self, connection: Connection) -> Link:
+    async def answer(self, connection: Connection) -> Link | None:
+        """A new link, or None if the call resumes one."""
         try:
             peer = await self._authenticate(connection)
             if peer == self.me:
                 raise _Unwelcome(f"the caller showed {peer}'s own certificate")
-            greeting = await _receive_hello(connection)
+            greeting = await connection.receive_hello()
             _check_greeting(greeting, peer)
+            if "resume" in greeting:
+                self._resume(connection, greeting["resume"])
+                return None
         except _Unwelcome as refusal:
-            _send_hello(connection, {"refusal": str(refusal)})
+            connection.send_hello({"refusal": str(refusal)})
             raise
-        self._greet(connection)
-        return self._link(connection, greeting)
+        self._greet(connection, link=(ours := self._half_id()))
+        return self._link(connection, greeting, greeting.get("link"), ours)
+
+    def _resume(self, connection: Connection, id: object) -> None:
+        link = self._kept.get((connection.certificate, id)) if isinstance(id, bytes) else None
+        if link is None or link.healer is None or link.ended:
+            raise _Unwelcome(f"{self.me} has restarted, or has given that link up")
+        self._greet(connection, resume=link.id)
+        link.healer.adopt(connection)
 
     async def _authenticate(self, connection: Connection) -> str:
         owner = self._owners.get(await connection.handshake())
@@ -118,18 +160,26 @@ class Endpoint:
             raise _Unwelcome("the certificate shown is not listed")
         return owner
 
-    def _greet(self, connection: Connection) -> None:
-        greeting = {"wire": WIRE_VERSION, "name": self.me, "timeout": self._timeout}
-        _send_hello(connection, {**greeting, "hello": self.hello})
+    def _half_id(self) -> bytes:
+        return secrets.token_bytes(_HALF_ID_BYTES) if self._reconnect else b""
 
-    def _link(self, connection: Connection, greeting: Message) -> Link:
+    def _greet(self, connection: Connection, **ids: bytes) -> None:
+        greeting = {"wire": WIRE_VERSION, "name": self.me, "timeout": self._timeout}
+        connection.send_hello({**greeting, "hello": self.hello, **ids})
+
+    def _link(self, connection: Connection, greeting: Message, *halves: Any) -> Link:
         if self._shaping is not None:
             connection.shape(self._shaping)
-        return Link(connection, greeting, self._timeout)
+        resumable = all(isinstance(half, bytes) and len(half) == _HALF_ID_BYTES for half in halves)
+        return Link(connection, greeting, self._timeout, b"".join(halves) if resumable else b"")
 
 
 async def dial(endpoint: Endpoint, peer: str) -> Link:
     """Call `peer` once. Raises PeerError with the cause: Refused, if a retry is pointless."""
+    return await _reach(endpoint, peer, partial(endpoint.call, peer=peer))
+
+
+async def _reach(endpoint: Endpoint, peer: str, talk: Callable[[Connection], Awaitable[T]]) -> T:
     address = endpoint.members[peer].address
     if address is None:
         raise ConfigError(f"{peer} has no address to dial.")
@@ -141,7 +191,7 @@ async def dial(endpoint: Endpoint, peer: str) -> Link:
             hosts, failures = [], [error]
     for host in hosts:
         try:
-            return await _call(endpoint, peer, Address(host, address.port))
+            return await _call(endpoint, Address(host, address.port), talk)
         except (OSError, Malformed, _Unwelcome) as error:
             failures.append(error)
     # An address that answered says more than one that did not.
@@ -149,14 +199,9 @@ async def dial(endpoint: Endpoint, peer: str) -> Link:
     raise PeerError(peer, f"Cannot reach {peer} at {address}: {_cause(cause)}.") from cause
 
 
-def pauses() -> Iterator[float]:
-    """The seconds between calls, which grow with the time that a peer has been away."""
-    started = time.monotonic()
-    while True:
-        yield min(0.005 + (time.monotonic() - started) / 20, 0.5)
-
-
-async def _call(endpoint: Endpoint, peer: str, address: Address) -> Link:
+async def _call(
+    endpoint: Endpoint, address: Address, talk: Callable[[Connection], Awaitable[T]]
+) -> T:
     """Each of a name's addresses has its own time limit, since one may drop every packet."""
     connection = None
     try:
@@ -164,9 +209,9 @@ async def _call(endpoint: Endpoint, peer: str, address: Address) -> Link:
             _, connection = await asyncio.get_running_loop().create_connection(
                 lambda: Connection(endpoint.client_context), *address
             )
-            link = await endpoint.call(connection, peer)
+            outcome = await talk(connection)
         connection = None  # It is the link's now.
-        return link
+        return outcome
     finally:
         if connection is not None:
             connection.abort()
@@ -257,7 +302,8 @@ class Listener:
             del self._handshakes[connection]
         else:
             del self._handshakes[connection]
-            self._on_link(link)
+            if link is not None:
+                self._on_link(link)
 
     def _complain_if_idle(self, connection: Connection) -> None:
         # A call that just breaks off is no news: when two parties' calls cross, one is dropped.
@@ -282,17 +328,6 @@ def _owners_of_certificates(members: Sequence[Member]) -> dict[bytes, str]:
             if (owner := owners.setdefault(certificate, member.name)) != member.name:
                 raise ConfigError(f"{owner} and {member.name} have the same certificate.")
     return owners
-
-
-def _send_hello(connection: Connection, greeting: Message) -> None:
-    connection.write(frames.pack_frame(frames.HELLO, frames.pack_message(greeting)))
-
-
-async def _receive_hello(connection: Connection) -> Message:
-    kind, _, payload = await connection.receive()
-    if kind != frames.HELLO:
-        raise Malformed("something other than a hello")
-    return frames.unpack_message(payload)
 
 
 def _check_greeting(greeting: Message, owner: str) -> None:

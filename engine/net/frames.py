@@ -15,7 +15,7 @@ HELLO = 1  # The first frame each way: a message that says who calls, or why a c
 MESSAGE = 2  # A control message for the layer above.
 DATA = 3  # The next bytes of a channel.
 CREDIT = 4  # How many bytes, counted from a channel's start, its sender may send.
-HEARTBEAT = 5
+HEARTBEAT = 5  # In place of a channel number: how many bytes of the link have been received.
 GOODBYE = 6  # The last frame: a message that may blame a third party.
 EXTENT = 7  # How many bytes a channel's next frames hold that should lie end to end in memory.
 
@@ -125,10 +125,15 @@ class FrameParser:
     def __init__(self, read_into: Callable[[memoryview], int]) -> None:
         self.room_for_data: Callable[[int, int], memoryview] = lambda _, length: allocate(length)
         """Where the payload goes, given a channel's number and the length."""
-        self._read_into = read_into
+        self.read_into = read_into
         self._buffer = allocate(_READ_AHEAD)  # A short frame comes with its header, in one read.
         self._ahead = self._missing = self._buffer[:0]
         self._frame: Frame | None = None  # Set while a part of its payload is missing.
+
+    @property
+    def read_ahead(self) -> int:
+        """Between frames: how many bytes have been read beyond the last one."""
+        return len(self._ahead)
 
     def next_frame(self) -> Frame | None:
         """The next frame, or None until all of it has come."""
@@ -137,7 +142,7 @@ class FrameParser:
             while (held := len(ahead)) < _HEADER_BYTES:
                 if held:
                     buffer[:held] = ahead
-                count = self._read_into(buffer[held:] if held else buffer)
+                count = self.read_into(buffer[held:] if held else buffer)
                 if not (held or count):
                     return None
                 ahead = self._ahead = buffer[: held + count]
@@ -156,7 +161,7 @@ class FrameParser:
                 return kind, number, payload
             payload[: held - _HEADER_BYTES] = ahead[_HEADER_BYTES:]
             self._frame, self._missing = (kind, number, payload), payload[held - _HEADER_BYTES :]
-        missing, read_into = self._missing, self._read_into
+        missing, read_into = self._missing, self.read_into
         while missing and (count := read_into(missing)):
             missing = missing[count:]
         if missing:

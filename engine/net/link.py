@@ -1,23 +1,25 @@
-"""One authenticated connection to one peer, shared by control messages and channels.
+"""One authenticated stream to one peer, shared by control messages and channels.
 
 Sending: control frames go first, and then the channels take turns, a frame each. So messages
 keep their order, and so does each channel, but a message may overtake channel data.
 
 Ending: a link is lost (`error` is set and `on_loss` is called, once), or we close it (neither).
+One that heals outlives its connection, and its users notice only a delay.
 """
 
 import asyncio
 import contextlib
-import ssl
 import time
 from collections import deque
-from collections.abc import Callable, Coroutine, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from typing import Any
 
 from engine.errors import PeerError
 from engine.net import frames
 from engine.net.channel import Channel, Pieces
 from engine.net.frames import Malformed, Message
+from engine.net.healing import Healer
+from engine.net.stream import ACKNOWLEDGE_EVERY, Stream
 from engine.net.tls import Connection, explain
 
 MAX_HELD_BYTES = 64 << 20  # Of messages that wait for `start`.
@@ -25,22 +27,31 @@ _HELD_OVERHEAD = 512  # What even an empty message costs to hold.
 _BYTES_A_TURN = 1 << 20  # After so much writing, the rest of the event loop gets a turn.
 _BEATS_A_TIMEOUT = 10
 _BLAME_SECONDS = 1.0
+_SUSPECT_SECONDS = 3.0  # Of silence, or a third of `timeout`: then a link that heals dials again.
 _OF_A_CHANNEL = frozenset((frames.DATA, frames.CREDIT, frames.EXTENT))
 
 
 class Link:
     """Made by `dial` or a `Listener`, once both sides have said hello and it has been checked."""
 
-    def __init__(self, connection: Connection, greeting: Message, timeout: float) -> None:
+    def __init__(
+        self, connection: Connection, greeting: Message, timeout: float, id: bytes = b""
+    ) -> None:
+        self.id = id  # Drawn by both ends for this link alone. Empty unless both can resume it.
         self.peer: str = greeting["name"]
         self.hello: Message = greeting["hello"]
         self.certificate: bytes = connection.certificate  # The peer's, as DER.
         self.error: PeerError | None = None
         self.left_in_order = False  # The peer said goodbye, and blamed nobody.
-        self.connection = connection
+        self.healer: Healer | None = None
+        self._stream = Stream(
+            connection, resumable=bool(id), on_readable=self._read, on_writable=self._write
+        )
+        self._acknowledged = 0  # Of the bytes that we have received.
         self._loop = asyncio.get_running_loop()
         self._closing = False  # By our own choice.
         self._ended: PeerError | None = None  # What channels raise, however the link ended.
+        self._over = asyncio.Event()
 
         self._on_message: Callable[[Message], None] | None = None
         self._on_loss: Callable[[PeerError], None] | None = None
@@ -58,19 +69,39 @@ class Link:
         shorter = min(timeout, greeting["timeout"])
         self._beat_seconds = min(max(shorter / _BEATS_A_TIMEOUT, 0.005), 0.5)
         self._last_beat = time.monotonic()
-        self._bytes_heard = 0
+        self._heard = connection, 0
         self._silent_seconds = 0.0
         self._timer = self._loop.call_later(self._beat_seconds, self._beat)
 
         connection.parser.room_for_data = self._room_for_data
-        connection.on_readable = self._read
-        connection.on_writable = self._write
         self._loop.call_soon(self._read)  # Frames may have come right behind the hello.
+
+    @property
+    def connection(self) -> Connection:
+        """The latest."""
+        return self._stream.connection
+
+    @property
+    def ended(self) -> bool:
+        return self._ended is not None
 
     @property
     def wire_bytes(self) -> int:
         """What the socket carried both ways, with TLS records, handshake and heartbeats."""
-        return self.connection.bytes_sent + self.connection.bytes_received
+        return self._stream.wire_bytes
+
+    def heal(
+        self, me: str, seconds: float, redial: Callable[[], Awaitable[Connection]] | None
+    ) -> None:
+        """For `Endpoint.keep`, which also brings the peer's calls to the `healer`."""
+        self.healer = Healer(
+            self._stream, me, self.peer, seconds=seconds, redial=redial, give_up=self._lose
+        )
+
+    async def settle(self) -> None:
+        """If the connection is broken, wait until the link has healed or ended."""
+        if self.healer is not None:
+            await self.healer.settled.wait()
 
     def start(
         self, on_message: Callable[[Message], None], on_loss: Callable[[PeerError], None]
@@ -115,17 +146,19 @@ class Link:
     def close(self, blame: str | None = None) -> Coroutine[None, None, None]:
         """Send what is queued, say goodbye, and wait until the peer has heard it.
 
-        That takes at most `timeout`. With `blame`, the party whose loss makes us leave, queued
-        channel data is dropped and it takes at most a second. Cancelling it aborts the link.
+        That takes at most `timeout`, or `reconnect` if that is longer. With `blame`, the party
+        whose loss makes us leave, queued channel data is dropped and it takes at most a second.
+        Cancelling it aborts the link.
         """
         first = not self._closing
         self._closing = True  # Callbacks stop at this call, even if it is awaited in a new task.
         return self._close(blame, first)
 
     async def _close(self, blame: str | None, first: bool) -> None:
+        seconds = max(self._timeout, self.healer.seconds if self.healer else 0)
         try:
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(self._timeout if blame is None else _BLAME_SECONDS):
+                async with asyncio.timeout(seconds if blame is None else _BLAME_SECONDS):
                     if first:
                         await self._say_goodbye(blame)
                     await self.wait_closed()
@@ -139,7 +172,10 @@ class Link:
         self._end(self._closed_by_us())
 
     async def wait_closed(self) -> None:
+        await self._over.wait()
         await self.connection.closed.wait()
+        if self.healer is not None:
+            await self.healer.wait_stopped()
 
     # Sending.
 
@@ -154,9 +190,10 @@ class Link:
         self._write()
 
     def _write_if_idle(self, frame: bytes) -> bool:
-        if self._control or self._turns or not self.connection.writable:
+        stream = self._stream
+        if self._control or self._turns or not (stream.writable and stream.has_room):
             return False
-        self.connection.write(frame)
+        stream.write(frame)
         return True
 
     def _request_turn(self, channel: Channel) -> None:
@@ -171,13 +208,13 @@ class Link:
     def _write(self) -> None:
         if self._next_write is not None:
             return
-        written = 0
-        while (self._control or self._turns) and self.connection.writable:
+        written, stream = 0, self._stream
+        while (self._control or (self._turns and stream.has_room)) and stream.writable:
             if written >= _BYTES_A_TURN:
                 self._next_write = self._loop.call_soon(self._write_on)
                 return
             if pieces := [self._control.popleft()] if self._control else self._take_turn():
-                self.connection.write(*pieces)
+                stream.write(*pieces)
                 written += sum(map(len, pieces))
 
     def _write_on(self) -> None:
@@ -195,15 +232,19 @@ class Link:
     # Receiving.
 
     def _read(self) -> None:
+        stream = self._stream
         try:
-            while self._ended is None and (frame := self.connection.next_frame()) is not None:
+            while self._ended is None and (frame := stream.parser.next_frame()) is not None:
                 self.dispatch(*frame)
         except Malformed as error:
             self._lose(f"{self.peer} sent {error}.")
-        except ssl.SSLError as error:
-            self._lose(f"The link to {self.peer} broke: {explain(error)}.")
-        if self.connection.closed.is_set():
-            self._lose(f"Lost {self.peer}: the connection ended without a goodbye.")
+        connection = stream.connection
+        if connection.fault is not None:
+            self._break(f"The link to {self.peer} broke: {explain(connection.fault)}.")
+        elif connection.closed.is_set():
+            self._break(f"Lost {self.peer}: the connection ended without a goodbye.")
+        elif stream.resumable and stream.received - self._acknowledged >= ACKNOWLEDGE_EVERY:
+            self._send_heartbeat()
 
     def _room_for_data(self, number: int, length: int) -> memoryview:
         channel = self._channels.get(number)
@@ -233,6 +274,9 @@ class Link:
                 self._lose(f"{self.peer} closed the connection.")
         elif kind != frames.HEARTBEAT:
             raise Malformed("a second hello")
+        elif self._stream.resumable:
+            self._stream.acknowledge(number)
+            self._write()
 
     def _accept_message(self, payload: memoryview) -> None:
         if self._closing:
@@ -268,15 +312,31 @@ class Link:
         now = time.monotonic()
         # A late beat means that we were stalled ourselves, and could not have heard the peer.
         listened = min(now - self._last_beat, 2 * self._beat_seconds)
-        heard = self.connection.bytes_received
-        self._silent_seconds = self._silent_seconds + listened if heard == self._bytes_heard else 0
-        self._last_beat, self._bytes_heard = now, heard
+        heard = self.connection, self.connection.bytes_received
+        if heard != self._heard:
+            self._silent_seconds = 0
+        elif self.healer is None or not self.healer.down:  # Or else `reconnect` is the limit.
+            self._silent_seconds += listened
+        self._last_beat, self._heard = now, heard
         if self._silent_seconds >= self._timeout:
             self._lose(f"Lost {self.peer}: it was silent for {self._timeout:g} s (`timeout`).")
             return
         self._timer = self._loop.call_later(self._beat_seconds, self._beat)
+        if self.healer is not None:
+            suspect = min(self._timeout / 3, _SUSPECT_SECONDS)
+            self.healer.note_silence(self._silent_seconds >= suspect)
         if not self._control:
-            self._send_control(frames.pack_frame(frames.HEARTBEAT))
+            self._send_heartbeat()
+
+    def _send_heartbeat(self) -> None:
+        self._acknowledged = self._stream.received
+        self._send_control(frames.pack_frame(frames.HEARTBEAT, number=self._acknowledged))
+
+    def _break(self, reason: str) -> None:
+        if self.healer is None or self.connection.peer_hung_up:
+            self._lose(reason)
+        elif self._stream.flowing:
+            self.healer.note_break(reason)
 
     async def _say_goodbye(self, blame: str | None) -> None:
         if blame is None:
@@ -307,7 +367,10 @@ class Link:
         self._timer.cancel()
         self._control.clear()
         self._turns.clear()
-        self.connection.abort()
+        self._stream.end()
+        if self.healer is not None:
+            self.healer.stop()
+        self._over.set()
         self._news.set()
         for channel in self._channels.values():
             channel.lose(error)

@@ -9,6 +9,7 @@ one open direction is enough for a pair. A new link then goes through three step
 
 The mesh stands when every peer is ready. Until then a lost link is made again, if its
 peer is back within a moment. After a mismatch or a withdrawal, a `notice` goes to every peer.
+Once the mesh stands, its links heal.
 """
 
 import asyncio
@@ -22,8 +23,9 @@ from typing import Any
 
 from engine.errors import ConfigError, PeerError
 from engine.net.address import Address, Member
-from engine.net.endpoint import AddressInUse, Endpoint, Listener, Refused, dial, pauses
+from engine.net.endpoint import AddressInUse, Endpoint, Listener, Refused, dial
 from engine.net.frames import Message
+from engine.net.healing import pauses
 from engine.net.identity import Identity
 from engine.net.link import Link
 from engine.net.notice import GONE, Notice, Telling
@@ -49,10 +51,11 @@ class Mesh:
             if blame in self.links:
                 self.links[blame].abort()
             goodbyes = [link.close(blame) for link in self.links.values()]
-            await asyncio.gather(self._listener.close(), *goodbyes)
+            await asyncio.gather(*goodbyes)  # A link may have to heal to deliver its last bytes.
         finally:
             for link in self.links.values():
                 link.abort()
+            await self._listener.close()
 
 
 async def open_mesh(
@@ -138,6 +141,8 @@ class _Formation:
             if self._awaited():
                 raise self._absence(wait)
             links = {peer: self._joined[peer] for peer in self._peers}
+            for link in links.values():
+                self._endpoint.keep(link)
             await self._stop(keep=links.values())
             return Mesh(links, self._listener)
         except BaseException as error:

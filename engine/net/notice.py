@@ -12,8 +12,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from engine.errors import Error, MismatchError, PeerError
-from engine.net.endpoint import Endpoint, Refused, dial, pauses
+from engine.net.endpoint import Endpoint, Refused, dial
 from engine.net.frames import Message
+from engine.net.healing import pauses
 from engine.net.link import Link
 
 log = logging.getLogger("engine.net")

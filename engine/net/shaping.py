@@ -50,6 +50,11 @@ class DelayLine:
         if self._timer is None:
             self._set_timer()
 
+    def flush(self) -> None:
+        """Deliver all at once, as the connection ends."""
+        while self._packets:
+            self._deliver(self._packets.popleft()[1])
+
     def discard(self) -> None:
         self._packets.clear()
         if self._timer is not None:

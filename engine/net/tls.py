@@ -15,7 +15,8 @@ from collections.abc import Callable, Iterable
 from typing import cast
 
 from engine.errors import ConfigError
-from engine.net.frames import Frame, FrameParser, allocate
+from engine.net import frames
+from engine.net.frames import FrameParser, Malformed, Message, allocate
 from engine.net.identity import Identity
 from engine.net.shaping import DelayLine, Shaping
 
@@ -60,7 +61,7 @@ class Connection(asyncio.BufferedProtocol):
     """Frames in, bytes out.
 
     Its owner sets `on_readable`, which is also called when the connection ends, and
-    `on_writable`. Until then the coroutines `handshake` and `receive` do the waiting.
+    `on_writable`. Until then the coroutines `handshake` and `receive_hello` do the waiting.
     """
 
     def __init__(
@@ -69,11 +70,10 @@ class Connection(asyncio.BufferedProtocol):
         self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
         server = context.protocol == ssl.PROTOCOL_TLS_SERVER
         self._tls = context.wrap_bio(self._incoming, self._outgoing, server_side=server)
-        self.parser = FrameParser(self._decrypt_into)
-        self.next_frame = self.parser.next_frame
-        """The next whole frame that has come. Raises Malformed or ssl.SSLError."""
+        self.parser = FrameParser(self.decrypt_into)
         self._buffer = allocate(_RECEIVE_BYTES)
         self._transport: asyncio.Transport
+        self.shaping: Shaping | None = None
         self._delay_line: DelayLine | None = None
         self._socket_full = False
         self._listening = True
@@ -87,6 +87,9 @@ class Connection(asyncio.BufferedProtocol):
         self.opened_at = time.monotonic()
         self.bytes_sent = 0
         self.bytes_received = 0
+        self.bytes_decrypted = 0
+        self.fault: ssl.SSLError | None = None  # Why nothing more can be decrypted.
+        self.peer_hung_up = False  # It ended TLS, which nobody in between can feign.
 
     async def handshake(self) -> bytes:
         """Set TLS up, and return the peer's certificate as DER."""
@@ -101,10 +104,36 @@ class Connection(asyncio.BufferedProtocol):
                 self.write()  # After a failure this sends the alert.
             await self._more()
 
-    async def receive(self) -> Frame:
-        while (frame := self.next_frame()) is None:
+    def send_hello(self, message: Message) -> None:
+        self.write(frames.pack_frame(frames.HELLO, frames.pack_message(message)))
+
+    async def receive_hello(self) -> Message:
+        """Raises Malformed or OSError."""
+        while (frame := self.parser.next_frame()) is None:
+            if self.fault is not None:
+                raise self.fault
             await self._more()
-        return frame
+        kind, _, payload = frame
+        if kind != frames.HELLO:
+            raise Malformed("something other than a hello")
+        return frames.unpack_message(payload)
+
+    def decrypt_into(self, buffer: memoryview) -> int:
+        """It never raises, so that a parser keeps its place when a record is damaged."""
+        if self.fault is not None or not (self._incoming.pending or self._tls.pending()):
+            return 0  # Much cheaper than the exception below.
+        try:
+            count: int = self._tls.read(len(buffer), buffer)  # type: ignore[assignment]
+        except ssl.SSLWantReadError:
+            return 0
+        except ssl.SSLError as error:
+            self.fault = error
+            return 0
+        if not count:
+            self.peer_hung_up = True
+            self.abort()
+        self.bytes_decrypted += count
+        return count
 
     @property
     def writable(self) -> bool:
@@ -129,6 +158,7 @@ class Connection(asyncio.BufferedProtocol):
             self._transport.write(records)
 
     def shape(self, shaping: Shaping) -> None:
+        self.shaping = shaping
         self._delay_line = DelayLine(shaping, self._send_delayed)
 
     async def turn_away(self, plain_text: bytes = b"") -> None:
@@ -139,6 +169,16 @@ class Connection(asyncio.BufferedProtocol):
             with contextlib.suppress(OSError):
                 self._transport.write_eof()
         await self.closed.wait()
+
+    def hang_up(self) -> None:
+        """Abort, but first end TLS if the socket takes it, so that the peer expects no return."""
+        self.on_writable = lambda: None
+        with contextlib.suppress(ssl.SSLError):  # It would wait for the peer to do the same.
+            self._tls.unwrap()
+        self.write()
+        if self._delay_line is not None:
+            self._delay_line.flush()
+        self.abort()
 
     def abort(self) -> None:
         self._listening = False
@@ -192,17 +232,6 @@ class Connection(asyncio.BufferedProtocol):
             raise ConnectionResetError("the connection was closed")
         self._activity.clear()
         await self._activity.wait()
-
-    def _decrypt_into(self, buffer: memoryview) -> int:
-        if not (self._incoming.pending or self._tls.pending()):
-            return 0  # Much cheaper than the exception below.
-        try:
-            count: int = self._tls.read(len(buffer), buffer)  # type: ignore[assignment]
-        except ssl.SSLWantReadError:
-            return 0
-        if not count:
-            self.abort()  # The peer ended TLS.
-        return count
 
     def _send_delayed(self, records: memoryview) -> None:
         self.transmit(records)

@@ -72,7 +72,13 @@ async def open_session(
     async with open_offline(cluster, me, identity, store) as offline:
         hello = {"release": RELEASE, "parties": roster, **settings.agreed()}
         endpoint = Endpoint(
-            me, members, identity, hello=hello, timeout=settings.timeout, shaping=settings.network
+            me,
+            members,
+            identity,
+            hello=hello,
+            timeout=settings.timeout,
+            shaping=settings.network,
+            reconnect=settings.reconnect,
         )
         mesh = await open_mesh(endpoint, wait=settings.wait, listen=listen)
         session = Session(me, settings, mesh.links, offline, Pool(threads_for(cluster, me)))

@@ -20,6 +20,8 @@ class Valve:
 
     def __init__(self, link: Link) -> None:
         self.link = link
+        if link.healer is not None:
+            link.healer.redial = None  # A new connection would bypass the valve.
         self._send = link.connection.transmit
         self._shut = False
         self._delay = 0.0

@@ -54,9 +54,12 @@ class DealerClient:
     async def link(self) -> Link:
         deadline = time.monotonic() + self._wait
         async with self._dialling:
+            if self._link is not None:
+                await self._link.settle()  # If the dealer has restarted, this job needs a new link.
             if self._link is None or self._link.error is not None:
                 link = await self._dial(deadline)
                 self._earlier_bytes, self._link = self.wire_bytes, link
+                self._endpoint.keep(link)
                 link.start(self._receive, self._lose)
                 self.on_link(link)
             return self._link

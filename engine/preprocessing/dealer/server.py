@@ -43,6 +43,7 @@ def endpoint_for(cluster: Cluster, me: str, identity: Identity) -> Endpoint:
         hello={"release": RELEASE, "parties": sorted(member.name for member in cluster.parties)},
         timeout=cluster.settings.timeout,
         shaping=cluster.settings.network,
+        reconnect=cluster.settings.reconnect,
     )
 
 
@@ -161,7 +162,12 @@ async def open_dealer(
     """Serve any number of jobs and connections while the context is open."""
     endpoint = endpoint_for(cluster, DEALER, identity)
     dealer = Dealer(sorted(member.name for member in cluster.parties))
-    listener = Listener(endpoint, dealer.admit)
+
+    def admit(link: Link) -> None:
+        endpoint.keep(link, redial=False)  # A party's address is for its peers.
+        dealer.admit(link)
+
+    listener = Listener(endpoint, admit)
     where = listen or endpoint.members[DEALER].address
     assert where is not None
     await listener.open(where)
