@@ -1,5 +1,6 @@
 """What a command does to the terminal while it works: logs, progress, errors, the exit status."""
 
+import getpass
 import logging
 import re
 import signal
@@ -7,9 +8,11 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+from pathlib import Path
 from typing import Any, NoReturn, TextIO, cast
 
 from engine.errors import ConfigError, Error, InputError, TraceError
+from engine.net import passphrase
 from engine.scenario.work import ProgressReport
 
 _BAR_AFTER = 1.0  # seconds; a short run shows no bar
@@ -60,6 +63,7 @@ def session() -> Iterator[None]:
     logging.getLogger().handlers = [_Log()]
     logging.getLogger("engine").setLevel(logging.INFO)
     logging.captureWarnings(True)
+    passphrase.ask_with(_ask_for_key)
     cause: int = signal.SIGINT
 
     def as_ctrl_c(number: int, _frame: object) -> None:
@@ -88,6 +92,31 @@ def session() -> Iterator[None]:
 def _end(message: str, status: int) -> NoReturn:
     print(message, file=sys.stderr)
     sys.exit(status)
+
+
+def new_passphrase() -> str:
+    """For a key that is about to be made: the environment's, or one that is typed twice."""
+    if given := passphrase.given():
+        return given
+    if not (typed := _ask("Passphrase for the new key: ")):
+        raise ConfigError(
+            f"No passphrase was given. Type one on a terminal, or set {passphrase.VARIABLE}."
+        )
+    if _ask("The same again: ") != typed:
+        raise ConfigError("The two passphrases differ.")
+    return typed
+
+
+def _ask_for_key(key: Path) -> str:
+    return _ask(f"Passphrase for {one_line(str(key))}: ")
+
+
+def _ask(prompt: str) -> str:
+    """What is typed, unseen. Without a terminal it is empty."""
+    try:
+        return getpass.getpass(prompt) if sys.stdin and sys.stdin.isatty() else ""
+    except EOFError:
+        return ""
 
 
 @contextmanager

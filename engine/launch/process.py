@@ -10,6 +10,7 @@ from typing import Any
 
 import msgpack
 
+from engine.net import passphrase
 from engine.scenario.outcomes import OutcomeCodec
 
 _CODEC = OutcomeCodec()
@@ -51,13 +52,14 @@ def start_child(
 
     The child has a session of its own, so Ctrl-C reaches the parent alone.
     """
+    inherited = {name: x for name, x in os.environ.items() if name != passphrase.VARIABLE}
     ours, theirs = socket.socketpair()
     with theirs:
         handed_down = [each.fileno() for each in (theirs, *sockets)]
         process = subprocess.Popen(
             # With -P and our own path, no engine.py in the working directory can shadow us.
             [sys.executable, "-P", "-m", module, *args, *map(str, handed_down)],
-            env={**os.environ, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
+            env={**inherited, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
             cwd=cwd,
             pass_fds=handed_down,
             stdin=subprocess.DEVNULL,

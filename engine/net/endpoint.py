@@ -27,7 +27,7 @@ from engine.net import frames
 from engine.net.address import Address, Member, host_to_bind, is_numeric, resolve
 from engine.net.frames import Malformed, Message
 from engine.net.healing import Refused as Refused
-from engine.net.identity import Identity, fingerprint
+from engine.net.identity import Identity, fingerprint, warn_if_ending
 from engine.net.link import Link
 from engine.net.shaping import Shaping
 from engine.net.tls import Connection, explain, pinned_context
@@ -83,6 +83,7 @@ class Endpoint:
                 f"{identity.certificate} is not a certificate listed for {me}. "
                 + (f"It is {owner}'s." if owner else f"Its fingerprint is {fingerprint(own)}.")
             )
+        warn_if_ending(me, own)
         # As a peer will see it, with lists for tuples.
         self.hello = frames.unpack_message(frames.pack_message(dict(hello)))
         self._timeout = timeout
@@ -158,6 +159,7 @@ class Endpoint:
         owner = self._owners.get(await connection.handshake())
         if owner is None:
             raise _Unwelcome("the certificate shown is not listed")
+        warn_if_ending(owner, connection.certificate)
         return owner
 
     def _half_id(self) -> bytes:

@@ -5,6 +5,7 @@ is recognised by those exact bytes.
 """
 
 import hashlib
+import logging
 import os
 import secrets
 import sys
@@ -19,15 +20,23 @@ from cryptography import x509
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed448, ed25519, rsa
+from cryptography.hazmat.primitives.asymmetric.types import PrivateKeyTypes
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from engine.errors import ConfigError, os_errors_as
+from engine.net.passphrase import encode, for_key
 
+log = logging.getLogger("engine.net")
+
+_DAYS = 365
+_NOTICE = timedelta(days=30)
 _ROLES = {
     ExtendedKeyUsageOID.SERVER_AUTH: "serverAuth",
     ExtendedKeyUsageOID.CLIENT_AUTH: "clientAuth",
 }
 _TLS_CURVES = ec.SECP256R1, ec.SECP384R1, ec.SECP521R1
+
+_warned_of: set[bytes] = set()
 
 
 @dataclass(frozen=True)
@@ -55,42 +64,41 @@ class Identity:
                 f"The certificate {self.certificate} is not valid before "
                 f"{start:%Y-%m-%d %H:%M} UTC. Is this machine's clock right?"
             )
-        try:
-            key = serialization.load_pem_private_key(_read(self.key, "key"), password=None)
-        except TypeError:
-            raise ConfigError(f"The key {self.key} must not have a passphrase.") from None
-        except (ValueError, UnsupportedAlgorithm):
-            raise ConfigError(f"{self.key} is not a private key in PEM format.") from None
-        if key.public_key() != certificate.public_key():
+        if _load_key(self.key).public_key() != certificate.public_key():
             raise ConfigError(
                 f"The key {self.key} does not match the certificate {self.certificate}."
             )
         return certificate.public_bytes(serialization.Encoding.DER)
 
 
-def write_identity(name: str, directory: str | os.PathLike[str], days: int = 365) -> Identity:
-    """Write a new NAME.crt and NAME.key, never over existing files."""
+def write_identity(
+    name: str, directory: str | os.PathLike[str], days: int = _DAYS, passphrase: str | None = None
+) -> Identity:
+    """Write a new NAME.crt and NAME.key, never over existing files. A passphrase locks the key."""
     if not name or not name.isprintable() or "/" in name:
         raise ConfigError(f"{name!r} cannot name an identity, since it must also name a file.")
     identity = Identity.named(name, directory)
-    certificate_text, key_text = _generate(name, days)
+    certificate_text, key_text = _generate(name, days, passphrase)
     _create_all([(identity.key, key_text, 0o600), (identity.certificate, certificate_text, 0o644)])
     return identity
 
 
 @contextmanager
 def throwaway_identity(name: str) -> Iterator[Identity]:
-    """OpenSSL reads keys only from files. Where Python can, it keeps these in memory."""
+    """OpenSSL reads keys only from files. Where Python can, it keeps these in memory.
+
+    It is valid as long as any other, since a link that heals shows it again.
+    """
     with ExitStack() as stack:
         if sys.platform == "linux" and hasattr(os, "memfd_create"):  # conda's Python lacks it.
             paths = []
-            for text in _generate(name, days=1):
+            for text in _generate(name, _DAYS):
                 stack.callback(os.close, descriptor := os.memfd_create("identity"))
                 os.write(descriptor, text)
                 paths.append(Path(f"/proc/self/fd/{descriptor}"))
             yield Identity(*paths)
         else:
-            yield write_identity(name, stack.enter_context(tempfile.TemporaryDirectory()), days=1)
+            yield write_identity(name, stack.enter_context(tempfile.TemporaryDirectory()))
 
 
 def read_certificate(path: str | os.PathLike[str]) -> bytes:
@@ -114,6 +122,20 @@ def fingerprint(der: bytes) -> str:
     return hashlib.sha256(der).digest().hex(":").upper()
 
 
+def warn_if_ending(owner: str, der: bytes) -> None:
+    """Log, once in a process, that a certificate in use has under 30 days left."""
+    end = x509.load_der_x509_certificate(der).not_valid_after_utc
+    if end - datetime.now(UTC) < _NOTICE and der not in _warned_of:
+        _warned_of.add(der)
+        log.warning(
+            "%s's certificate expires on %s UTC. Before then %s must make a new one with "
+            "`hushring keygen`, and give it to the others.",
+            owner,
+            f"{end:%Y-%m-%d at %H:%M}",
+            owner,
+        )
+
+
 def _fault(certificate: x509.Certificate) -> str | None:
     try:
         key, extensions = certificate.public_key(), certificate.extensions
@@ -133,10 +155,13 @@ def _fault(certificate: x509.Certificate) -> str | None:
     return None
 
 
-def _generate(name: str, days: int) -> tuple[bytes, bytes]:
+def _generate(name: str, days: int, passphrase: str | None = None) -> tuple[bytes, bytes]:
     """A certificate and its key, as PEM."""
     key, pem = ec.generate_private_key(ec.SECP256R1()), serialization.Encoding.PEM
-    text = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    encryption: serialization.KeySerializationEncryption = serialization.NoEncryption()
+    if passphrase is not None:
+        encryption = serialization.BestAvailableEncryption(encode(passphrase))
+    text = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, encryption)
     return _self_signed(name, key, days).public_bytes(pem), text
 
 
@@ -186,6 +211,20 @@ def _load_certificate(path: Path) -> x509.Certificate:
     except (ValueError, x509.InvalidVersion):
         what = "a private key, not" if b"PRIVATE KEY" in text else "not"
         raise ConfigError(f"{path} is {what} a certificate in PEM format.") from None
+
+
+def _load_key(path: Path) -> PrivateKeyTypes:
+    text = _read(path, "key")
+    try:
+        return serialization.load_pem_private_key(text, password=None)
+    except TypeError:  # It is encrypted.
+        pass
+    except (ValueError, UnsupportedAlgorithm):
+        raise ConfigError(f"{path} is not a private key in PEM format.") from None
+    try:
+        return serialization.load_pem_private_key(text, for_key(path))
+    except (ValueError, UnsupportedAlgorithm):
+        raise ConfigError(f"The passphrase does not open the key {path}.") from None
 
 
 def _read(path: Path, what: str) -> bytes:

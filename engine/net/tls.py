@@ -18,6 +18,7 @@ from engine.errors import ConfigError
 from engine.net import frames
 from engine.net.frames import FrameParser, Malformed, Message, allocate
 from engine.net.identity import Identity
+from engine.net.passphrase import for_key
 from engine.net.shaping import DelayLine, Shaping
 
 _RECEIVE_BYTES = 256 << 10
@@ -37,7 +38,8 @@ def pinned_context(identity: Identity, trusted: Iterable[bytes], *, server: bool
     if server:
         context.num_tickets = 0  # No resumption: every connection shows its certificate.
     try:
-        context.load_cert_chain(identity.certificate, identity.key)
+        # It is called only for an encrypted key. Without it, OpenSSL would prompt.
+        context.load_cert_chain(identity.certificate, identity.key, lambda: for_key(identity.key))
     except OSError as error:
         raise ConfigError(f"TLS cannot use {identity.certificate}: {explain(error)}.") from None
     try:
