@@ -19,7 +19,7 @@ def test_fraction_bits_alone_mean_ring_128_where_it_holds_them(fraction_bits, ri
 
 
 def test_time_limits_and_threads_are_each_partys_own():
-    mine = Settings.resolve({"network": "wan", "timeout": 5, "threads": 3}, 3)
+    mine = Settings.resolve({"network": "wan", "timeout": 5, "threads": 3, "reconnect": 0}, 3)
     theirs = Settings.resolve({"network": {"mbit": 100, "rtt_ms": 40}, "wait": 1}, 3)
     assert mine.network == Shaping(40, 100)
     assert msgpack.packb(mine.agreed()) == msgpack.packb(theirs.agreed())
@@ -50,6 +50,8 @@ def test_clear_fits_up_to_three_parties(parties):
         ({"network": {"rtt_ms": -1, "mbit": 1}}, 3, "lan, wan or"),
         ({"network": {"rtt_ms": float("nan"), "mbit": 1}}, 3, "lan, wan or"),
         ({"timeout": float("nan")}, 3, "positive number"),
+        ({"reconnect": -1}, 3, "seconds from 0"),
+        ({"reconnect": True}, 3, "seconds from 0"),
         ({"wait": True}, 3, "positive number"),
         ({"threads": 0}, 3, "whole number from 1"),
         ({"threads": 1.5}, 3, "whole number from 1"),

@@ -8,6 +8,7 @@ from engine.net.address import Address, Member
 from engine.net.endpoint import Endpoint, Listener, dial
 from engine.net.identity import read_certificate, write_identity
 from engine.net.mesh import open_mesh, withdraw
+from tests.net.forwarder import Forwarder
 
 NAMES = ("alice", "bob", "carol")
 
@@ -57,6 +58,13 @@ class Cluster:
         """Alice's link to bob, and bob's link to alice."""
         answered = await self.listen("bob", **both, **(bob or {}))
         return await self.dial("alice", "bob", **both, **(alice or {})), await answered.get()
+
+    async def forward(self, name):
+        """From now on `name` is dialled through a forwarder."""
+        forwarder = await Forwarder(self.members[name].address).up()
+        self.members[name] = dataclasses.replace(self.members[name], address=forwarder.address)
+        self._closables.append(forwarder)
+        return forwarder
 
     def start(self, me, members=None, identity=None, wait=20, **options):
         """A task that opens a party's mesh."""
