@@ -60,6 +60,10 @@ class _Unwelcome(Exception):
     """The other side passed TLS, but is not who it should be. The text says why."""
 
 
+class _PutOff(_Unwelcome):
+    """The caller is who it should be, and will call again."""
+
+
 class Endpoint:
     """Our side of every link: who we are, whom we trust, and what we say in the hello."""
 
@@ -73,7 +77,10 @@ class Endpoint:
         timeout: float,
         shaping: Shaping | None = None,
         reconnect: float = 0,
+        put_off: Mapping[str, str] | None = None,
     ) -> None:
+        """`put_off` names the members who are to call again later, with the reason for each."""
+        self._put_off = put_off or {}
         self.me = me
         self.members = {member.name: member for member in members}
         self._owners = _owners_of_certificates(members)
@@ -128,6 +135,8 @@ class Endpoint:
             raise
         if "refusal" in answer:
             raise Refused(peer, f"{peer} turned us away: {answer['refusal']}.")
+        if "later" in answer:
+            raise _Unwelcome(str(answer["later"]))
         _check_greeting(answer, peer)
         return answer
 
@@ -145,6 +154,9 @@ class Endpoint:
         except _Unwelcome as refusal:
             connection.send_hello({"refusal": str(refusal)})
             raise
+        if peer in self._put_off:
+            connection.send_hello({"later": self._put_off[peer]})
+            raise _PutOff
         self._greet(connection, link=(ours := self._half_id()))
         return self._link(connection, greeting, greeting.get("link"), ours)
 
@@ -294,7 +306,7 @@ class Listener:
         except (OSError, Malformed, _Unwelcome) as error:
             if isinstance(error, ConnectionError):
                 self._complain_if_idle(connection)
-            else:
+            elif not isinstance(error, _PutOff):
                 self._complain(connection, _cause(error))
             spoke_http = isinstance(error, ssl.SSLError) and error.reason == "HTTP_REQUEST"
             with contextlib.suppress(TimeoutError):

@@ -19,7 +19,8 @@ from typing import NamedTuple
 from engine.config.cluster import Cluster
 from engine.errors import Error, MismatchError, PeerError
 from engine.files.durable import replacing
-from engine.net.endpoint import Endpoint, Refused, dial, pauses
+from engine.net.endpoint import Endpoint, Refused, dial
+from engine.net.healing import pauses
 from engine.net.identity import Identity, fingerprint
 from engine.net.link import Link
 from engine.ring.array import RingArray
