@@ -1,20 +1,24 @@
 """Join a real cluster."""
 
+import asyncio
 import os
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from engine.config.cluster import Cluster, Config, bare_cluster, load_cluster, unknown_party
 from engine.errors import ConfigError, PreprocessingError
 from engine.net.address import Address
 from engine.net.identity import Identity
 from engine.net.mesh import withdraw
+from engine.runtime.audit import REFUSED, Audit
 from engine.runtime.party import Party
 from engine.runtime.session import open_session
 
 
-class Connector(NamedTuple):
+@dataclass(frozen=True)
+class Connector:
     """How one party reaches the others: to connect, or else to tell them that it stays out."""
 
     config: Config
@@ -22,6 +26,10 @@ class Connector(NamedTuple):
     me: str
     key: str | os.PathLike[str] | None
     listen: str | None
+    audit: str | os.PathLike[str] | None = None
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.config, self.overrides, self.me, self.key, self.listen))
 
     @asynccontextmanager
     async def connect(
@@ -31,17 +39,29 @@ class Connector(NamedTuple):
         address: Address | None,
         store: str | os.PathLike[str] | None,
     ) -> AsyncIterator[Party]:
-        opening = open_session(cluster, self.me, identity, listen=address, store=store)
+        try:
+            audit = await asyncio.to_thread(Audit, self.audit, self.me)
+        except ConfigError as error:
+            await self._withdraw(error)
+            raise
+        opening = open_session(cluster, self.me, identity, listen=address, store=store, audit=audit)
         async with AsyncExitStack() as stack:
             try:
                 session = await stack.enter_async_context(opening)
             except PreprocessingError as error:  # Our store would not open.
-                await self.stay_out(error)
+                await self._withdraw(error)
                 raise
             yield Party(session)
 
     async def stay_out(self, cause: Exception) -> None:
         """Log why we cannot take part, and tell each peer that we withdrew, but not why."""
+        with suppress(ConfigError):  # `cause` is the error to show.
+            audit = await asyncio.to_thread(Audit, self.audit, str(self.me))
+            audit.end(audit.begin(None, "connect"), cause, REFUSED)
+            await audit.written()
+        await self._withdraw(cause)
+
+    async def _withdraw(self, cause: Exception) -> None:
         address = None
         with suppress(ConfigError):
             address = Address.parse(str(self.listen)) if self.listen else None
@@ -58,17 +78,19 @@ async def connect(
     key: str | os.PathLike[str] | None = None,
     listen: str | None = None,
     store: str | os.PathLike[str] | None = None,
+    audit: str | os.PathLike[str] | None = None,
     **settings: Any,
 ) -> AsyncIterator[Party]:
     """Link the party `me` to the others in a cluster file, or in a mapping with the same keys.
 
     `key` is the private key's path, if it does not lie beside the certificate. `listen` is a
     "host:port" to bind in place of our address. `store` is a directory of preprocessed material,
-    from which runs then take all that they need. Other keywords override the file's settings.
+    from which runs then take all that they need. `audit` is a file that gets a line of JSON for
+    each job. Other keywords override the file's settings.
 
     If it cannot connect, it logs why at once, and raises once the other parties have been told.
     """
-    connector = Connector(config, settings, me, key, listen)
+    connector = Connector(config, settings, me, key, listen, audit)
     try:
         cluster = load_cluster(config, settings)
         if not cluster.settings.traits.hides:

@@ -32,6 +32,27 @@ def replacing(path: Path, mode: int = PRIVATE) -> Iterator[BinaryIO]:
     sync_directory(path.parent)
 
 
+@contextmanager
+def appending(path: Path) -> Iterator[BinaryIO]:
+    """A file to read and add to, made if need be. Others who append this way wait their turn."""
+    with open(os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND, PRIVATE), "a+b") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        is_new = not file.seek(0, os.SEEK_END)
+        yield file
+        file.flush()
+        _sync(file.fileno())
+    if is_new:
+        sync_directory(path.parent)
+
+
+def append_line(path: Path, line: bytes) -> None:
+    """Add a line of its own, even after one that a crash or a full disk cut short."""
+    with appending(path) as file:
+        file.seek(max(file.tell() - 1, 0))
+        is_torn = file.read(1) not in (b"", b"\n")
+        file.write(b"\n" * is_torn + line + b"\n")
+
+
 def sync_directory(directory: Path) -> None:
     """Make new names durable, unless the directory cannot be read or its file system cannot."""
     try:

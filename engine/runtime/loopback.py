@@ -13,17 +13,22 @@ from engine.config.throwaway import cluster_from, on_loopback
 from engine.errors import ConfigError
 from engine.net.identity import Identity
 from engine.preprocessing.dealer.server import Dealer, open_dealer
+from engine.runtime.audit import Audit
 from engine.runtime.party import Party
 from engine.runtime.session import open_session
 
 
 @asynccontextmanager
 async def open_loopback(
-    names: Iterable[str], store: str | os.PathLike[str] | None, settings: Mapping[str, Any]
+    names: Iterable[str],
+    store: str | os.PathLike[str] | None,
+    settings: Mapping[str, Any],
+    audit: str | os.PathLike[str] | None = None,
 ) -> AsyncIterator[tuple[dict[str, Party], Dealer | None]]:
     """Connect a party for each name over mutual TLS, with a dealer if the protocol has one."""
     names = _checked(names)
     resolved = Settings.resolve(settings, len(names))
+    audits = {name: Audit(audit, name) for name in names}
     everyone = names + [DEALER] * resolved.traits.has_dealer
     # Forming costs little but TLS handshakes. The first party only dials, which saves two.
     with on_loopback(everyone, listening=everyone[1:]) as (contacts, keys, sockets):
@@ -36,6 +41,7 @@ async def open_loopback(
                 identities[name],
                 listen=sockets.get(name),
                 store=None if store is None else Path(store, name),
+                audit=audits[name],
             )
             for name in names
         ]

@@ -8,7 +8,7 @@ from functools import partial
 
 from engine.config.cluster import Cluster
 from engine.config.protocols import TRAITS
-from engine.net.identity import Identity
+from engine.net.identity import Identity, fingerprint
 from engine.preprocessing import generator
 from engine.preprocessing.base_ots import BaseOts
 from engine.preprocessing.dealer import dealing
@@ -58,7 +58,9 @@ class Offline:
         elif self.dealer is None:
             yield lambda bill: generator.OtSource(job.offline_channel, bill, self._bases, keys)
         else:
-            order = partial(DealerSource, self.dealer, await job.race(self.dealer.link()), job)
+            link = await job.race(self.dealer.link())
+            job.line.setdefault("peers", {})[link.peer] = fingerprint(link.certificate)
+            order = partial(DealerSource, self.dealer, link, job)
             with ExitStack() as stack:
                 yield lambda bill: stack.enter_context(closing(order(bill, keys)))
 

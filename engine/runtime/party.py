@@ -122,7 +122,10 @@ class Party:
                 require_observers(profile, progress)
                 plan, inputs = prepare()
                 program_of(plan)
-            result, fault, measure = await run_plan(self._session, plan, inputs, name, progress)
+            kind = "reveal" if topic == "reveal" else "run"
+            result, fault, measure = await run_plan(
+                self._session, plan, inputs, name, progress, kind=kind
+            )
             if profile is not None:
                 copy_into(profile, measure())
             if fault:  # Only now: the peers have seen the job end as any other.

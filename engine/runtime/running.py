@@ -63,9 +63,11 @@ async def run_plan(
     name: str,
     progress: Progress | None = None,
     maker: Maker | None = None,
+    kind: str = "run",
 ) -> Run:
     program, me, wire_bytes = program_of(plan), session.name, session.wire_bytes
     async with session.jobs.open(name, program.digest) as job, AsyncExitStack() as stack:
+        job.line |= session.audit.about(program) | {"kind": kind}
         if program.has_tables:
             require_pandas(program, me)
             given = await job.prepare(partial(with_tables_packed, program, given))
@@ -127,6 +129,7 @@ async def preprocess_plan(
     wire_bytes, settings, offline = session.wire_bytes, session.settings, session.offline
     async with session.jobs.open(name, "preprocess") as job:
         program = program_of(plan)
+        job.line["plan"] = program.digest
         require_count("runs", runs)
         given, store = secrets_in(program, secrets), offline.store
         target, schedule = await _compiled(job, plan, session.target_for(program), given)

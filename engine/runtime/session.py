@@ -3,7 +3,7 @@
 import os
 import socket
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -14,11 +14,12 @@ from engine.config.cores import threads_for
 from engine.config.settings import Settings
 from engine.net.address import Address
 from engine.net.endpoint import Endpoint
-from engine.net.identity import Identity
+from engine.net.identity import Identity, read_certificate
 from engine.net.link import Link
 from engine.net.mesh import open_mesh
 from engine.release import RELEASE
 from engine.ring.threads import Pool
+from engine.runtime.audit import FAILED, REFUSED, Audit, ending_of
 from engine.runtime.jobs.table import JobTable
 from engine.runtime.jobs.terms import Terms
 from engine.runtime.kept import Kept
@@ -31,16 +32,23 @@ class Session:
     """One party's end of the mesh, as the engine uses it. Users hold it inside a `Party`."""
 
     def __init__(
-        self, name: str, settings: Settings, links: Mapping[str, Link], offline: Offline, pool: Pool
+        self,
+        name: str,
+        settings: Settings,
+        links: Mapping[str, Link],
+        offline: Offline,
+        pool: Pool,
+        audit: Audit,
     ) -> None:
         self.name = name
         self.settings = settings
         self.links = links
         self.offline = offline
         self.pool = pool
+        self.audit = audit
         self.parties = tuple(sorted([name, *links]))
         self.target_for: TargetFor = partial(target_of, settings, self.parties)
-        self.jobs = JobTable(name, links, settings.wait, pool)
+        self.jobs = JobTable(name, links, settings.wait, pool, audit)
         self.kept = Kept()
         self.tapes: WeakKeyDictionary[Block, Tapes] = WeakKeyDictionary()
         """By the main block of a schedule, with which they go."""
@@ -66,6 +74,30 @@ async def open_session(
     *,
     listen: Address | socket.socket | None = None,
     store: str | os.PathLike[str] | None = None,
+    audit: Audit | None = None,
+) -> AsyncIterator[Session]:
+    audit = audit or Audit(None, me)
+    line = audit.begin(None, "connect")
+    async with AsyncExitStack() as stack:
+        stack.push_async_callback(audit.written)
+        try:
+            session = await stack.enter_async_context(
+                _linked(cluster, me, identity, listen, store, audit)
+            )
+        except BaseException as error:
+            audit.end(line, error, REFUSED if ending_of(error) == FAILED else None)
+            raise
+        yield session
+
+
+@asynccontextmanager
+async def _linked(
+    cluster: Cluster,
+    me: str,
+    identity: Identity,
+    listen: Address | socket.socket | None,
+    store: str | os.PathLike[str] | None,
+    audit: Audit,
 ) -> AsyncIterator[Session]:
     settings, members = cluster.settings, cluster.parties
     roster = sorted(member.name for member in members)
@@ -74,8 +106,10 @@ async def open_session(
         endpoint = Endpoint(
             me, members, identity, hello=hello, timeout=settings.timeout, shaping=settings.network
         )
+        certificate = read_certificate(identity.certificate)
         mesh = await open_mesh(endpoint, wait=settings.wait, listen=listen)
-        session = Session(me, settings, mesh.links, offline, Pool(threads_for(cluster, me)))
+        audit.connected(certificate, mesh.links)
+        session = Session(me, settings, mesh.links, offline, Pool(threads_for(cluster, me)), audit)
         jobs = session.jobs
         try:
             yield session

@@ -112,14 +112,19 @@ class Parties(dict[str, Party]):
 
 @asynccontextmanager
 async def loopback(
-    names: Iterable[str], *, store: str | os.PathLike[str] | None = None, **settings: Any
+    names: Iterable[str],
+    *,
+    store: str | os.PathLike[str] | None = None,
+    audit: str | os.PathLike[str] | None = None,
+    **settings: Any,
 ) -> AsyncIterator[Parties]:
     """Connect a party for each name over mutual TLS, with a dealer if the protocol has one.
 
     This gives a dict of the parties, which can also `kill`, `pause`, `resume`, `delay` and `record`
-    them. With `store`, each party keeps its material in `store/NAME`. Other keywords are settings.
+    them. With `store`, each party keeps its material in `store/NAME`. All append their lines
+    to the one file `audit`. Other keywords are settings.
     """
-    async with open_loopback(names, store, settings) as (by_name, dealer):
+    async with open_loopback(names, store, settings, audit) as (by_name, dealer):
         parties = Parties(by_name, dealer)
         try:
             yield parties

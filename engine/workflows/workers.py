@@ -114,4 +114,7 @@ class _Pieces:
         async def task(_job: str) -> Task:
             return {"bill": bill}
 
-        return await self._pool.carry_out(f"piece {number} of {self._job.name}", task)
+        name = f"piece {number} of {self._job.name}"
+        async with session_of(self._pool.party).audit.recording(name, "piece") as line:
+            line["plan"] = self._job.line.get("plan")
+            return await self._pool.carry_out(name, task)

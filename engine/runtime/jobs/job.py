@@ -26,7 +26,8 @@ from engine.preprocessing.offline_channel import OfflineChannel
 from engine.protocols.equality import Blinded, Points
 from engine.protocols.randomness import Streams
 from engine.ring.threads import Pool
-from engine.runtime.jobs.messages import KEY_BYTES, Message, explained, parting
+from engine.runtime.audit import CANCELLED, FAILED, PEER_LOST, REFUSED, Line, ending_of
+from engine.runtime.jobs.messages import KEY_BYTES, WITHDREW, Message, explained, parting
 from engine.runtime.jobs.terms import Agreed, Terms, digest_of, first_difference
 
 T = TypeVar("T")
@@ -34,6 +35,7 @@ T = TypeVar("T")
 _log = logging.getLogger("engine.job")
 _OWN_FAULT_SECONDS = 0.75
 _REMINDER_SECONDS = 2.0
+_BY_CHOICE = REFUSED, FAILED, CANCELLED
 
 
 @dataclass
@@ -109,6 +111,8 @@ class Job:
         """Public, and fresh for each attempt whatever its name."""
         self.counts: list[int] = []
         """What this party has counted, such as its bytes. Finishing adds in the peers' counts."""
+        self.line: Line = {}
+        """For the audit file, where it goes when the job ends."""
         self.streams: Streams
         self.offline_channel: OfflineChannel
         """With the other of two parties."""
@@ -178,11 +182,32 @@ class Job:
 
     def leave(self, cause: BaseException | str) -> None:
         """Give up, because of an exception or for one of the listed reasons."""
+        leave = dict(parting(cause))
+        if isinstance(cause, PeerError):
+            leave["ending"] = self.ending(cause)
         if not self._has_joined:
-            self._announce([], None, leave=parting(cause))
+            self._announce([], None, leave=leave)
         elif not self._has_left:
-            self._tell({"type": "leave", **parting(cause)})
+            self._tell({"type": "leave", **leave})
         self._has_left = True
+
+    def ending(self, cause: BaseException | str) -> str:
+        """How the job ended, in the audit file's words, given why we leave it."""
+        if isinstance(cause, str):
+            if cause == "cancelled":
+                return CANCELLED
+            return FAILED if cause == WITHDREW and self.id else REFUSED
+        if isinstance(cause, PeerError):
+            if cause.peer == self._name_of_me:  # We closed the connection under it.
+                return CANCELLED
+            leaves = {peer: offer.leave for peer, offer in self.offers.items() if offer.leave}
+            if (own := leaves.get(cause.peer)) and own["reason"] != "peer":
+                return self.ending(own["reason"])
+            for told in leaves.values():
+                if told["blame"] == cause.peer and told.get("ending") in _BY_CHOICE:
+                    return str(told["ending"])
+            return PEER_LOST
+        return self.ending(WITHDREW) if ending_of(cause) == FAILED else ending_of(cause)
 
     def answer(self, peer: str, ask: Message) -> None:
         """Let a service test whether this job is on one plan."""

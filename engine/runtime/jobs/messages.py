@@ -5,7 +5,8 @@
 - ask, answer: a service's private test of whether the job is on a plan that it serves;
 - done: the sender has its results, and has sent all that the others need;
 - relay: the sender has heard everyone's done, and passes on the third party's;
-- leave: it gives up, with a reason from a fixed list. No detail of its data goes along.
+- leave: it gives up, with a reason from a fixed list. No detail of its data goes along. If
+  another party is the cause, it adds how that one ended the job.
 """
 
 from collections.abc import Mapping

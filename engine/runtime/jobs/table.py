@@ -6,6 +6,7 @@ earlier ones ended. Nothing is remembered of a name once both counts are level.
 
 import asyncio
 import os
+import re
 from collections import Counter, deque
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager, suppress
@@ -16,6 +17,7 @@ from engine.errors import InputError, PeerError
 from engine.net.link import Link
 from engine.protocols.equality import Blinded
 from engine.ring.threads import Pool
+from engine.runtime.audit import Audit
 from engine.runtime.jobs.job import Job, Offer
 from engine.runtime.jobs.messages import KEY_BYTES, WITHDREW, Message, check_message
 from engine.runtime.jobs.terms import Agreed
@@ -26,10 +28,14 @@ MAX_OPEN_JOBS = 10_000
 MAX_UNCLAIMED = 20_000
 """Peers' attempts that wait for ours. Past it, abandoned ones go, and then new ones."""
 _NO_PLAN = "withdrawal"  # No job has this topic, so it is blinded as a plan's would be.
+_KINDS = "reveal", "preprocess", "material", "announce"
+_is_digest = re.compile("[0-9a-f]{64}").fullmatch
 
 
 class JobTable:
-    def __init__(self, me: str, links: Mapping[str, Link], wait: float, pool: Pool) -> None:
+    def __init__(
+        self, me: str, links: Mapping[str, Link], wait: float, pool: Pool, audit: Audit
+    ) -> None:
         self.wait = wait
         self.failure: PeerError | None = None
         self.ended_in_order = False
@@ -37,6 +43,7 @@ class JobTable:
         self.running: dict[str, Job] = {}
         self._me = me
         self._pool = pool
+        self._audit = audit
         self._links = links
         self._offers: dict[tuple[str, int], Offer] = {}
         self._unclaimed: dict[str, deque[Offer]] = {}
@@ -57,17 +64,24 @@ class JobTable:
         `topic` is its plan's digest or other purpose, or empty if unknown. By it, a peer tells
         whether the job is for its `requests`. It is blinded until all have agreed to it once.
         """
-        with self._attempt(name, topic) as job, self._pool.as_current():
-            yield job
-            await job.finish()
+        try:
+            with self._attempt(name, topic) as job, self._pool.as_current():
+                await self._audit.catch_up()
+                yield job
+                await job.finish()
+        except Exception:
+            await self._audit.written()
+            raise
+        self._audit.end(job.line | {"id": job.id.hex()}, None)
+        await self._audit.written()
 
     @contextmanager
     def or_withdraw(self, name: str, topic: str = _NO_PLAN) -> Iterator[None]:
         """Around what comes before a job. If that fails, the peers must not wait for us."""
         try:
             yield
-        except Exception:
-            self.refuse(name, WITHDREW, topic)
+        except Exception as error:
+            self.refuse(name, WITHDREW, topic, error)
             raise
 
     @contextmanager
@@ -77,6 +91,9 @@ class JobTable:
         job = Job(
             name, topic, self._me, self._links, self._agreed, self.wait, self._lasting, self._pool
         )
+        job.line = self._audit.begin(name, topic if topic in _KINDS else None)
+        if _is_digest(topic):
+            job.line |= {"kind": "run", "plan": topic}
         self.running[name] = job
         try:
             self._claim(job)
@@ -87,15 +104,23 @@ class JobTable:
             yield job
         except BaseException as error:
             job.leave(error)
+            self._audit.end(job.line | {"id": job.id.hex() or None}, error, job.ending(error))
             raise
         finally:
             self._close(job)
 
-    def refuse(self, name: str, reason: str = WITHDREW, topic: str = _NO_PLAN) -> None:
+    def refuse(
+        self,
+        name: str,
+        reason: str = WITHDREW,
+        topic: str = _NO_PLAN,
+        cause: Exception | None = None,
+    ) -> None:
         """Use up an attempt at a job without running it, unless one is under way."""
         if name not in self.running:
             with self._attempt(name, topic) as job:
                 job.leave(reason)
+            self._audit.end(job.line, cause, job.ending(cause or reason))
 
     def decline(self, name: str) -> None:
         """Refuse a job that `next_request` returned, unless it was joined or refused since."""

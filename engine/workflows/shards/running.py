@@ -125,7 +125,10 @@ class ShardedRun(Workflow):
 
         async def lane() -> None:
             for shard in waiting:
-                result = await pool.carry_out(self._job(context, shard), partial(task, shard))
+                name = self._job(context, shard)
+                async with session.audit.recording(name, "shard") as line:
+                    line |= session.audit.about(program_of(self.plans[shard]))
+                    result = await pool.carry_out(name, partial(task, shard))
                 partials[shard] = result["secrets"]
                 context.book(from_dict(result["profile"]))
                 context.progress(len(partials) / count, "Shards")
