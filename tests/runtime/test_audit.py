@@ -11,8 +11,10 @@ import pytest
 
 import engine
 from engine.runtime.party import session_of
+from engine.workflows import Shards
 from tests.runtime.test_connect import config, take_part  # noqa: F401
 from tests.runtime.trio import (
+    GIVEN,
     NAMES,
     PRODUCT,
     ROOT,
@@ -207,3 +209,22 @@ async def test_the_dealer_is_among_the_peers(file):
         await asyncio.gather(*(start(parties, name, plan) for name in parties))
     [alice], [bob] = read(file, "alice"), read(file, "bob")
     assert alice["peers"] == {"bob": bob["certificate"], "dealer": bob["peers"]["dealer"]}
+
+
+@pytest.mark.long
+async def test_the_party_records_what_its_workers_did(file, tmp_path):
+    pytest.importorskip("ray")
+    inputs = {"x": engine.Input("alice", 3), "y": engine.Input("bob", 3)}
+    shards = Shards(lambda x, y: x @ y, inputs, "bob", count=2, split=["x", "y"], combine="sum")
+    workers = engine.ray_workers(2, dict.fromkeys(GIVEN, "127.0.0.1"))
+    async with engine.testing.loopback(GIVEN, store=tmp_path, audit=file) as parties:
+        await asyncio.gather(*(shards.preprocess(p, workers=workers) for p in parties.values()))
+        runs = (shards.run(parties[name], GIVEN[name], workers=workers) for name in GIVEN)
+        assert (await asyncio.gather(*runs))[1] == pytest.approx(X @ Y)
+    lines = read(file, "alice")
+    assert {line["ending"] for line in lines} == {"success"}
+    kinds = {"announce", "preprocess", "piece", "material", "shard", "run"}
+    assert {line["kind"] for line in lines} == kinds
+    done = [line for line in lines if line["kind"] == "shard"]
+    assert sorted(line["inputs"]["x"]["shape"] for line in done) == [[1], [2]]
+    assert [line["outputs"]["result"]["to"] for line in done] == [["shared"]] * 2

@@ -1,0 +1,123 @@
+"""Real commands, each party on a host of its own."""
+
+import json
+import re
+import secrets
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.cli.command import finish
+from tests.hosts.network import introduce, open_hosts, succeed
+
+pytestmark = pytest.mark.long
+
+NAMES = "alice", "bob", "carol"
+PROGRAM = """\
+def sales(price, amount):
+    paid = price * amount
+    return {"total": paid.sum(), "large": paid > 40}
+"""
+# Carol only dials out, so she and her workers have to find all the others.
+SCENARIO = """\
+parties:
+  alice: {address: "10.0.0.1:7001", certificate: alice.crt}
+  bob: {address: "10.0.0.2:7001", certificate: bob.crt}
+  carol: {certificate: carol.crt}
+program: sales.py:sales
+inputs:
+  price: {owner: alice, file: price.npy, range: [0, 20]}
+  amount: {owner: bob, file: amount.npy, range: [0, 10]}
+outputs: {total: carol, large: bob}
+"""
+SHARDS = """\
+shards:
+  count: 4
+  split: [price, amount]
+  combine: {total: sum, large: concatenate}
+  address: {alice: "10.0.0.1:6379"}
+  ports: [7100, 7103]
+"""
+PRICE, AMOUNT = np.random.default_rng(5).uniform(0, [[20], [10]], (2, 1001))
+CALL = "import socket; socket.create_connection(('10.0.0.1', 7001), 1)"
+LISTEN = """\
+import signal, socket
+server = socket.create_server(('10.0.0.1', 7001))
+print(flush=True)
+signal.pause()
+"""
+
+
+def deploy(hosts, scenario):
+    introduce({name: hosts[name] for name in NAMES})
+    for name in NAMES:
+        (hosts[name].directory / "s.yaml").write_text(scenario)
+        (hosts[name].directory / "sales.py").write_text(PROGRAM)
+    np.save(hosts["alice"].directory / "price.npy", PRICE)
+    np.save(hosts["bob"].directory / "amount.npy", AMOUNT)
+
+
+def run_and_check(hosts, **alices_environment):
+    """Alice's log."""
+    running = [
+        hosts[name].start(
+            "run",
+            "s.yaml",
+            "--party",
+            name,
+            "--json",
+            **alices_environment if name == "alice" else {},
+        )
+        for name in NAMES
+    ]
+    done = [succeed(process) for process in running]
+    alice, bob, carol = (json.loads(x.stdout)["outputs"] for x in done)
+    assert not any(alice.values())
+    assert bob == {"bob": {"large": (PRICE * AMOUNT > 40).tolist()}}
+    assert carol == {"carol": {"total": pytest.approx(PRICE @ AMOUNT, rel=1e-12)}}
+    return done[0].stderr
+
+
+def test_hosts_are_apart_can_be_cut_off_and_leave_nothing():
+    with open_hosts("one", "two") as hosts:
+        one, two = hosts.values()
+        (one.directory / "secret").touch()
+        (two.directory / "own").touch()
+        look = f"import os; print(os.listdir(), os.path.exists({str(one.directory)!r}))"
+        assert succeed(two.python("-c", look)).stdout == "['own'] False\n"
+        routes = succeed(two.python("-c", "import os; os.system('ip route')")).stdout
+        assert [route.split()[0] for route in routes.splitlines()] == ["10.0.0.0/24"]
+        server = one.python("-c", LISTEN)
+        server.stdout.readline()
+        space = subprocess.check_output(["ip", "netns", "identify", str(server.pid)], text=True)
+        succeed(two.python("-c", CALL))
+        one.down()
+        assert two.python("-c", CALL).communicate()[1].endswith("timed out\n")
+        one.up()
+        succeed(two.python("-c", CALL))
+    assert server.poll() is not None and not one.directory.parent.exists()
+    assert space.rpartition("-")[0] not in subprocess.check_output(["ip", "netns"], text=True)
+
+
+def test_three_parties_equal_numpy():
+    with open_hosts(*NAMES) as hosts:
+        deploy(hosts, SCENARIO)
+        run_and_check(hosts)
+
+
+def test_shards_on_two_ray_nodes_of_one_party_equal_numpy():
+    pytest.importorskip("ray")
+    token = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
+    with open_hosts(*NAMES, "annex") as hosts:
+        nodes = hosts["alice"], hosts["annex"]
+        for host in nodes:
+            script = Path(__file__).with_name("ray_node.py")
+            node = host.python(script, host.address, "10.0.0.1:6379", **token)
+            assert node.stdout.readline() == "ready\n", finish(node).stderr
+        deploy(hosts, SCENARIO + SHARDS)
+        workers = set(re.findall(r"worker is process (\d+)", run_and_check(hosts, **token)))
+        for host in nodes:  # Ray names a worker's log, which stays on its node, by its process.
+            logs = host.directory.glob("ray/session_2*/logs/worker-*.out")
+            assert len(workers & {log.stem.rpartition("-")[2] for log in logs}) == 1
