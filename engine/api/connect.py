@@ -2,10 +2,9 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from engine.config.cluster import Cluster, Config, bare_cluster, load_cluster, unknown_party
 from engine.errors import ConfigError, PreprocessingError
@@ -17,8 +16,7 @@ from engine.runtime.party import Party
 from engine.runtime.session import open_session
 
 
-@dataclass(frozen=True)
-class Connector:
+class Connector(NamedTuple):
     """How one party reaches the others: to connect, or else to tell them that it stays out."""
 
     config: Config
@@ -27,9 +25,6 @@ class Connector:
     key: str | os.PathLike[str] | None
     listen: str | None
     audit: str | os.PathLike[str] | None = None
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter((self.config, self.overrides, self.me, self.key, self.listen))
 
     @asynccontextmanager
     async def connect(

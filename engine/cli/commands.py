@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 
-from engine.cli.terminal import progress_bar, session
+from engine.cli.terminal import new_passphrase, progress_bar, session
 from engine.errors import ConfigError, PreprocessingError
 from engine.release import RELEASE
 
@@ -63,6 +63,10 @@ Approve = Annotated[
         "--approve", metavar="DIGEST", help="Run only what `check` showed with this digest."
     ),
 ]
+AuditFile = Annotated[
+    Path | None,
+    typer.Option("--audit", metavar="FILE", help="Add a line of JSON for each job to this file."),
+]
 
 
 class _Format(StrEnum):
@@ -113,7 +117,7 @@ class _Request(NamedTuple):
             if self.party is None:
                 from engine.launch.local import run_locally
 
-                return run_locally(scenario, work, progress)
+                return run_locally(scenario, work, progress, self.audit)
             from engine.launch.deployment import run_deployed
 
             return {self.party: run_deployed(scenario, self._connector(self.party), work, progress)}
@@ -125,7 +129,7 @@ class _Request(NamedTuple):
         for pair in self.settings or []:
             with suppress(ConfigError):  # `load` reports it.
                 overrides |= _overrides([pair])
-        return Connector(self.file, overrides, party, self.key, self.listen)
+        return Connector(self.file, overrides, party, self.key, self.listen, self.audit)
 
     def refill(self, store: Path | None) -> str:
         """The command that preprocesses for one such run."""
@@ -161,6 +165,7 @@ def run(
     inputs: InputsOption = None,
     settings: Sets = None,
     approve: Approve = None,
+    audit: AuditFile = None,
     store: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Use what `preprocess` put here.")
     ] = None,
@@ -183,7 +188,7 @@ def run(
         from engine.cli import report
         from engine.scenario.work import Work, staged
 
-        request = _Request(file, inputs, settings, approve, party, key, listen, inbox)
+        request = _Request(file, inputs, settings, approve, party, key, listen, inbox, audit)
         with request.withdrawing():
             scenario = request.load()
             _check_reports(reports)
@@ -254,13 +259,14 @@ def preprocess(
     inputs: InputsOption = None,
     settings: Sets = None,
     approve: Approve = None,
+    audit: AuditFile = None,
 ) -> None:
     """Do the offline phase of later runs now. It needs shapes, and no data."""
     with session():
         from engine.cli import report
         from engine.scenario.work import Work
 
-        request = _Request(file, inputs, settings, approve, party, key, listen)
+        request = _Request(file, inputs, settings, approve, party, key, listen, audit=audit)
         with request.withdrawing():
             scenario = request.load()
         if scenario.settings.traits.has_offline_phase:
@@ -340,11 +346,14 @@ def compare(file: File, inputs: InputsOption = None, settings: Sets = None) -> N
 
 @app.command()
 def keygen(
-    name: Annotated[str, typer.Argument(metavar="NAME", help="A party's name, or dealer.")],
+    name: Annotated[str, typer.Argument(metavar="NAME", help="A party's or contributor's name, or dealer.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write the files.")] = Path(),
     days: Annotated[
         int, typer.Option(metavar="N", min=1, max=36500, help="How long it is valid.")
     ] = 365,
+    passphrase: Annotated[
+        bool, typer.Option("--passphrase", help="Encrypt the key with a passphrase.")
+    ] = False,
 ) -> None:
     """Make a certificate and its key. NAME.crt is for the others; NAME.key stays with you."""
     with session():
@@ -353,7 +362,7 @@ def keygen(
 
         if name != DEALER and (fault := name_fault(name)):
             raise ConfigError(fault)
-        identity = write_identity(name, out, days=days)
+        identity = write_identity(name, out, days, new_passphrase() if passphrase else None)
     print(f"Certificate  {identity.certificate}  (give it to the other parties)")
     print(f"Key          {identity.key}  (keep it secret)")
     print(f"Fingerprint  {fingerprint(read_certificate(identity.certificate))}")

@@ -77,8 +77,10 @@ def compile_screening(program: Program, target: Target) -> Schedule:
             inputs.append(port(addends, spec.dtype, whole_ring))
             arrays.append({name: by_contributor(summed(x)) for name, x in addends.items()})
             if spec.dtype is not DType.BOOLEAN:
-                x = Number(arrays[-1]["value"], spec.dtype, format.scale(spec.dtype), whole_ring)
-                faults.append(ctx.outside(x, allowed_range(format, spec)))
+                value = Number(
+                    arrays[-1]["value"], spec.dtype, format.scale(spec.dtype), whole_ring
+                )
+                faults.append(ctx.outside(value, allowed_range(format, spec)))
 
         failed = builder.share(builder.integer(0, 1)).broadcast((count,))
         if faults:

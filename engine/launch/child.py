@@ -21,6 +21,7 @@ from engine.launch.process import Pipe
 from engine.launch.ray.pool import workers_of
 from engine.launch.study import collecting_for, submit_for_all
 from engine.net.identity import Identity
+from engine.runtime.audit import Audit
 from engine.runtime.party import Party
 from engine.runtime.session import open_session
 from engine.scenario.party import prepare, take_part
@@ -28,6 +29,8 @@ from engine.scenario.schema import Options, Scenario, load_scenario
 from engine.scenario.study import Terms
 from engine.scenario.work import Outcome, Work
 from engine.workflows.contributors.running import StudyRun
+
+_FILES_TOLD = 10  # Past so many contributors, the log does not say how each file was read.
 
 
 class _Forward(logging.Handler):
@@ -54,6 +57,8 @@ def main(me: str, pipe: Pipe, listener: socket.socket | None = None) -> None:
         scenario = load_scenario(Options(*orders["options"]))
         cluster = cluster_from(orders["contacts"], scenario.settings, scenario.contributors)
         if listener is None:
+            if len(scenario.contributors) > _FILES_TOLD:
+                logging.getLogger("engine.files").setLevel(logging.WARNING)
             uvloop.run(submit_for_all(scenario, cluster, orders["keys"]))
             _tell(pipe, "submitted", None)
         else:
@@ -81,6 +86,7 @@ async def _run(
     identity = Identity.named(me, orders["keys"])
     if me == DEALER:
         await deal_for_ever(cluster, identity, listener)
+    audit = Audit(orders["audit"], me)
     part = prepare(scenario, me, Work(*orders["work"]).of(me))
     if isinstance(part.workflow, StudyRun) and not part.work.preprocess_runs:
         terms = Terms.of(scenario, part.workflow)
@@ -95,7 +101,7 @@ async def _run(
             _tell(pipe, "progress", reported)
 
     async with open_session(
-        cluster, me, identity, listen=listener, store=part.work.store
+        cluster, me, identity, listen=listener, store=part.work.store, audit=audit
     ) as session:
         workers = workers_of(scenario.shards, me, dict.fromkeys(scenario.parties, "127.0.0.1"))
         return await take_part(part, Party(session), workers, progress)

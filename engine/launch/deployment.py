@@ -45,7 +45,7 @@ def run_deployed(
     scenario: Scenario, connector: Connector, work: Work, progress: ProgressReport
 ) -> Outcome:
     """Run one party of a real deployment, in this process."""
-    _, settings, me, key, listen = connector
+    _, settings, me, key, listen, _ = connector
     with withdrawing(connector):
         _check_deployment(scenario, me)
         cluster = cluster_of(scenario.document, settings)

@@ -34,7 +34,10 @@ class _Child(NamedTuple):
     pipe: Pipe
 
 
-def run_locally(scenario: Scenario, work: Work, progress: ProgressReport) -> dict[str, Outcome]:
+def run_locally(
+    scenario: Scenario, work: Work, progress: ProgressReport, audit: Path | None = None
+) -> dict[str, Outcome]:
+    """All parties write to the one `audit` file."""
     if scenario.shards:
         require_own_addresses(scenario.document, scenario.shards)
     if work.store is not None:
@@ -52,7 +55,8 @@ def run_locally(scenario: Scenario, work: Work, progress: ProgressReport) -> dic
         if scenario.contributors and not work.preprocess_runs:
             children.append(_start(CONTRIBUTORS, [], stack))
         options = scenario.options._replace(inbox=f"{keys}/{{party}}.inbox")
-        _tell(children, {"options": options, "contacts": contacts, "keys": keys, "work": work})
+        orders = {"options": options, "contacts": contacts, "keys": keys, "work": work}
+        _tell(children, orders | {"audit": audit})
         return _collect(children, scenario.parties, progress)
 
 

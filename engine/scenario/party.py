@@ -76,6 +76,7 @@ async def take_part(
     scenario, work, values, session = part.scenario, part.work, part.values, session_of(party)
     purpose = "hushring preprocess" if work.preprocess_runs else "hushring run"
     own = own_shapes(scenario, part.me, values)
+    _note_digest(part, party, part.workflow)
     announced = await session.announce(purpose, own, SHAPES_JOB, terms_of(scenario))
     with session.jobs.or_withdraw(_RUN_JOB):
         shapes = agreed_shapes(scenario, announced)
@@ -84,6 +85,7 @@ async def take_part(
             # Tracing may be slow. Heartbeats must go on, and Ctrl-C must not wait for it.
             planning = asyncio.wrap_future(Threaded(lambda: part.plan(shapes)))
             workflow = await session.jobs.unless_lost(planning)
+            _note_digest(part, party, workflow)
     context = Context(party, _RUN_JOB, workers, progress)
     format = astuple(session.target_for(program_of(workflow.plan)).format)
     if runs := work.preprocess_runs:
@@ -97,6 +99,12 @@ async def take_part(
     outputs = context.saved | keep_results(result, part.me, work)
     attendance = workflow.attendance(part.me) if isinstance(workflow, StudyRun) else None
     return Outcome(outputs, context.spent, format, attendance)
+
+
+def _note_digest(part: Participant, party: Party, workflow: Workflow | None) -> None:
+    if workflow is not None:
+        digest = Approval(part.scenario, workflow, part.values).digest
+        session_of(party).audit.note(approved=digest)
 
 
 def _planning_needs(scenario: Scenario, name: str, me: str) -> bool:

@@ -15,9 +15,9 @@ from engine.tables import merging, types
 from engine.tables.column import Column, column
 from engine.tables.conversion import listed
 from engine.tables.faces import FRAME, Face, blamed, column_for, unknown
-from engine.tables.groupby import value_counts
+from engine.tables.groupby import name_of, value_counts
 from engine.tables.methods import Methods, as_list
-from engine.tables.reductions import described, labelled
+from engine.tables.reductions import described, labelled, reduced
 from engine.tables.relation import Relation, Rows, duplicated
 from engine.tables.series import Series
 from engine.tables.types import Label
@@ -277,6 +277,15 @@ class Table(Methods):
             return _reduction("quantile")(table, q=q).rename(q)
         cells = {k: {x: column_for(self.relation, self[k].quantile(x)) for x in q} for k in table}
         return Table(labelled(cells, list(q)))
+
+    def agg(self, func: Any) -> Any:
+        if not isinstance(func, list):
+            return getattr(self, name_of(func))()
+        names, table = [name_of(each) for each in func], self.relation
+        cells = {k: {n: reduced(n, table.rows, x) for n in names} for k, x in table.columns.items()}
+        return Table(labelled(cells, names))
+
+    aggregate = agg
 
     def corr(self, numeric_only: bool = False) -> "Table":
         labels = [k for k in self if self.relation[k].type.is_number or not numeric_only]

@@ -92,7 +92,7 @@ def test_survey_equals_pandas_and_statsmodels_on_the_matched_rows():
 def test_the_script_writes_the_committed_data(tmp_path):
     subprocess.run([sys.executable, ROOT / "scenarios/make_data.py", tmp_path], check=True)
     files = sorted((ROOT / "scenarios").glob("*/*.csv"))
-    assert len(files) == 20
+    assert len(files) == 25
     for file in files:
         if file.parent.name == "survey":
             assert (tmp_path / "survey" / file.name).read_bytes() == file.read_bytes()

@@ -1,4 +1,4 @@
-"""Usage: dying.py N COMMAND...: `hushring COMMAND`, killed at the Nth step of its inbox's writes."""
+"""`dying.py N COMMAND...` is `hushring COMMAND...`, killed at the Nth step of its writes."""
 
 import itertools
 import os

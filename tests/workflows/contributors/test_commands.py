@@ -173,7 +173,11 @@ async def test_a_collector_killed_at_each_write_keeps_what_it_receipted(tmp_path
         reason = survey.study.attendance("south").left_out.get("acme", "")
         assert "damaged" not in reason
         tables = {firm: staff_of(firm) for firm in FIRMS[bool(reason) :]}
-        if not reason and receipted and result["pay"].iloc[0] != pytest.approx(tables["acme"].pay.sum()):
+        if (
+            not reason
+            and receipted
+            and result["pay"].iloc[0] != pytest.approx(tables["acme"].pay.sum())
+        ):
             tables["acme"] = later
         assert_totals(result, tables)
         endings.add((len(receipted), reason))
@@ -256,6 +260,6 @@ def test_the_pay_survey_equals_pandas(monkeypatch):
     table = pd.concat(pd.read_csv(file).assign(contributor=file.stem) for file in files)
     printed = run_json(directory / "scenario.yaml")
     expected = __import__("pay").medians(table).query("people >= 20").reset_index()
-    assert len(printed["contributors"]["included"]) == 50 and len(expected) == 10
+    assert len(printed["contributors"]["included"]) == 50 and len(expected) == 11
     result = pd.DataFrame(printed["outputs"]["association"]["result"])
     pd.testing.assert_frame_equal(result, expected, rtol=1e-12)
