@@ -9,6 +9,7 @@ One that heals outlives its connection, and its users notice only a delay.
 
 import asyncio
 import contextlib
+import math
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
@@ -19,12 +20,13 @@ from engine.net import frames
 from engine.net.channel import Channel, Pieces
 from engine.net.frames import Malformed, Message
 from engine.net.healing import Healer
-from engine.net.stream import ACKNOWLEDGE_EVERY, Stream
+from engine.net.stream import Stream
 from engine.net.tls import Connection, explain
 
 MAX_HELD_BYTES = 64 << 20  # Of messages that wait for `start`.
 _HELD_OVERHEAD = 512  # What even an empty message costs to hold.
 _BYTES_A_TURN = 1 << 20  # After so much writing, the rest of the event loop gets a turn.
+_ACKNOWLEDGE_EVERY = 1 << 20  # Bytes, besides with each heartbeat.
 _BEATS_A_TIMEOUT = 10
 _BLAME_SECONDS = 1.0
 _SUSPECT_SECONDS = 3.0  # Of silence, or a third of `timeout`: then a link that heals dials again.
@@ -47,7 +49,7 @@ class Link:
         self._stream = Stream(
             connection, resumable=bool(id), on_readable=self._read, on_writable=self._write
         )
-        self._acknowledged = 0  # Of the bytes that we have received.
+        self._acknowledge_at = _ACKNOWLEDGE_EVERY if id else math.inf
         self._loop = asyncio.get_running_loop()
         self._closing = False  # By our own choice.
         self._ended: PeerError | None = None  # What channels raise, however the link ended.
@@ -190,11 +192,7 @@ class Link:
         self._write()
 
     def _write_if_idle(self, frame: bytes) -> bool:
-        stream = self._stream
-        if self._control or self._turns or not (stream.writable and stream.has_room):
-            return False
-        stream.write(frame)
-        return True
+        return not (self._control or self._turns) and self._stream.write_if_free(frame)
 
     def _request_turn(self, channel: Channel) -> None:
         if channel.backlogged:
@@ -243,7 +241,8 @@ class Link:
             self._break(f"The link to {self.peer} broke: {explain(connection.fault)}.")
         elif connection.closed.is_set():
             self._break(f"Lost {self.peer}: the connection ended without a goodbye.")
-        elif stream.resumable and stream.received - self._acknowledged >= ACKNOWLEDGE_EVERY:
+        elif stream.received >= self._acknowledge_at:
+            self._acknowledge_at = stream.received + _ACKNOWLEDGE_EVERY
             self._send_heartbeat()
 
     def _room_for_data(self, number: int, length: int) -> memoryview:
@@ -329,8 +328,7 @@ class Link:
             self._send_heartbeat()
 
     def _send_heartbeat(self) -> None:
-        self._acknowledged = self._stream.received
-        self._send_control(frames.pack_frame(frames.HEARTBEAT, number=self._acknowledged))
+        self._send_control(frames.pack_frame(frames.HEARTBEAT, number=self._stream.received))
 
     def _break(self, reason: str) -> None:
         if self.healer is None or self.connection.peer_hung_up:

@@ -12,7 +12,6 @@ from engine.net.frames import Malformed
 from engine.net.tls import Connection
 
 MAX_UNACKNOWLEDGED = 32 << 20  # Then channels wait. Control frames go on: they acknowledge.
-ACKNOWLEDGE_EVERY = 1 << 20
 
 
 class Stream:
@@ -63,6 +62,18 @@ class Stream:
                 self._kept.append(piece)
                 self._kept_bytes += len(piece)
 
+    def write_if_free(self, frame: bytes) -> bool:
+        """`writable`, `has_room` and `write` in one call, since most rounds take this way."""
+        if self._replay or self._kept_bytes >= MAX_UNACKNOWLEDGED:
+            return False
+        if not (self.flowing and self.connection.writable):
+            return False
+        self.connection.write(frame)
+        if self.resumable:
+            self._kept.append(frame)
+            self._kept_bytes += len(frame)
+        return True
+
     def acknowledge(self, received: int) -> None:
         """Forget what the peer has. A count that was replayed may be out of date."""
         count, kept = received - self._acknowledged, self._kept
@@ -72,10 +83,10 @@ class Stream:
             return
         self._acknowledged = received
         self._kept_bytes -= count
-        while count and len(kept[0]) <= count:
-            count -= len(kept.popleft())
+        while count > 0:
+            count -= len(piece := kept.popleft())
         if count:
-            kept[0] = memoryview(kept[0])[count:]
+            kept.appendleft(memoryview(piece)[count:])
 
     def suspend(self) -> None:
         """Neither read nor write, so that `received` stands still."""
