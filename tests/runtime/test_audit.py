@@ -212,15 +212,21 @@ async def test_the_dealer_is_among_the_peers(file):
 
 
 @pytest.mark.long
-async def test_the_party_records_what_its_workers_did(file, tmp_path):
+def test_the_party_records_what_its_workers_did(file, tmp_path):
     pytest.importorskip("ray")
     inputs = {"x": engine.Input("alice", 3), "y": engine.Input("bob", 3)}
     shards = Shards(lambda x, y: x @ y, inputs, "bob", count=2, split=["x", "y"], combine="sum")
     workers = engine.ray_workers(2, dict.fromkeys(GIVEN, "127.0.0.1"))
-    async with engine.testing.loopback(GIVEN, store=tmp_path, audit=file) as parties:
-        await asyncio.gather(*(shards.preprocess(p, workers=workers) for p in parties.values()))
-        runs = (shards.run(parties[name], GIVEN[name], workers=workers) for name in GIVEN)
-        assert (await asyncio.gather(*runs))[1] == pytest.approx(X @ Y)
+
+    async def take_turns(party):
+        await shards.preprocess(party, workers=workers)
+        return await shards.run(party, GIVEN[party.name], workers=workers)
+
+    async def both():
+        async with engine.testing.loopback(GIVEN, store=tmp_path, audit=file) as parties:
+            return await asyncio.gather(*map(take_turns, parties.values()))
+
+    assert asyncio.run(both())[1] == pytest.approx(X @ Y)
     lines = read(file, "alice")
     assert {line["ending"] for line in lines} == {"success"}
     kinds = {"announce", "preprocess", "piece", "material", "shard", "run"}
