@@ -9,6 +9,14 @@ import signal
 import sys
 from unittest.mock import patch
 
+# A node that is cut off counts as dead after about 10 s, and not after a minute.
+SYSTEM = {
+    "enable_metrics_collection": False,
+    "health_check_period_ms": 500,
+    "health_check_timeout_ms": 3000,
+    "health_check_failure_threshold": 3,
+}
+
 if __name__ == "__main__":
     os.environ.update(RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", RAY_USAGE_STATS_ENABLED="0")
     from ray._private.node import Node
@@ -17,7 +25,7 @@ if __name__ == "__main__":
     own, head = sys.argv[1:]
     head_host, _, port = head.partition(":")
     is_head = own == head_host
-    role = {"gcs_server_port": int(port), "_system_config": {"enable_metrics_collection": False}}
+    role = {"gcs_server_port": int(port), "_system_config": SYSTEM}
     parameters = RayParams(
         node_ip_address=own,
         num_cpus=1,

@@ -34,7 +34,7 @@ outputs: {total: carol, large: bob}
 """
 SHARDS = """\
 shards:
-  count: 4
+  count: 6
   split: [price, amount]
   combine: {total: sum, large: concatenate}
   address: {alice: "10.0.0.1:6379"}
@@ -59,19 +59,12 @@ def deploy(hosts, scenario):
     np.save(hosts["bob"].directory / "amount.npy", AMOUNT)
 
 
-def run_and_check(hosts, **alices_environment):
+def start_all(hosts, **environment):
+    return [hosts[x].start("run", "s.yaml", "--party", x, "--json", **environment) for x in NAMES]
+
+
+def check(running):
     """Alice's log."""
-    running = [
-        hosts[name].start(
-            "run",
-            "s.yaml",
-            "--party",
-            name,
-            "--json",
-            **alices_environment if name == "alice" else {},
-        )
-        for name in NAMES
-    ]
     done = [succeed(process) for process in running]
     alice, bob, carol = (json.loads(x.stdout)["outputs"] for x in done)
     assert not any(alice.values())
@@ -104,20 +97,38 @@ def test_hosts_are_apart_can_be_cut_off_and_leave_nothing():
 def test_three_parties_equal_numpy():
     with open_hosts(*NAMES) as hosts:
         deploy(hosts, SCENARIO)
-        run_and_check(hosts)
+        check(start_all(hosts))
 
 
-def test_shards_on_two_ray_nodes_of_one_party_equal_numpy():
+@pytest.fixture
+def with_annex():
+    """The hosts, with a node of alice's Ray on hers and one on the annex, and its token."""
     pytest.importorskip("ray")
     token = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
     with open_hosts(*NAMES, "annex") as hosts:
-        nodes = hosts["alice"], hosts["annex"]
-        for host in nodes:
+        for host in hosts["alice"], hosts["annex"]:
             script = Path(__file__).with_name("ray_node.py")
             node = host.python(script, host.address, "10.0.0.1:6379", **token)
             assert node.stdout.readline() == "ready\n", finish(node).stderr
-        deploy(hosts, SCENARIO + SHARDS)
-        workers = set(re.findall(r"worker is process (\d+)", run_and_check(hosts, **token)))
-        for host in nodes:  # Ray names a worker's log, which stays on its node, by its process.
-            logs = host.directory.glob("ray/session_2*/logs/worker-*.out")
-            assert len(workers & {log.stem.rpartition("-")[2] for log in logs}) == 1
+        yield hosts, token
+
+
+def test_shards_on_two_ray_nodes_of_one_party_equal_numpy(with_annex):
+    hosts, token = with_annex
+    deploy(hosts, SCENARIO + SHARDS)
+    workers = set(re.findall(r"worker is process (\d+)", check(start_all(hosts, **token))))
+    for name in "alice", "annex":  # Ray names a worker's log, on its node, by its process.
+        logs = hosts[name].directory.glob("ray/session_2*/logs/worker-*.out")
+        assert len(workers & {log.stem.rpartition("-")[2] for log in logs}) == 1
+
+
+def test_the_shards_of_a_node_that_is_cut_off_go_to_the_other(with_annex):
+    hosts, token = with_annex
+    deploy(hosts, SCENARIO + SHARDS + "timeout: 8\nnetwork: {rtt_ms: 100, mbit: 1000}\n")
+    running, workers = start_all(hosts, **token), set()
+    for line in running[0].stderr:
+        workers.update(re.findall(r"worker is process (\d+)", line))
+        if len(workers) == 2:
+            break
+    hosts["annex"].down()
+    assert "A worker of alice died" in check(running)

@@ -100,7 +100,9 @@ class WorkerPool:
         """How many tasks may run at once: so many workers fit in every party's cluster."""
         self.fault: Error | None = None
         """Our own first one, which says more than what the others make of it."""
-        self._hosts, self._driver, self._free_slots = site.hosts, driver, list(range(width))
+        self._hosts, self._driver = site.hosts, driver
+        self._idle: asyncio.Queue[int] = asyncio.Queue()
+        self._starting: dict[int, asyncio.Task[Any]] = {}
         self._session = session_of(party)
         settings, host = self._session.settings, site.hosts.get(party.name)
         self._common = {
@@ -109,15 +111,15 @@ class WorkerPool:
             "ports": site.ports,
             "settings": asdict(settings),
         }
+        for slot in range(width):
+            self._start(slot)
 
     async def carry_out(self, name: str, task: Callable[[str], Awaitable[Task]]) -> dict[str, Any]:
         """A worker's result. All parties call this alike, and `task` is made anew each attempt."""
-        slot = self._free_slots.pop()
         for attempt in range(1, ATTEMPTS + 1):
             job = f"{name}, attempt {attempt}"
-            result, lost_by = await self._attempt(slot, job, await task(job))
+            result, lost_by = await self._attempt(job, await task(job))
             if lost_by is None:
-                self._free_slots.append(slot)
                 return dict(result)
             if attempt < ATTEMPTS:
                 _log.warning("A worker of %s died in %s. All parties run it again.", lost_by, name)
@@ -127,11 +129,22 @@ class WorkerPool:
             f"{lost_by}. If memory is short, raise `count`.",
         )
 
-    async def _attempt(self, slot: int, job: str, task: Task) -> tuple[Any, str | None]:
+    def close(self) -> None:
+        for asking in self._starting.values():
+            asking.cancel()
+
+    def _start(self, slot: int) -> None:
+        """A slot is idle once its worker answers. Without its node, Ray may have no room for it."""
+        asking = asyncio.create_task(self._driver.ask(slot, "agree", Envelope().public))
+        asking.add_done_callback(lambda _: self._idle.put_nowait(slot))
+        self._starting[slot] = asking
+
+    async def _attempt(self, job: str, task: Task) -> tuple[Any, str | None]:
         """The result, or else a party whose worker died."""
         wait, envelope = self._session.settings.wait, Envelope()
         try:
             async with asyncio.timeout(wait):
+                slot = await self._session.jobs.unless_lost(asyncio.create_task(self._idle.get()))
                 offer = await self._ask(self._driver.ask(slot, "agree", envelope.public))
                 if isinstance(offer, bytes):
                     envelope.agree(offer)
@@ -142,10 +155,12 @@ class WorkerPool:
         process = offer.pop("process") if isinstance(offer, dict) else None
         offers, lost_by = await self._compare(f"{job}: ready", offer, tell=True)
         if lost_by:
+            self._start(slot)
             return None, lost_by
         _log.info("%s: %s's worker is process %d.", job.capitalize(), self.party.name, process)
         contacts = [self._contact(*pair) for pair in offers.items()]
         result = await self._ask(self._sealed(slot, envelope, "run", contacts))
+        self._start(slot)
         return result, (await self._compare(f"{job}: ended", result, tell=False))[1]
 
     async def _sealed(self, slot: int, envelope: Envelope, method: str, body: Any) -> Any:
@@ -225,6 +240,8 @@ async def open_pool(site: _Site, party: Party, purpose: str, job: str) -> AsyncI
     except PeerError as error:
         raise (pool and pool.fault) or error from None
     finally:
+        if pool:
+            pool.close()
         await asyncio.to_thread(driver.close)
 
 
