@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from benchmarks import checks, paillier, paths, prediction, threads, tpch, waiting
+from benchmarks import checks, contributors, paillier, paths, prediction, threads, tpch, waiting
 from benchmarks.measure import Comparison, Measurement, compare, with_and_without_checks
 from benchmarks.report import figures, markdown, table
 from benchmarks.workloads import WORKLOADS
@@ -125,6 +125,12 @@ def sections(spu_python: str) -> dict[str, tuple[str, Callable[[], str]]]:
             "text. Each runs once, and must equal pandas. Times leave out reading the files. "
             "No peak is below that of the benchmark's own process.",
             tpch.report,
+        ),
+        "Contributors": (
+            f"Median pay by grade, from contributors of {contributors.ROWS} rows each, with "
+            "nothing set. The figures are those of screening and the plan together. The whole "
+            "command also makes every key, and submits every file from one process.",
+            contributors.report,
         ),
         "The checks": (
             "`3pc` on shared operands, in rings 64 and 128. A pair is with `checks` / without, "

@@ -5,8 +5,6 @@ Run it on an idle machine: python -m benchmarks.tpch [--scale 0.1] [q1 q3 ...]
 
 import argparse
 import inspect
-import json
-import os
 import subprocess
 import sys
 import tempfile
@@ -19,6 +17,7 @@ import pandas as pd
 
 from benchmarks import tpch_queries
 from benchmarks.report import markdown
+from benchmarks.scenario import run_scenario
 from benchmarks.tpch_queries import QUERIES
 
 OWNERS = {"customer": "alice", "orders": "bob", "early": "alice", "late": "carol"}
@@ -95,30 +94,14 @@ def run(query: Callable[..., Any], tables: Mapping[str, Any], directory: Path) -
         "outputs": "bob",
         "min_group": 1,
     }
-    (file := directory / "scenario.yaml").write_text(json.dumps(scenario))
-    command = [sys.executable, "-m", "engine", "run", str(file), "--json"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
-        assert process.stdout
-        text = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)  # Its peak is that of its largest party.
-    if status:
-        sys.exit(f"{query.__name__} failed.")
-    printed = json.loads(text)
+    printed, figures = run_scenario(scenario, directory)
     found, expected = printed["outputs"]["bob"]["result"], query(*(tables[x] for x in used))
     if isinstance(expected, pd.DataFrame):
         found = pd.DataFrame(found).astype(expected.dtypes)
         pd.testing.assert_frame_equal(found, expected.reset_index(drop=True), rtol=1e-12)
     else:
         np.testing.assert_allclose(found, expected, rtol=1e-12)
-    cost = printed["profile"]["online"]
-    return {
-        "query": query.__name__,
-        "rows": f"{sum(len(tables[x]) for x in used):,}",
-        "seconds": f"{cost['seconds']:.1f}",
-        "MB sent": f"{cost['bytes'] / 1e6:,.2f}",
-        "rounds": str(cost["rounds"]),
-        "peak MB": f"{usage.ru_maxrss / (1e6 if sys.platform == 'darwin' else 1e6 / 1024):,.0f}",
-    }
+    return {"query": query.__name__, "rows": f"{sum(len(tables[x]) for x in used):,}", **figures}
 
 
 def large_join(rows: int = 1_000_000) -> dict[str, Any]:

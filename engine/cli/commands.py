@@ -346,9 +346,7 @@ def compare(file: File, inputs: InputsOption = None, settings: Sets = None) -> N
 
 @app.command()
 def keygen(
-    name: Annotated[
-        str, typer.Argument(metavar="NAME", help="A party's or contributor's name, or dealer.")
-    ],
+    name: Annotated[str, typer.Argument(metavar="NAME", help="A party, a contributor or dealer.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write the files.")] = Path(),
     days: Annotated[
         int, typer.Option(metavar="N", min=1, max=36500, help="How long it is valid.")

@@ -9,9 +9,10 @@ import json
 import logging
 import os
 from collections import deque
-from collections.abc import AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, contextmanager
+from contextvars import ContextVar
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -39,6 +40,17 @@ Line = dict[str, Any]
 _log = logging.getLogger("engine.audit")
 _OPENING = b'{"format":"hushring audit",'
 _OF_EITHER = MismatchError, PreprocessingError  # They look the same at every party.
+_NOTES: ContextVar[Line] = ContextVar("audit notes")
+
+
+@contextmanager
+def noting(**notes: Any) -> Iterator[None]:
+    """`approved`, `contributors` or `left_out`, for the jobs that this task begins in the block."""
+    token = _NOTES.set(_NOTES.get({}) | notes)
+    try:
+        yield
+    finally:
+        _NOTES.reset(token)
 
 
 class Audit:
@@ -50,7 +62,6 @@ class Audit:
         self._me = me
         self._certificate: bytes | None = None
         self._links: Mapping[str, Link] = {}
-        self._notes: Line = {"approved": None, "contributors": {}, "left_out": []}
         self._unwritten: deque[bytes] = deque()
         self._is_behind = False
         self._writer = ThreadPoolExecutor(1, "hushring")  # One, which keeps the lines in order.
@@ -58,21 +69,6 @@ class Audit:
 
     def connected(self, certificate: bytes, links: Mapping[str, Link]) -> None:
         self._certificate, self._links = certificate, links
-
-    def note(
-        self,
-        *,
-        approved: str | None = None,
-        contributors: Mapping[str, str] | None = None,
-        left_out: Iterable[str] | None = None,
-    ) -> None:
-        """For the jobs that begin from now on. `contributors` has each one's fingerprint."""
-        if approved is not None:
-            self._notes["approved"] = approved
-        if contributors is not None:
-            self._notes["contributors"] = dict(contributors)
-        if left_out is not None:
-            self._notes["left_out"] = sorted(left_out)
 
     def about(self, program: Program) -> Line:
         """The fields that describe a plan."""
@@ -96,7 +92,7 @@ class Audit:
             "kind": kind,
             "id": None,
             **dict.fromkeys(["ending", "by", "error", "plan"]),
-            **self._notes,
+            **{"approved": None, "contributors": {}, "left_out": []} | _NOTES.get({}),
             "certificate": self._certificate and fingerprint(self._certificate),
             "peers": {peer: fingerprint(x.certificate) for peer, x in sorted(self._links.items())},
             "inputs": {},

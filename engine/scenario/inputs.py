@@ -101,7 +101,7 @@ def secrets_of(
     """The plan's shared arguments, if all of them are saved and were read."""
     saved = {name: value.data for name, value in values.items() if value.secrets}
     shared = {name for name, entry in scenario.inputs.items() if entry.owner == SHARED}
-    return arguments_of(scenario, plan, saved) if saved.keys() == shared else None
+    return arguments_of(scenario, plan, saved) if saved and saved.keys() == shared else None
 
 
 def unknown_shape(scenario: Scenario, name: str, file: Path | None) -> Error:

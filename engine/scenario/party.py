@@ -8,10 +8,12 @@ import asyncio
 import os
 from collections.abc import Mapping
 from dataclasses import astuple, dataclass
+from functools import partial
 from typing import Any
 
 from engine.compiler.compile import program_of
 from engine.config.protocols import Origin
+from engine.runtime.audit import noting
 from engine.runtime.party import Party, session_of
 from engine.runtime.threads import Threaded
 from engine.scenario.agreement import agreed_shapes, own_shapes, terms_of
@@ -50,6 +52,9 @@ class Participant:
             require_room(workflow.opening, self.me, self.work.out)
         return workflow
 
+    def digest(self, workflow: Workflow | None) -> str | None:
+        return workflow and Approval(self.scenario, workflow, self.values).digest
+
 
 def prepare(scenario: Scenario, me: str, work: Work) -> Participant:
     scenario, program = with_program(scenario, me)
@@ -73,38 +78,38 @@ def prepare(scenario: Scenario, me: str, work: Work) -> Participant:
 async def take_part(
     part: Participant, party: Party, workers: Workers | None, progress: ProgressReport
 ) -> Outcome:
-    scenario, work, values, session = part.scenario, part.work, part.values, session_of(party)
-    purpose = "hushring preprocess" if work.preprocess_runs else "hushring run"
-    own = own_shapes(scenario, part.me, values)
-    _note_digest(part, party, part.workflow)
-    announced = await session.announce(purpose, own, SHAPES_JOB, terms_of(scenario))
-    with session.jobs.or_withdraw(_RUN_JOB):
-        shapes = agreed_shapes(scenario, announced)
-        workflow = part.workflow
-        if workflow is None:
-            # Tracing may be slow. Heartbeats must go on, and Ctrl-C must not wait for it.
-            planning = asyncio.wrap_future(Threaded(lambda: part.plan(shapes)))
-            workflow = await session.jobs.unless_lost(planning)
-            _note_digest(part, party, workflow)
-    context = Context(party, _RUN_JOB, workers, progress)
-    format = astuple(session.target_for(program_of(workflow.plan)).format)
+    scenario, session = part.scenario, session_of(party)
+    purpose = "hushring preprocess" if part.work.preprocess_runs else "hushring run"
+    own = own_shapes(scenario, part.me, part.values)
+    with noting(approved=part.digest(part.workflow)):
+        announced = await session.announce(purpose, own, SHAPES_JOB, terms_of(scenario))
+        with session.jobs.or_withdraw(_RUN_JOB):
+            shapes = agreed_shapes(scenario, announced)
+            workflow = part.workflow
+            if workflow is None:
+                # Tracing may be slow. Heartbeats must go on, and Ctrl-C must not wait for it.
+                planning = asyncio.wrap_future(Threaded(lambda: part.plan(shapes)))
+                workflow = await session.jobs.unless_lost(planning)
+    with noting(approved=part.digest(workflow)):
+        return await _carry_out(part, workflow, Context(party, _RUN_JOB, workers, progress))
+
+
+async def _carry_out(part: Participant, workflow: Workflow, context: Context) -> Outcome:
+    scenario, work, values = part.scenario, part.work, part.values
+    format = astuple(session_of(context.party).target_for(program_of(workflow.plan)).format)
     if runs := work.preprocess_runs:
         await workflow.fill(context, runs, secrets_of(scenario, workflow.plan, values))
         return Outcome({}, context.spent, format)
     data = {name: value.data for name, value in values.items()}
     inputs = arguments_of(scenario, workflow.plan, data) | dict(part.weights)
+    keep = partial(keep_results, me=part.me, work=work)
+    if isinstance(workflow, StudyRun):
+        outputs = await workflow.perform(context, inputs, keep)
+        return Outcome(outputs, context.spent, format, workflow.attendance(part.me))
     result = await workflow.perform(context, inputs)
     for key in context.saved:
         del result[key]
-    outputs = context.saved | keep_results(result, part.me, work)
-    attendance = workflow.attendance(part.me) if isinstance(workflow, StudyRun) else None
-    return Outcome(outputs, context.spent, format, attendance)
-
-
-def _note_digest(part: Participant, party: Party, workflow: Workflow | None) -> None:
-    if workflow is not None:
-        digest = Approval(part.scenario, workflow, part.values).digest
-        session_of(party).audit.note(approved=digest)
+    return Outcome(context.saved | keep(result), context.spent, format)
 
 
 def _planning_needs(scenario: Scenario, name: str, me: str) -> bool:

@@ -171,6 +171,12 @@ class Form:
         }
 
     @property
+    def unbounded(self) -> list[str]:
+        """The columns of numbers that have no range."""
+        inputs = self._one.inputs
+        return [name for name, x in inputs if x.range is None and x.dtype is not DType.BOOLEAN]
+
+    @property
     def array_count(self) -> int:
         return len(self._one.specs)
 

@@ -111,14 +111,21 @@ class Inbox:
         with self._blaming("write"):
             os.replace(self._seal(self.stage), self._seal(stage))
             sync_directory(self.directory)
+
+    def close(self) -> None:
+        self.advance(Stage.CLOSED)
         self.tidy()
 
     def tidy(self) -> None:
-        """Remove what a crash left, and a closed study's shares, which could only do harm."""
-        for pattern in [".*.draft", *["*.share"] * (self.stage is Stage.CLOSED)]:
-            for file in self.directory.glob(pattern):
-                with suppress(OSError):
+        """Remove what a crash left, and all that a closed study still holds of anyone's data."""
+        is_closed = self.stage is Stage.CLOSED
+        with suppress(OSError):
+            for pattern in [".*.draft", *["*.share"] * is_closed]:
+                for file in self.directory.glob(pattern):
                     file.unlink()
+            if is_closed and (seal := self.read_seal()) and seal.own_inputs:
+                with replacing(self._seal(Stage.CLOSED)) as stream:
+                    stream.write(json.dumps(seal._replace(own_inputs="")._asdict()).encode())
 
     def _share(self, contributor: str) -> Path:
         return self.directory / f"{contributor}.share"

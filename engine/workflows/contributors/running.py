@@ -2,15 +2,15 @@
 
 Two results that differ in one contributor would give that one away. So before the plan runs, each
 party has on its disk which submissions go in. A run that fails can be repeated on those, and with
-the parties' same own inputs. One that ends closes the study, even if its result was faulty: the
-parties that received none cannot tell.
+the parties' same own inputs. Once every party has its result the study closes, even if that
+was faulty: the parties that received none cannot tell.
 """
 
 import asyncio
 import logging
 import os
 import textwrap
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, suppress
 from hashlib import sha256
 from pathlib import Path
@@ -20,8 +20,9 @@ from engine.api.plan import Plan
 from engine.compiler.compile import program_of
 from engine.compiler.target import Target
 from engine.config.settings import Settings
-from engine.errors import ConfigError, InputError, StudyError
+from engine.errors import ConfigError, InputError, PeerError, StudyError
 from engine.graph.inputs import PUBLIC
+from engine.runtime.audit import noting
 from engine.runtime.encoding import take_inputs
 from engine.runtime.party import session_of
 from engine.runtime.roster import TargetFor, target_of
@@ -107,11 +108,16 @@ class StudyRun(Workflow):
         job = context.prefix + self.steps
         context.book(await party.preprocess(main.plan, runs, job, secrets=main.arguments))
 
-    async def perform(self, context: Context, inputs: Inputs) -> Any:
+    async def perform(
+        self, context: Context, inputs: Inputs, keep: Callable[[Any], Any] = lambda result: result
+    ) -> Any:
+        """`keep` stores the result, and what it gives is returned. If it fails, nobody closes."""
         session = session_of(context.party)
         me, settings, parties = session.name, session.settings, session.parties
         target, digest = self.target(settings, parties), self.approval(settings, parties)
+        sealing, running, closing = (context.prefix + x for x in ("seal", "run", "close"))
         with ExitStack() as stack:
+            stack.enter_context(noting(approved=digest))
             with session.jobs.or_withdraw(context.job):
                 inbox = stack.enter_context(self.open(me, settings, parties))
                 own_inputs = await asyncio.to_thread(self._own_inputs, inputs, target, me)
@@ -126,14 +132,12 @@ class StudyRun(Workflow):
             seal = call_roll(self.form.contributors, holdings)
             require_quorum(seal, self._least)
 
-            shown = {name: x[0].fingerprint for name in seal.included if (x := held[name])}
-            session.audit.note(approved=digest, contributors=shown, left_out=seal.left_out)
-            tables, seal = await self._screen(context, held, seal, target)
+            shown = {name: x[0].fingerprint for name, x in held.items() if x}
+            with _on_record(seal, shown):
+                tables, seal = await self._screen(context, held, seal, target)
             require_quorum(seal, self._least)
-            shown = {name: shown[name] for name in seal.included}
-            session.audit.note(contributors=shown, left_out=seal.left_out)
 
-            sealing, running = f"{context.prefix}seal", f"{context.prefix}run"
+            stack.enter_context(_on_record(seal, shown))
             with session.jobs.or_withdraw(sealing):
                 if holding.stage != Stage.BEGUN:
                     inbox.seal(seal._replace(own_inputs=own_inputs))
@@ -141,10 +145,13 @@ class StudyRun(Workflow):
             with session.jobs.or_withdraw(running):
                 inbox.advance(Stage.BEGUN)
             result, fault = await context.run(self.plan, {**inputs, **tables}, running, "")
+            with session.jobs.or_withdraw(closing):
+                result = None if fault else keep(result)
             try:
-                inbox.advance(Stage.CLOSED)
-            except StudyError as error:  # It stays bound to this run, and the result is not lost.
-                _log.warning("%s", error)
+                await session.announce("done", None, closing)
+                inbox.close()
+            except (PeerError, StudyError) as error:  # Raising would only lose our result.
+                _log.warning("%s The study is not closed here, so this run can be repeated.", error)
         for line in absences(seal.left_out):
             _log.warning("Left out: %s.", line)
         if fault:
@@ -162,6 +169,8 @@ class StudyRun(Workflow):
             ("min_contributors", str(self._least)),
             ("the parties learn", "who submitted, when, and whether its values kept their ranges"),
         ]
+        if loose := ", ".join(self.form.unbounded):
+            rows.append(("no range", f"{loose}: one contributor could make the result overflow"))
         yield Section("Contributors", rows)
 
     def _own_inputs(self, inputs: Inputs, target: Target, me: str) -> str:
@@ -208,6 +217,11 @@ class StudyRun(Workflow):
         passed = {name: id for name, id in seal.included.items() if name not in failed}
         tables = self.form.arguments(made["arrays"], made["numbers"])
         return tables, Seal(passed, seal.left_out | failed)
+
+
+def _on_record(seal: Seal, fingerprints: Mapping[str, str]) -> AbstractContextManager[None]:
+    included = {name: fingerprints[name] for name in seal.included}
+    return noting(contributors=included, left_out=sorted(seal.left_out))
 
 
 def _holding(inbox: Inbox, held: _Held, own_inputs: str) -> Holding:

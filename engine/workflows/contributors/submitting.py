@@ -78,6 +78,8 @@ async def submit(
         if error and not (party in receipts and type(error) is PeerError)
     ]
     if not errors:
+        for party in (party for party, error in zip(parties, ends, strict=True) if error):
+            _log.info("%s is away now. Its receipt is that of %s.", party, receipts[party].received)
         with suppress(OSError):
             pending.unlink()
         return [receipts[party] for party in parties]
@@ -85,6 +87,8 @@ async def submit(
         if not isinstance(error, Error):
             raise error
     lines = [*map(str, errors), "The submission counts only once every party has its share."]
+    if receipts:
+        lines.append("Until then, an earlier submission does not count either.")
     if is_kept:
         done = " and ".join(sorted(receipts))
         lines.append(f"Submit the same data again later. {done} need not be up then.")

@@ -188,7 +188,7 @@ async def test_a_collector_killed_at_each_write_keeps_what_it_receipted(tmp_path
 
 
 @pytest.mark.long
-async def test_a_party_killed_at_each_write_never_gives_two_results(tmp_path):
+async def test_a_party_killed_at_each_write_never_gives_two_different_results(tmp_path):
     survey = Survey(tmp_path)
     seat = "run", deployed(survey), "--party", "west", "--inbox", survey.inbox("west")
     stages = set()
@@ -202,14 +202,14 @@ async def test_a_party_killed_at_each_write_never_gives_two_results(tmp_path):
             shutil.rmtree(survey.inbox(party), ignore_errors=True)
         await survey.gather(FIRMS[1:])
         west = dying(step, *seat)
-        runs = asyncio.gather(take_part("north"), take_part("south"), return_exceptions=True)
+        runs = [asyncio.create_task(take_part(me)) for me in ("north", "south")]
         try:
             status = await asyncio.to_thread(west.wait, 60)
         finally:
             west.kill()
-        await asyncio.wait([runs], timeout=2)
-        first = runs.result()[0] if runs.done() else runs.cancel()
-        await asyncio.wait([runs])
+        for run in (await asyncio.wait(runs, timeout=1))[1]:  # West died before it connected.
+            run.cancel()
+        first, _ = await asyncio.gather(*runs, return_exceptions=True)
         stages |= {file.stem for file in survey.inbox("west").glob("*.json")}
         try:
             await survey.gather(["acme"])
@@ -217,10 +217,12 @@ async def test_a_party_killed_at_each_write_never_gives_two_results(tmp_path):
         except engine.StudyError:
             firms = FIRMS[1:]
         second = (await survey.ends())[0]
-        if isinstance(first, pd.DataFrame):
-            assert "closed" in str(second)
-        assert_totals(first if isinstance(first, pd.DataFrame) else second, firms)
+        results = [x for x in (first, second) if isinstance(x, pd.DataFrame)]
+        assert results, (first, second)
+        for result in results:
+            assert_totals(result, firms)
         if status == 0:
+            assert "closed" in str(second)
             break
     assert stages == {"study", "sealed", "begun", "closed"}
 

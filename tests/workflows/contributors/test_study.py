@@ -15,6 +15,7 @@ from engine.net.identity import fingerprint, read_certificate, write_identity
 from engine.ring.array import RingArray
 from engine.workflows.contributors import running
 from engine.workflows.contributors.form import split
+from engine.workflows.workflow import Context
 from tests.workflows.contributors.survey import (
     COLUMNS,
     FIRMS,
@@ -218,8 +219,7 @@ async def test_a_run_that_broke_off_can_only_be_repeated(tmp_path, monkeypatch):
     await survey.gather()
     late = {x: (survey.inbox(x) / "acme.share").rename(tmp_path / x) for x in survey.parties}
     with monkeypatch.context() as patch:  # As if every party died just before it closed.
-        advance = running.Inbox.advance
-        patch.setattr(running.Inbox, "advance", lambda x, to: to == "closed" or advance(x, to))
+        patch.setattr(running.Inbox, "close", lambda _: None)
         await survey.run({"west": {"limit": 0}})
     with pytest.raises(engine.StudyError, match="takes no more submissions"):
         await survey.gather(["acme"])
@@ -230,6 +230,30 @@ async def test_a_run_that_broke_off_can_only_be_repeated(tmp_path, monkeypatch):
     assert_all(await survey.ends({"west": {"limit": 0}}), engine.StudyError, "only its submissions")
     (tmp_path / "birch").rename(file)
     assert_totals(await survey.run({"west": {"limit": 0}}), FIRMS[1:])
+
+
+async def test_a_result_that_cannot_be_kept_is_not_lost(survey, tmp_path):
+    def keep(result):
+        if result is not None:
+            raise OSError("full")
+
+    async def take_part(party):
+        context = Context(party, "study", None, lambda *_: None, "study: ")
+        return await survey.study.under(None, []).perform(context, {}, keep)
+
+    async def then_another_job(party):
+        result = await survey.study.run(party)
+        await party.run(engine.trace(lambda: 1, {}, "north"))
+        return result
+
+    await survey.gather()
+    north, *others = await survey.together(take_part)
+    assert isinstance(north, OSError) and others == [None, None]
+    result, *_ = await survey.together(then_another_job, audit=tmp_path / "{party}.audit")
+    assert_totals(result, FIRMS)
+    assert json.loads((survey.inbox("west") / "closed.json").read_text())["own_inputs"] == ""
+    line = json.loads((tmp_path / "west.audit").read_text().splitlines()[-1])
+    assert (line["kind"], line["approved"], line["contributors"]) == ("run", None, {})
 
 
 async def test_one_closed_inbox_keeps_the_study_closed(survey, tmp_path):
