@@ -5,7 +5,7 @@ every type is derived again by the rules that tracing uses. The checksum finds d
 plan's digest that says whether this is the plan that was agreed.
 
 A few bytes can describe work without end, so a file is also held to limits on what the compiler
-would have to do (docs/limits.md). Of the source, a file holds only base names and line numbers.
+would have to do (CONTRIBUTING.md). Of the source, a file holds only base names and line numbers.
 """
 
 import hashlib

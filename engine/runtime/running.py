@@ -78,8 +78,8 @@ async def run_plan(
         inputs = await job.prepare(take) if large else take()
         target, schedule = await _compiled(job, plan, target, own)
 
-        receivers = sorted({name for slot in program.outputs for name in slot.receivers})
-        _log.info("Job %r: plan %s, for %s", name, program.digest, ", ".join(receivers))
+        receivers = sorted({name for slot in program.outputs for name in slot.receivers} - {SHARED})
+        _log.info("Job %r: plan %s, for %s", name, program.digest, ", ".join(receivers) or SHARED)
         terms = describe(program) | inputs.terms | _compiled_terms(target, schedule)
         if schedule.bill:
             terms["using a store"] = "no" if session.offline.store is None else "yes"

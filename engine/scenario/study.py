@@ -95,7 +95,7 @@ def contributors_here(scenario: Scenario, *, is_run: bool = True) -> list[str]:
     ]
     if away := sorted(files.keys() - {*here}):
         reason = absence(next(iter(files[away[0]].values())))
-        _log.info("%d of the contributors have no file here. For one, %s.", len(away), reason)
+        _log.info("Contributors without a file here: %d. For one, %s.", len(away), reason)
     return here
 
 

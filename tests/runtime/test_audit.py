@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import engine
+from engine.runtime.audit import noting
 from engine.runtime.party import session_of
 from engine.workflows import Shards
 from tests.runtime.test_connect import config, take_part  # noqa: F401
@@ -89,14 +90,13 @@ async def test_the_sample_is_what_is_written_and_can_be_added_to(file):
 
 async def jobs_of_the_sample(parties):
     secrets = await run_all(parties, plan_of(lambda x, y: x * y, engine.SHARED))
-    audit = session_of(parties["alice"]).audit
-    audit.note(approved="ab" * 32)
-    await asyncio.gather(
-        *(parties[n].reveal(x, "bob") for n, x in zip(NAMES, secrets, strict=True))
-    )
-    audit.note(contributors={"acme": ":".join(["AC"] * 32)}, left_out=["birch"])
-    await asyncio.gather(*(party.preprocess(PRODUCT) for party in parties.values()))
-    await run_all(parties, given={"alice": {"x": X}})
+    with noting(approved="ab" * 32):
+        await asyncio.gather(
+            *(parties[n].reveal(x, "bob") for n, x in zip(NAMES, secrets, strict=True))
+        )
+        with noting(contributors={"acme": ":".join(["AC"] * 32)}, left_out=["birch"]):
+            await asyncio.gather(*(party.preprocess(PRODUCT) for party in parties.values()))
+            await run_all(parties, given={"alice": {"x": X}})
 
 
 async def test_lines_do_not_depend_on_values_even_if_the_result_is_faulty(parties, file):

@@ -57,7 +57,7 @@ class LpnParameters(NamedTuple):
 
 # emp-ot's sets b10 and b11, with tables twice as large. With ten entries a row, many rows lie
 # wholly within a small part of the table, and an attack needs only those to be free of noise.
-# docs/security.md gives the estimates.
+# CONTRIBUTING.md gives the estimates.
 SMALL = LpnParameters(trees=850, height=10, table=1 << 17)
 LARGE = LpnParameters(trees=1170, height=11, table=1 << 18)
 

@@ -20,7 +20,7 @@ from engine.api.plan import Plan
 from engine.compiler.compile import program_of
 from engine.compiler.target import Target
 from engine.config.settings import Settings
-from engine.errors import ConfigError, InputError, PeerError, StudyError
+from engine.errors import ConfigError, InputError, PeerError, RangeError, StudyError
 from engine.graph.inputs import PUBLIC
 from engine.runtime.audit import noting
 from engine.runtime.encoding import take_inputs
@@ -155,7 +155,7 @@ class StudyRun(Workflow):
         for line in absences(seal.left_out):
             _log.warning("Left out: %s.", line)
         if fault:
-            raise fault
+            raise RangeError(f"{fault}\nThe study has run all the same, and is closed.")
         return result
 
     def describe(self, text: PlanText, public: Inputs) -> Iterator[Section]:

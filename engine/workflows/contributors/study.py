@@ -23,6 +23,7 @@ from engine.config.settings import Settings
 from engine.errors import ConfigError, InputError, suggestion
 from engine.graph.inputs import PUBLIC
 from engine.net.address import Address
+from engine.runtime.party import Party
 from engine.runtime.running import require_count
 from engine.tables.declaring import Input
 from engine.tables.schema import ROWS
@@ -132,9 +133,9 @@ class Study(Runnable):
         async with collecting(cluster, me, cluster.identity(me, key), *place, address):
             yield
 
-    def attendance(self, party: str) -> Attendance:
+    def attendance(self, party: Party | str) -> Attendance:
         """After a run, from a party's inbox: who was `included`, and who `left_out` and why."""
-        return self._run.attendance(party)
+        return self._run.attendance(party.name if isinstance(party, Party) else party)
 
     def _digest(self, cluster: Cluster) -> str:
         return self._run.approval(cluster.settings, cluster.names)

@@ -14,7 +14,9 @@ import pandas as pd
 import pytest
 
 import engine
+from engine.scenario.party import prepare, take_part
 from engine.scenario.schema import Options, load_scenario
+from engine.scenario.work import Work
 from tests.cli.command import ROOT, finish, hushring, run_json, start
 from tests.workflows.contributors.survey import FIRMS, Survey, assert_totals, staff_of
 
@@ -193,16 +195,18 @@ async def test_a_party_killed_at_each_write_never_gives_two_different_results(tm
     seat = "run", deployed(survey), "--party", "west", "--inbox", survey.inbox("west")
     stages = set()
 
-    async def take_part(me):
+    async def run_as(me):
+        scenario = load_scenario(Options(str(seat[1]), {}, {}, None, me, str(survey.inbox(me))))
         async with engine.connect(survey.config, me, reconnect=0) as party:
-            return await survey.study.run(party)
+            outcome = await take_part(prepare(scenario, me, Work()), party, None, lambda *_: None)
+        return outcome.outputs
 
     for step in itertools.count(1):
         for party in survey.parties:
             shutil.rmtree(survey.inbox(party), ignore_errors=True)
         await survey.gather(FIRMS[1:])
         west = dying(step, *seat)
-        runs = [asyncio.create_task(take_part(me)) for me in ("north", "south")]
+        runs = [asyncio.create_task(run_as(me)) for me in ("north", "south")]
         try:
             status = await asyncio.to_thread(west.wait, 60)
         finally:
@@ -217,10 +221,11 @@ async def test_a_party_killed_at_each_write_never_gives_two_different_results(tm
         except engine.StudyError:
             firms = FIRMS[1:]
         second = (await survey.ends())[0]
-        results = [x for x in (first, second) if isinstance(x, pd.DataFrame)]
-        assert results, (first, second)
-        for result in results:
-            assert_totals(result, firms)
+        assert isinstance(first, dict) or isinstance(second, pd.DataFrame), (first, second)
+        if isinstance(first, dict):
+            assert_sums(first["result"].columns, firms)
+        if isinstance(second, pd.DataFrame):
+            assert_totals(second, firms)
         if status == 0:
             assert "closed" in str(second)
             break

@@ -52,7 +52,8 @@ async def test_a_study_equals_pandas_and_runs_once(tmp_path, protocol):
             await survey.study.collect(survey.config, party).__aenter__()
     assert_all(await survey.ends(), engine.StudyError, "closed")
 
-    line = json.loads((tmp_path / "south.audit").read_text().splitlines()[-1])
+    line = json.loads((tmp_path / "south.audit").read_text().splitlines()[-2])
+    assert (line["job"], line["outputs"]["result.rows"]["to"]) == ("workflow: run", ["north"])
     shown = {x: fingerprint(read_certificate(tmp_path / f"{x}.crt")) for x in FIRMS[1:]}
     assert (line["contributors"], line["left_out"]) == (shown, ["acme"])
     assert (line["approved"], line["ending"]) == (survey.study.digest(survey.config), "success")
@@ -243,6 +244,7 @@ async def test_a_result_that_cannot_be_kept_is_not_lost(survey, tmp_path):
 
     async def then_another_job(party):
         result = await survey.study.run(party)
+        assert survey.study.attendance(party).included == FIRMS
         await party.run(engine.trace(lambda: 1, {}, "north"))
         return result
 
