@@ -53,7 +53,7 @@ class Participant:
         return workflow
 
     def digest(self, workflow: Workflow | None) -> str | None:
-        return workflow and Approval(self.scenario, workflow, self.values).digest
+        return Approval(self.scenario, workflow, self.values).digest if workflow else None
 
 
 def prepare(scenario: Scenario, me: str, work: Work) -> Participant:

@@ -168,9 +168,22 @@ def load_scenario(options: Options) -> Scenario:
         shards = Shards.read(
             document, ("shards",), "shards", data["shards"], parties=parties, inputs=inputs
         )
-    known = document, options._replace(inputs=files), tuple(parties), settings, computation.program
-    work = inputs, run.outputs, model, run.repeat, run.roles, shards, run.min_group
-    scenario = Scenario(*known, *work, contributors, run.min_contributors)
+    scenario = Scenario(
+        document,
+        options._replace(inputs=files),
+        tuple(parties),
+        settings,
+        computation.program,
+        inputs,
+        run.outputs,
+        model,
+        run.repeat,
+        run.roles,
+        shards,
+        run.min_group,
+        contributors,
+        run.min_contributors,
+    )
     _require_sound_study(scenario)
     return scenario
 
