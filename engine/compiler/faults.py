@@ -2,12 +2,14 @@
 
 from dataclasses import replace
 
+from engine.compiler.algebra import Algebra
 from engine.compiler.builder import Wire
 from engine.compiler.context import Lowering
+from engine.compiler.doubts import suspect
 from engine.compiler.fixed_point import as_finite, as_number
 from engine.compiler.lowering import Lowers
 from engine.compiler.marks import Blame
-from engine.compiler.number import Marks, Number, Operand
+from engine.compiler.number import Constant, Marks, Number, Operand
 from engine.graph.causes import CAUSES
 from engine.graph.ir import Node
 
@@ -32,3 +34,16 @@ def fault(ctx: Lowering, node: Node, condition: Operand, value: Operand) -> list
     raised = raised_for(ctx, failed.wire, x.marks.nan, node.attrs["cause"])
     marks = Marks(ctx.faults.either(failed.marks.fault, x.marks.fault, raised), x.marks.nan)
     return [replace(x.holding(x.wire.broadcast(shape), x.range), marks=marks)]
+
+
+@Lowers("finite", algebra=Algebra.SAME, bare=True)
+def finite(ctx: Lowering, node: Node, x: Operand) -> list[Operand]:
+    """If any element is marked, all that follows is faulty. So no later step waits for marks."""
+    if isinstance(x, Constant):
+        return [x]
+    x = as_finite(ctx, x)
+    if x.marks.fault:
+        ctx.evidence.append(x.marks.fault)
+    if x.marks.nan and ctx.checking:
+        suspect(ctx, x.marks.nan)
+    return [x.but(marks=Marks())]

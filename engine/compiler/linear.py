@@ -1,6 +1,6 @@
 """Constants, casts, sums and moves. On shares, sums and moves are local, part by part."""
 
-from dataclasses import replace
+from dataclasses import astuple, replace
 from functools import partial, reduce
 from operator import or_
 
@@ -14,8 +14,10 @@ from engine.compiler.interval import BIT, Interval
 from engine.compiler.lowering import Lowers
 from engine.compiler.marks import Flags, Marked, moved, mover
 from engine.compiler.number import Constant, Noise, Number, Operand
+from engine.errors import TraceError
 from engine.graph.ir import DType, Node
 from engine.graph.operations import rearrangement
+from engine.graph.precision import WIDE
 
 _carries = partial(Lowers, linear=True, huge=OnHuge(Use.CARRIED))
 _moves = partial(_carries, marks=moved, algebra=Algebra.MOVE)
@@ -29,6 +31,16 @@ def constant(ctx: Lowering, node: Node) -> list[Operand]:
 @Lowers("tolerance", algebra=Algebra.SAME, bare=True)
 @Lowers("detach", algebra=Algebra.SAME, bare=True)
 def detach(ctx: Lowering, node: Node, x: Operand) -> list[Operand]:
+    return [x]
+
+
+@Lowers("wide", algebra=Algebra.SAME, bare=True)
+def wide(ctx: Lowering, node: Node, x: Operand) -> list[Operand]:
+    if astuple(ctx.format) != WIDE:
+        raise TraceError(
+            f"{node.line}: engine.stats needs ring {WIDE[0]} with {WIDE[1]} fraction bits, for its "
+            "digits. Leave `ring` and `fraction_bits` out."
+        )
     return [x]
 
 

@@ -7,6 +7,11 @@ CAUSES = {
     "of dummies do. Drop one",
     "indefinite": "the matrix given to cholesky is not positive definite",
     "repeated keys": "a merge has equal keys on a side where validate= says that they are unique",
+    "outcome": "an outcome is outside its family's domain: 0 to 1 for binomial, from 0 for "
+    "Poisson, and above 0 for gamma",
+    "not binary": "an event or a label is neither 0 nor 1. Pass a condition, as in status == 2",
+    "negative": "a weight or a count is negative",
+    "groups": "a value of `group` is none of `groups`, or without those it has over two values",
     "tiny inverse": "an inverse is too small to keep its digits, near or under the last place. "
     "Use np.linalg.solve or lstsq, float64 in place of float32, or other units",
     "tiny secret": "a Secret, or a column of one, is too small to keep its digits in this plan's "

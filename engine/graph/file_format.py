@@ -104,7 +104,7 @@ def _version(program: Program) -> int:
     oldest = 2 if "hash" in ops or short_keys(program) else 1
     if program.has_reals and program.pinned == EARLIER:
         return oldest
-    if program.has_tables or ops & {"sort_rows", "match"}:
+    if program.has_tables or ops & {"sort_rows", "match", "whiten", "finite", "wide"}:
         return 4
     return 3 if program.has_reals else oldest
 

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from engine.graph import hashing, matrices, reference
+from engine.graph import hashing, matrices, reference, whitening
 from engine.graph.causes import CAUSES
 from engine.graph.dtypes import NUMPY, Array, dtype_of, widest
 from engine.graph.ir import DType, Graph, Node, Shape, TensorType, broadcast_shapes
@@ -231,6 +231,13 @@ def _least_squares_type(a: TensorType, b: TensorType, /) -> list[TensorType]:
     require(fits, f"a right side of shape {b.shape} does not fit a matrix of {a.shape}")
     solution = TensorType((a.shape[1], b.shape[1]), _dtype([a, b], _REALS))
     return [solution, TensorType((), DType.INTEGER)]
+
+
+def _whiten_type(gram: TensorType, /, *, bits: int) -> list[TensorType]:
+    """The matrix that whitens, and whether the given one is regular."""
+    require(len(gram.shape) == 2, "it takes one matrix")
+    require(_is_count(bits) and 0 < bits <= whitening.MOST_BITS, "bits is from 1 to 60")
+    return [_square_type(gram), TensorType((), DType.BOOLEAN)]
 
 
 def _mantissa_type(x: TensorType, /, *, bits: int) -> TensorType:
@@ -475,6 +482,8 @@ OPERATIONS: Mapping[str, Operation] = {
     "detach": Operation(lambda x, /: x, lambda x: x, Family.IDENTITY),
     "exact": Operation(lambda x, /: x, lambda x: x, Family.IDENTITY),  # See `compiler.ties`.
     "tolerance": Operation(lambda x, /: x, lambda x: x, Family.IDENTITY),
+    "finite": Operation(lambda x, /: x, lambda x: x, Family.IDENTITY),  # See `compiler.faults`.
+    "wide": Operation(lambda x, /: x, lambda x: x, Family.IDENTITY),  # See `graph.precision`.
     "add": _elementwise(np.add, _NUMBERS),
     "subtract": _elementwise(np.subtract, _NUMBERS),
     "multiply": _elementwise(np.multiply, _NUMBERS),
@@ -496,6 +505,7 @@ OPERATIONS: Mapping[str, Operation] = {
     "solve": Operation(_solve_type, matrices.solve),
     "inverse": Operation(_square_type, matrices.inverse),
     "cholesky": Operation(_square_type, matrices.cholesky),
+    "whiten": Operation(_whiten_type, whitening.whiten),
     "determinant": Operation(_determinant_type, np.linalg.det),
     "log_determinant": Operation(lambda a, /: [_determinant_type(a)] * 2, matrices.slogdet),
     "least_squares": Operation(_least_squares_type, matrices.least_squares),

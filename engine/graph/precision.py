@@ -19,6 +19,8 @@ class Precision(NamedTuple):
 
 
 EARLIER = Precision(NARROW, DOUBLE_BITS, "the plan's file is from an earlier release")
+STATISTICAL = Precision(WIDE, DOUBLE_BITS, "p-values need float64's digits")
+"""Of a plan with the operation `wide`, whatever its dtypes."""
 
 
 def precision_for(

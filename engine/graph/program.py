@@ -18,7 +18,7 @@ from engine.graph.encoding import encode_graph, encode_input, encode_state, enco
 from engine.graph.inputs import PUBLIC, SHARED, Input, is_party_name
 from engine.graph.ir import DType, Graph, Line, TensorType
 from engine.graph.nests import KeyPath, Kind, Structure, flatten, path_name, take_apart
-from engine.graph.precision import Precision, precision_for
+from engine.graph.precision import STATISTICAL, Precision, precision_for
 from engine.graph.pruning import prune
 from engine.graph.recording import ModelUse, record
 from engine.graph.scopes import exact_scope
@@ -60,6 +60,8 @@ class Program:
 
     @cached_property
     def precision(self) -> Precision:
+        if not self.pinned and any(node.op == "wide" for node in self.graph.all_nodes()):
+            return STATISTICAL
         reals = [(name, spec.single) for name, spec in self.inputs if spec.dtype is DType.REAL]
         return self.pinned or precision_for(reals, self.has_reals, self.is_single_model)
 

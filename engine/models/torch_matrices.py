@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+from engine.graph.whitening import FLOOR
+
 
 def _unless_failed(result: Tensor, info: Tensor) -> Tensor:
     return torch.where(info[..., None, None] == 0, result, torch.nan)
@@ -32,3 +34,9 @@ def least_squares(a: Tensor, b: Tensor, rows: int, columns: int) -> list[Tensor]
 def ldexp(x: Tensor, n: Tensor) -> Tensor:
     """torch's own has no right gradient for a negative n."""
     return x * torch.exp2(n.to(x.dtype))
+
+
+def whiten(gram: Tensor, bits: int) -> list[Tensor]:
+    values, vectors = torch.linalg.eigh(gram)
+    least = (gram.trace().abs() + FLOOR) * max(2.0**-bits, 16 * torch.finfo(gram.dtype).eps)
+    return [vectors / values.maximum(least).sqrt() @ vectors.T, values[0] >= least]

@@ -106,6 +106,8 @@ RULES: dict[str, tuple[Rule, ...]] = {
     "conceal": (_same,),
     "tolerance": (_same,),
     "exact": (_same,),
+    "finite": (_same,),
+    "wide": (_same,),
     "add": (_same, _same),
     "subtract": (_same, _negated),
     "negative": (_negated,),
@@ -191,6 +193,10 @@ def of_sort(gs: list[Any], results: list[Any], operands: list[Any], keys: int) -
 
 def of_match(gs: list[Any], results: list[Any], operands: list[Any], **attrs: Any) -> list[Any]:
     raise mistake("grad: no gradient passes through a join. Join the tables outside the function.")
+
+
+def of_whiten(gs: list[Any], results: list[Any], operands: list[Any], bits: int) -> list[Any]:
+    raise mistake("grad: no gradient passes through a fit of engine.stats.")
 
 
 def of_shuffle(gs: list[Any], results: list[Any], operands: list[Any]) -> list[Any]:

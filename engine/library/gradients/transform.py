@@ -34,6 +34,7 @@ _OF_SEVERAL: dict[str, rules.Rule] = {
     "sort": rules.of_sort,
     "sort_rows": rules.of_sort,
     "match": rules.of_match,
+    "whiten": rules.of_whiten,
     "shuffle": rules.of_shuffle,
     "solve": matrices.of_solve,
     "least_squares": matrices.of_least_squares,
