@@ -1,10 +1,10 @@
-"""sigmoid, tanh, gelu (Hendrycks and Gimpel, arXiv 1606.08415), softmax and logsumexp.
+"""sigmoid, tanh, gelu (Hendrycks and Gimpel, arXiv 1606.08415), erfc, softmax and logsumexp.
 
 None can overflow. The first three are a series in |x| as far as they curve, and a straight line
 beyond: two comparisons and one series of `polynomials`. In the wide ring, an exp and a reciprocal
-stand in for the series of the first two. The others subtract their row's maximum, so they take exp
-of nothing above 0: two comparisons and an exp for each element, and one division or logarithm for
-each row.
+stand in for the series of the first two. erfc is a series times exp(-x²), so its tail keeps its
+digits. The others subtract their row's maximum, so they take exp of nothing above 0: two
+comparisons and an exp for each element, and one division or logarithm for each row.
 """
 
 from typing import Any
@@ -14,6 +14,7 @@ from engine.compiler.context import Lowering
 from engine.compiler.division import approximate_quotient, reciprocal
 from engine.compiler.elementary import exp_at, log
 from engine.compiler.fixed_point import (
+    GUARD_BITS,
     at_format_scale,
     is_less,
     point,
@@ -26,7 +27,7 @@ from engine.compiler.interval import Interval
 from engine.compiler.lowering import Lowers
 from engine.compiler.marks import reduced
 from engine.compiler.number import Number
-from engine.compiler.polynomials import fixed, sum_series
+from engine.compiler.polynomials import accuracy_bits, fixed, sum_series
 from engine.compiler.reductions import kept_shape, quick_maximum, row_marks
 from engine.graph.ir import Node, Shape
 
@@ -109,6 +110,29 @@ def gelu(ctx: Lowering, node: Node, x: Number) -> Number:
     shortfall = builder.select(near, builder.truncate(shortfall, 2 * working - f))
     wire = x.wire - builder.select(negative, x.wire) - shortfall
     return ctx.contain(x.holding(wire, Interval(-(1 << f - 2), max(x.range.high, 1 << f + 4))))
+
+
+def _scaled_erfc(mp: Any, u: Any, reach: int) -> Any:
+    """exp(t²) erfc(t), where t runs from 0 to `reach` as u runs from -1 to 1."""
+    t = (u + 1) * mp.mpf(reach) / 2
+    return mp.exp(t * t) * mp.erfc(t)
+
+
+@Lowers("erfc", prepare=at_format_scale)
+def erfc(ctx: Lowering, node: Node, x: Number) -> Number:
+    builder, working, f = ctx.builder, ctx.working_bits, ctx.format.fraction_bits
+    reach = fixed(lambda mp: mp.ceil(mp.sqrt(f * mp.ln2)), 0)
+    negative, near, u = _reduce(ctx, x, reach << f, (2 << 2 * working) // reach)
+    height = sum_series(ctx, _scaled_erfc, u, reach, bits=accuracy_bits(ctx), exact_at=-1)
+    # Beyond the reach all of this is garbage, and is selected away.
+    scale = f + GUARD_BITS
+    square = builder.truncate(x.wire * x.wire, 2 * f - scale)
+    exponent = x.holding(-square, Interval(-(reach**2 << scale) - 1, 0), scale)
+    bell = exp_at(ctx, exponent, exponent.range, working - 1).wire
+    tail = builder.truncate(bell * builder.truncate(height, working), 2 * working - 1 - f)
+    tail = builder.select(near, tail)
+    wire = builder.where(negative, (2 << f) - tail, tail)
+    return x.holding(wire, Interval(0, 2 << f), f)
 
 
 @Lowers("softmax", row_marks, OnHuge(Use.VANISHING), prepare=with_headroom)

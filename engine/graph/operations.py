@@ -539,6 +539,7 @@ OPERATIONS: Mapping[str, Operation] = {
     "degrees": _elementwise(np.degrees, _REALS),
     "power": _elementwise(np.power, _REALS)._replace(evaluate=reference.power),
     "sigmoid": _elementwise(np.exp, _REALS)._replace(evaluate=reference.sigmoid),
+    "erfc": _elementwise(np.exp, _REALS)._replace(evaluate=reference.erfc),
     "gelu": _one_of("approximated", reference.GELUS, _elementwise(np.exp, _REALS)),
     "round": _one_of("mode", reference.ROUNDINGS, _elementwise(np.rint, _REALS)),
     "to_integer": _elementwise(np.trunc, _REALS, DType.INTEGER)._replace(

@@ -14,7 +14,7 @@ from engine.graph.ir import Shape
 from engine.ring import windows
 from engine.ring.windows import Axis, Convolution
 
-_erfc = np.vectorize(math.erfc, otypes=[float])
+erfc = np.vectorize(math.erfc, otypes=[float])
 
 
 def sigmoid(x: Array) -> Any:
@@ -149,7 +149,7 @@ def convolve(images: Array, weights: Array, convolution: Convolution) -> Array:
 
 
 GELUS: dict[bool, Callable[[Array], Any]] = {
-    False: lambda x: x * _erfc(-x / math.sqrt(2)) / 2,
+    False: lambda x: x * erfc(-x / math.sqrt(2)) / 2,
     True: lambda x: x * sigmoid(math.sqrt(8 / math.pi) * (x + 0.044715 * x**3)),
 }
 ROUNDINGS = {"floor": np.floor, "ceil": np.ceil, "trunc": np.trunc, "even": np.rint}

@@ -324,6 +324,7 @@ RULES: Mapping[str, TorchRule] = {
     "min": lambda call, x, axis: torch.min(x, axis).values,
     "norm": _norm,
     "normalise": _normalise,
+    "erfc": _plain(torch.erfc),
     "gelu": lambda call, x, approximated: functional.gelu(
         x, approximate="tanh" if approximated else "none"
     ),

@@ -27,6 +27,8 @@ Rule = Callable[..., Any]
 
 _FLAT_BEYOND = 8.0
 """Past this, gelu's slope is 0 or 1 to within 1e-13."""
+_BELL_ENDS = 28.0
+"""Past this, exp(-x²) is 0 even in float64."""
 _CUBIC, _STEEPNESS = 0.044715, math.sqrt(8 / math.pi)
 _PEAK_DENSITY = 1 / math.sqrt(2 * math.pi)
 
@@ -65,6 +67,11 @@ def _of_gelu(g: Any, out: Any, x: Any, approximated: bool) -> Any:
         series = series * (small * small) * (-1 / (2 * n + 2)) + 1 / (2 * n + 1)
     share = np.where(near, 0.5 + small * series * _PEAK_DENSITY, gelu(far) / far)
     return g * (share + x * np.exp(x * x * -0.5) * _PEAK_DENSITY)
+
+
+def _of_erfc(g: Any, out: Any, x: Any) -> Any:
+    x = np.clip(x, -_BELL_ENDS, _BELL_ENDS)
+    return g * (np.exp(-(x * x)) * (-2 / math.sqrt(math.pi)))
 
 
 def _of_norm(g: Any, out: Any, x: Any, axis: int, count: int, **attrs: Any) -> Any:
@@ -160,6 +167,7 @@ RULES: dict[str, tuple[Rule, ...]] = {
     "radians": (lambda g, out, x: np.radians(g),),
     "degrees": (lambda g, out, x: np.degrees(g),),
     "sigmoid": (lambda g, out, x: g * (out * (1 - out)),),
+    "erfc": (_of_erfc,),
     "gelu": (_of_gelu,),
     "gather": (scattering.of_table,),
     "reshape": (lambda g, out, x: np.reshape(g, x.shape),),
