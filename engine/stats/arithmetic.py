@@ -99,7 +99,7 @@ def defined(condition: Any, x: Any) -> Any:
 
 
 def refusing(failed: Any, x: Any, cause: str) -> Any:
-    """Reals x, unless the data is unfit: then a fault for secrets, and at once an error if plain."""
+    """Reals x, unless the data is unfit. That is a fault for secrets, and else an error now."""
     if holds_secret(failed):
         return finite(faulty(np.any(failed), x, cause))
     if np.any(failed):

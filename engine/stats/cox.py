@@ -1,9 +1,9 @@
 """Cox's proportional hazards (1972), with Efron's ties (1977), by Newton's method from 0.
 
 The rows are sorted once. Then each risk set is a running sum, and a run of tied events mixes the
-sums at its two ends. The Hessian needs no matrix for each risk set: it weighs each row by the hazard
-that the row has lived through. A step that lowers the likelihood is taken again, a quarter as long.
-A step costs an exp, a log and a division for each row, and about 250 rounds.
+sums at its two ends. The Hessian needs no matrix for each risk set: it weighs each row by the
+hazard that it has lived through. A step that lowers the likelihood is taken again, a quarter as
+long. A step costs an exp, a log and a division for each row, and about 250 rounds.
 """
 
 from typing import Any, NamedTuple

@@ -43,7 +43,7 @@ class Family(ABC):
 
     @abstractmethod
     def slopes(self, y: Any, point: Any) -> tuple[Any, Any, Any]:
-        """The log-likelihood's slope, minus its curvature, and y over its mean where that is used."""
+        """The log-likelihood's slope, minus its curvature, and for gamma y over its mean."""
 
     def information(self, curvature: Any) -> Any:
         """The expected curvature."""

@@ -1,7 +1,7 @@
 """Generalised linear models, by a public number of Newton's steps (Nelder and Wedderburn, 1972).
 
-A fit has converged if its last step moved no row's linear predictor by over 1e-8, and the Hessian is
-regular. With separation the likelihood flattens while the steps stay long, so that is never so.
+A fit has converged if its last step moved no row's linear predictor by over 1e-8, and the Hessian
+is regular. With separation the likelihood flattens while the steps stay long, so that is never so.
 A step costs a sigmoid, an exp or a division for each row, and about 150 rounds.
 """
 

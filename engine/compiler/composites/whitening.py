@@ -2,8 +2,8 @@
 
 This is Newton-Schulz's iteration with the optimal scaling of Chen and Chow (2014). While the
 eigenvalues of D = T' G T lie from low to high, the factor c I - D with c = low + high +
-sqrt(low high) maps both ends alike, and narrows their ratio up to 6.75 times. The bounds are public,
-so the steps are the same for every matrix. D then tends to a known multiple of the identity.
+sqrt(low high) maps both ends alike, and narrows their ratio up to 6.75 times. The bounds are
+public, so the steps are the same for every matrix. D then tends to a known multiple of I.
 
 Cost: one division, and four rounds for every 2.75 of the `bits`, whatever the matrix's size. An
 eigenvalue under the first bound stays behind, which the trace shows at the end.
