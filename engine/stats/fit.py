@@ -6,13 +6,15 @@ from typing import Any, ClassVar
 import numpy as np
 
 from engine.errors import InputError
-from engine.stats.arithmetic import defined, exp, finite, length
+from engine.stats.arithmetic import defined, exact, exp, finite, length
 from engine.stats.design import Design
 from engine.stats.tails import normal_critical, normal_tails, t_critical, t_tails
 from engine.tables.design import with_labels, without_labels
 
 _LEAST_ERROR = 2.0**-56
 """In scaled units. It keeps the t of a perfect fit in range."""
+_LARGEST_ROOT = 1e14
+"""The covariances of a larger error would be out of range, and are NaN."""
 
 
 @dataclass(frozen=True)
@@ -113,15 +115,16 @@ def estimates(
     errors = length(spread)
     t = finite(params / (errors + _LEAST_ERROR))
     pvalues = t_tails(t, np.maximum(df_resid, 1)) if uses_t else normal_tails(t)
-    units, sure = design.scales * unit, known & has_errors
-    spread = spread * np.where(known, units, 0.0)[:, None]
+    units, sure = np.where(known, design.scales * unit, 0.0), known & has_errors
     vectors = {
-        "params": defined(known, params * np.where(known, units, 0.0)),
-        "bse": defined(sure, errors * np.where(known, units, 0.0)),
+        "params": defined(known, params * units),
+        "bse": defined(sure, bse := errors * units),
         "tvalues": defined(sure, t),
         "pvalues": defined(sure, pvalues),
     }
-    cov = defined(sure[:, None] & sure, spread @ spread.T)
+    has_square = sure & (exact(bse) < _LARGEST_ROOT)
+    spread = spread * np.where(has_square, units, 0.0)[:, None]
+    cov = defined(has_square[:, None] & has_square, spread @ spread.T)
     if labels := design.labels:
         vectors = {name: with_labels(x, labels) for name, x in vectors.items()}
         cov = with_labels(cov, labels, labels)

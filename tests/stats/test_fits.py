@@ -38,7 +38,7 @@ def oracle(y, X, family, **options):
 def test_ols(run, case):
     y, X = dataset("longley" if case == "longley" else "stackloss")
     X = X[:, 1:] if case == "no constant" else X
-    units = np.array([1, 1e10, 1e-7, 1]) if case.endswith("units") else 1
+    units = np.array([1, 1e10, 1e-4, 1]) if case.endswith("units") else 1
 
     def fitted(y, X):
         return (fit := ols(y, X)), fit.conf_int(0.1)
