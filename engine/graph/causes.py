@@ -6,6 +6,10 @@ CAUSES = {
     "dependent": "the columns given to lstsq depend on each other, as a constant and a full set "
     "of dummies do. Drop one",
     "indefinite": "the matrix given to cholesky is not positive definite",
+    "unconverged": "eigh, svd or pinv has not converged, or the format cannot tell a matrix's "
+    "smallest singular values apart. Give the columns like sizes, or use a wider ring",
+    "tiny coefficient": "a coefficient of polyfit, or its variance, is too small to keep its "
+    "digits. Give x in larger units, or use float64 in place of float32",
     "repeated keys": "a merge has equal keys on a side where validate= says that they are unique",
     "tiny inverse": "an inverse is too small to keep its digits, near or under the last place. "
     "Use np.linalg.solve or lstsq, float64 in place of float32, or other units",

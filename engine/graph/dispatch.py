@@ -6,6 +6,7 @@ TypeError or IndexError as numpy would, and the user gets a TraceError that name
 """
 
 import inspect
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import lru_cache, partial
@@ -46,6 +47,8 @@ class NumpyRule(NamedTuple):
 
 RULES: dict[object, NumpyRule] = {}
 """The library fills this in: see engine.library.numpy_rules."""
+SPECIAL_RULES: dict[str, NumpyRule] = {}
+"""Those for the ufuncs of scipy.special, by name."""
 
 
 def implements(
@@ -65,6 +68,11 @@ def implements(
     return register
 
 
+def implements_special(**rules: Callable[..., Any]) -> None:
+    for name, rule in rules.items():
+        SPECIAL_RULES[name] = NumpyRule(rule, inspect.signature(rule), False)
+
+
 def unsupported(name: str) -> str:
     instead = _INSTEAD_OF_FUNCTION.get(
         name.rpartition(".")[2],
@@ -79,6 +87,9 @@ def call(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     module = getattr(function, "__module__", "numpy").replace("numpy", "np", 1)
     name = f"{module}.{function.__name__}"
     rule = RULES.get(function)
+    # Whoever holds one of scipy's ufuncs has imported it.
+    if rule is None and getattr(sys.modules.get("scipy.special"), function.__name__, 0) is function:
+        name, rule = f"scipy.special.{function.__name__}", SPECIAL_RULES.get(function.__name__)
     if rule is None:
         raise mistake(unsupported(name))
     honoured = {key: value for key, value in kwargs.items() if key in rule.signature.parameters}

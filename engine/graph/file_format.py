@@ -35,6 +35,7 @@ MAGIC = b"\x89hushring plan\n"
 VERSION = 4
 """Version 2 has a salt for joins, in 3 the dtypes choose the format, and 4 has tables. A plan is
 written as the earliest version that means the same."""
+_ANALYSIS = ("erfc", "eigh", "svd", "qr", "pseudoinverse")
 MAX_BYTES = 2**30
 MAX_ITEMS = 2**24
 MAX_OPERATIONS = 2**18
@@ -104,7 +105,12 @@ def _version(program: Program) -> int:
     oldest = 2 if "hash" in ops or short_keys(program) else 1
     if program.has_reals and program.pinned == EARLIER:
         return oldest
-    if program.has_tables or ops & {"sort_rows", "match"}:
+    causes = {node.attrs["cause"] for node in program.graph.all_nodes() if node.op == "fault"}
+    if (
+        program.has_tables
+        or ops & {"sort_rows", "match", *_ANALYSIS}
+        or "tiny coefficient" in causes
+    ):
         return 4
     return 3 if program.has_reals else oldest
 

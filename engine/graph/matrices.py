@@ -8,6 +8,8 @@ import numpy as np
 
 from engine.graph.dtypes import Array
 
+NEAR_TIE = 1 - 2.0**-12
+
 
 def _each(function: Callable[[Array], Any], a: Array, shape: tuple[int, ...]) -> Array:
     """Matrix by matrix, so that one which numpy refuses leaves its batch alone."""
@@ -47,3 +49,43 @@ def least_squares(a: Array, b: Array) -> list[Any]:
     if rank == min(a.shape):
         x[:, known] = found / scale.T if is_tall else found
     return [x, np.int64(rank)]
+
+
+def points_down(vectors: Any) -> Any:
+    """For each column, whether its largest component is negative. The first of a near tie counts.
+
+    Such vectors are turned round, so that no sign depends on the method. It takes secrets too.
+    """
+    sizes = abs(vectors)
+    is_near = sizes >= np.max(sizes, -2, keepdims=True) * NEAR_TIE
+    return np.any(is_near & (np.cumsum(is_near, -2) == 1) & (vectors < 0), -2, keepdims=True)
+
+
+def _finite(a: Array) -> tuple[Array, Array]:
+    """The batch with zeros for each matrix that LAPACK would refuse, and NaN or 0 for each."""
+    is_finite = np.isfinite(a).all((-2, -1), keepdims=True)
+    return np.where(is_finite, a, 0), np.where(is_finite, 0, np.nan)
+
+
+def eigh(a: Array) -> list[Array]:
+    a, nan = _finite(np.tril(a))
+    values, vectors = np.linalg.eigh(a)
+    return [values + nan[..., 0], np.where(points_down(vectors), -vectors, vectors) + nan]
+
+
+def svd(a: Array, complete: bool) -> list[Array]:
+    a, nan = _finite(a)
+    u, values, vh = np.linalg.svd(a, complete)
+    signs = np.where(points_down(vh.mT), -1, 1)
+    u[..., : a.shape[-1]] *= signs
+    return [u + nan, values + nan[..., 0], vh * signs.mT + nan]
+
+
+def qr(a: Array, complete: bool) -> list[Array]:
+    a, nan = _finite(a)
+    return [x + nan for x in np.linalg.qr(a, "complete" if complete else "reduced")]
+
+
+def pseudoinverse(a: Array, cutoff: float) -> Any:
+    a, nan = _finite(a)
+    return np.linalg.pinv(a, cutoff) + nan

@@ -233,6 +233,31 @@ def _least_squares_type(a: TensorType, b: TensorType, /) -> list[TensorType]:
     return [solution, TensorType((), DType.INTEGER)]
 
 
+def _eigh_type(a: TensorType, /) -> list[TensorType]:
+    return [_square_type(a)._replace(shape=a.shape[:-1]), a]
+
+
+def _qr_type(a: TensorType, /, *, complete: bool) -> list[TensorType]:
+    require(len(a.shape) >= 2 and 0 not in a.shape, f"shape {a.shape} is no matrix, or batch")
+    require(type(complete) is bool, "complete must be true or false")
+    *batch, rows, columns = a.shape
+    inner, dtype = rows if complete else min(rows, columns), _dtype([a], _REALS)
+    return [TensorType((*batch, *shape), dtype) for shape in ((rows, inner), (inner, columns))]
+
+
+def _svd_type(a: TensorType, /, *, complete: bool) -> list[TensorType]:
+    u, _ = _qr_type(a, complete=complete)
+    *batch, rows, size = a.shape
+    require(rows >= size, f"shape {a.shape} has more columns than rows")
+    return [u, a._replace(shape=(*batch, size)), a._replace(shape=(*batch, size, size))]
+
+
+def _pseudoinverse_type(a: TensorType, /, *, cutoff: float) -> TensorType:
+    _svd_type(a, complete=False)
+    require(type(cutoff) is float and 0 <= cutoff <= 1, "a cutoff is from 0 to 1")
+    return a._replace(shape=a.shape[:-2] + a.shape[:-3:-1])
+
+
 def _mantissa_type(x: TensorType, /, *, bits: int) -> TensorType:
     """x 2^(bits - exponent(x))."""
     require(_is_count(bits) and bits < 128, "a mantissa has from 0 to 127 whole bits")
@@ -495,6 +520,10 @@ OPERATIONS: Mapping[str, Operation] = {
     "wide_inner": Operation(_wide_inner_type, lambda x, y: x @ y.mT),
     "solve": Operation(_solve_type, matrices.solve),
     "inverse": Operation(_square_type, matrices.inverse),
+    "eigh": Operation(_eigh_type, matrices.eigh),
+    "svd": Operation(_svd_type, matrices.svd),
+    "qr": Operation(_qr_type, matrices.qr),
+    "pseudoinverse": Operation(_pseudoinverse_type, matrices.pseudoinverse),
     "cholesky": Operation(_square_type, matrices.cholesky),
     "determinant": Operation(_determinant_type, np.linalg.det),
     "log_determinant": Operation(lambda a, /: [_determinant_type(a)] * 2, matrices.slogdet),

@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+from engine.graph.matrices import NEAR_TIE
+
 
 def _unless_failed(result: Tensor, info: Tensor) -> Tensor:
     return torch.where(info[..., None, None] == 0, result, torch.nan)
@@ -32,3 +34,39 @@ def least_squares(a: Tensor, b: Tensor, rows: int, columns: int) -> list[Tensor]
 def ldexp(x: Tensor, n: Tensor) -> Tensor:
     """torch's own has no right gradient for a negative n."""
     return x * torch.exp2(n.to(x.dtype))
+
+
+def _signs(vectors: Tensor) -> Tensor:
+    sizes = vectors.detach().abs()
+    is_near = sizes >= sizes.amax(-2, keepdim=True) * NEAR_TIE
+    return 1 - 2 * (is_near & (is_near.cumsum(-2) == 1) & (vectors < 0)).sum(-2, keepdim=True)
+
+
+def _finite(a: Tensor) -> tuple[Tensor, Tensor]:
+    is_finite = a.isfinite().flatten(-2).all(-1)[..., None, None]
+    return torch.where(is_finite, a, 0), torch.where(is_finite, 0, torch.nan).to(a.dtype)
+
+
+def eigh(a: Tensor) -> list[Tensor]:
+    a, nan = _finite(a.tril() + a.tril(-1).mT)
+    values, vectors = torch.linalg.eigh(a)
+    return [values + nan[..., 0], vectors * _signs(vectors) + nan]
+
+
+def svd(a: Tensor, complete: bool) -> list[Tensor]:
+    a, nan = _finite(a)
+    u, values, vh = torch.linalg.svd(a, complete)
+    signs, size = _signs(vh.mT), values.shape[-1]
+    u = torch.cat([u[..., :size] * signs, u[..., size:]], -1)
+    return [u + nan, values + nan[..., 0], vh * signs.mT + nan]
+
+
+def qr(a: Tensor, complete: bool) -> list[Tensor]:
+    a, nan = _finite(a)
+    return [x + nan for x in torch.linalg.qr(a, "complete" if complete else "reduced")]
+
+
+def pseudoinverse(a: Tensor, cutoff: float) -> Tensor:
+    a, nan = _finite(a)
+    inverted: Tensor = torch.linalg.pinv(a, rtol=cutoff)
+    return inverted + nan

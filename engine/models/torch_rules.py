@@ -294,6 +294,7 @@ RULES: Mapping[str, TorchRule] = {
     "wide_inner": lambda call, x, y: x @ y.mT,
     "solve": _plain(torch_matrices.solve),
     "inverse": _plain(torch_matrices.inverse),
+    **{op: _plain(getattr(torch_matrices, op)) for op in ("eigh", "svd", "qr", "pseudoinverse")},
     "cholesky": _plain(torch_matrices.cholesky),
     "determinant": _plain(torch.linalg.det),
     "log_determinant": lambda call, a: list(torch.linalg.slogdet(a)),

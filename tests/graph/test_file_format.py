@@ -22,6 +22,7 @@ from engine.graph.tracer import conceal, emit, holds_secret
 from engine.library.faults import faulty
 from engine.library.functions.scaling import mantissa
 from engine.library.sampling import permutation
+from engine.library.special import erfc
 from tests.graph.oracle import assert_same, sample
 
 SAMPLE = Path(__file__).parent.parent / "samples" / "version-1.plan"
@@ -29,7 +30,7 @@ FOR_TRAINING = {"shuffle", "random", "detach", "exact"}
 NORMS = {"norm", "normalise", "logsumexp"}
 SCALED = {"solve", "inverse", "cholesky", "determinant", "log_determinant", "least_squares"}
 SCALED |= {"product", "running_product", "wide_inner", "exponent", "ldexp", "mantissa", "fault"}
-SCALED |= {"tolerance"}
+SCALED |= {"tolerance", "eigh", "svd", "qr", "pseudoinverse", "erfc"}
 FUNCTIONS = {"exp2", "log2", "log10", "cbrt", "tan", "arccosh", "radians", "degrees"}
 OF_PAIRS = {"hypot", "arctan2", "power"}
 HEADER = len(MAGIC) + 2 + 32
@@ -105,7 +106,8 @@ def scaled(x):
     products = la.det(a), la.slogdet(a)[1], x.prod(0), x.cumprod(1)
     moments = x.var(0), np.average(x, 1, x * x + 1), np.isclose(x, 1)
     inner = faulty(x > 99, mantissa(x, 0), "singular") if holds_secret(x) else np.frexp(x)[0]
-    return [*systems, *products, *moments, inner]
+    factors = la.eigvalsh(a), la.svdvals(x), *la.qr(x), la.pinv(x), erfc(x)
+    return [*systems, *products, *moments, inner, *factors]
 
 
 def test_what_is_scaled_inside_survives_a_round_trip(tmp_path):

@@ -4,4 +4,4 @@ So each scales its numbers to what the format can hold, while the plan has one n
 numpy's own meaning in float64 and a gradient that does not pass through the scaled numbers.
 """
 
-from engine.compiler.composites import cholesky, products, systems  # noqa: F401
+from engine.compiler.composites import cholesky, decompositions, products, systems  # noqa: F401

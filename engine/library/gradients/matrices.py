@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from engine.graph.source_lines import mistake
 from engine.graph.tracer import lift
 from engine.library.levels import in_spans, through_levels
 
@@ -48,6 +49,35 @@ def of_cholesky(g: Any, out: Any, a: Any) -> Any:
     halving = np.tri(a.shape[-1]) - np.eye(a.shape[-1]) / 2
     both = np.linalg.solve(out.mT, np.linalg.solve(out.mT, (out.mT @ g) * halving).mT)
     return (both + both.mT) * halving
+
+
+def of_eigh(gs: list[Any], results: list[Any], operands: list[Any]) -> list[Any]:
+    """Only the lower triangle is read. Equal eigenvalues leave their vectors no gradient."""
+    values, vectors = results
+    identity = np.eye(values.shape[-1])
+    inner: Any = 0.0 if gs[0] is None else lift(gs[0])[..., None] * identity
+    if gs[1] is not None:
+        gaps = values[..., None, :] - values[..., None] + identity
+        turning = vectors.mT @ gs[1]
+        inner = inner + (turning - turning.mT) / (2 * gaps)
+    return [vectors @ inner @ vectors.mT * (2 * np.tri(len(identity)) - identity)]
+
+
+def of_svd(gs: list[Any], results: list[Any], operands: list[Any], complete: bool) -> list[Any]:
+    if gs[0] is not None or gs[2] is not None:
+        raise mistake("grad: no gradient passes through svd's vectors. Use np.linalg.eigh.")
+    u, values, vh = results
+    return [u[..., : values.shape[-1]] * lift(gs[1])[..., None, :] @ vh]
+
+
+def of_qr(gs: list[Any], results: list[Any], operands: list[Any], complete: bool) -> list[Any]:
+    raise mistake("grad: no gradient passes through qr. Use np.linalg.lstsq or cholesky.")
+
+
+def of_pseudoinverse(g: Any, out: Any, a: Any, cutoff: float) -> Any:
+    """At a constant rank (Golub and Pereyra, 1973)."""
+    left, right = lift(g).mT @ out @ out.mT, out.mT @ (out @ lift(g).mT)
+    return left - a @ (out @ left) + right - right @ (out @ a) - out.mT @ (g @ out.mT)
 
 
 def _before(x: Any) -> Any:

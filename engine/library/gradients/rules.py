@@ -129,6 +129,7 @@ RULES: dict[str, tuple[Rule, ...]] = {
     "matmul": (lambda g, out, x, y: g @ y.mT, lambda g, out, x, y: x.mT @ g),
     "wide_inner": (lambda g, out, x, y: g @ y, lambda g, out, x, y: g.mT @ x),
     "inverse": (matrices.of_inverse,),
+    "pseudoinverse": (matrices.of_pseudoinverse,),
     "cholesky": (matrices.of_cholesky,),
     "determinant": (matrices.of_determinant,),
     "product": (matrices.of_product,),

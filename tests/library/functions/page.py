@@ -5,9 +5,11 @@ import operator
 from pathlib import Path
 
 import numpy as np
+from scipy import special
 
 import engine
 from engine.api.simulate import plan_for
+from engine.graph.dispatch import SPECIAL_RULES
 from engine.graph.nests import flatten
 from engine.library.numpy_rules import load_rules
 from tests.library.functions.claims import CLAIMS, Format, share_of_wide_bound
@@ -36,6 +38,7 @@ def _name(function):
 
 FUNCTIONS = {_name(f): f for f in load_rules() if f not in (operator.getitem, operator.setitem)}
 FUNCTIONS |= {f"nn.{name}": getattr(engine.nn, name) for name in engine.nn.__all__}
+FUNCTIONS |= {f"special.{name}": getattr(special, name) for name in SPECIAL_RULES}
 
 
 def missing_from_array_api():
@@ -62,9 +65,10 @@ def _cost(fn, arguments, settings=((64, False), (64, True))):
     ]
 
 
-def _error(fn, arguments):
+def _error(fn, arguments, signs=np.asarray):
     got = engine.simulate(fn, *arguments, protocol="clear", ring=64).value
     pairs = zip(flatten(got)[0], flatten(fn(*arguments))[0], strict=True)
+    pairs = [(signs(a), signs(b)) for a, b in pairs]
     errors = [abs(np.subtract(a, b, dtype=float)) / np.maximum(np.abs(b), 1) for a, b in pairs]
     worst = max(np.max(error, initial=0) for error in errors)
     return f"{worst / FORMAT.place:,.1f} u" if worst else "0"
@@ -108,14 +112,15 @@ def _sampled_row(name):
         if name == "empty_like"
         else "random"
         if name == "nn.dropout"
-        else _error(call, arguments)
+        else _error(call, arguments, abs if name in ("linalg.eigh", "linalg.svd") else np.asarray)
     )
     return [RANGES.get(name) or _notes(function), f"({written})", error, *_cost(call, arguments)]
 
 
 def _notes(function):
     """What the function's rule says of itself."""
-    rule = load_rules()[function].function if function in load_rules() else None
+    entry = load_rules().get(function) or SPECIAL_RULES.get(function.__name__)
+    rule = entry and entry.function
     text = rule and inspect.getdoc(getattr(rule, "func", rule))
     return " ".join((text or "all").split()).replace("|", r"\|").replace("*", r"\*")
 
@@ -144,6 +149,7 @@ def page():
 
     others = FUNCTIONS.keys() - CLAIMS.keys()
     exact = {n for n in others if isinstance(FUNCTIONS[n], np.ufunc) and not FUNCTIONS[n].signature}
+    exact -= {f"special.{name}" for name in SPECIAL_RULES}
     sampled = ["function", "range and notes", "arguments", "measured", "bytes", "rounds"]
     missing = missing_from_array_api()
     reasons = [(sorted(missing.intersection(names.split())), why) for names, why in REASONS]

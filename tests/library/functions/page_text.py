@@ -3,9 +3,10 @@
 INTRODUCTION = """\
 # Functions
 
-These are the functions that work on secrets: numpy's, and those of `engine.nn`. Aliases such as
-`np.abs`, operators and the usual methods work too. An option that a function cannot honour is a
-`TraceError`. `python -m tests.library.functions.page` measures the figures and writes this page.
+These are the functions that work on secrets: numpy's, some of `scipy.special`, and those of
+`engine.nn`. Aliases such as `np.abs`, operators and the usual methods work too. An option that a
+function cannot honour is a `TraceError`.
+`python -m tests.library.functions.page` measures the figures and writes this page.
 
 - **u** is one last place: by default 2^-18 in ring 64, 2^-32 in ring 128 and 2^-80 in ring 256.
   **r** is the result. Errors are measured from the encoded arguments.
@@ -82,6 +83,7 @@ RANGES = {
         "Scaled inside. A tiny result is a fault.",
     ),
     **dict.fromkeys(["take", "take_along_axis", "choose"], "an index out of bounds is a fault"),
+    "special.expit": "all",
     "nn.conv2d": "a mark reaches the windows that hold it, or all of its filter's results",
     "nn.max_pool2d": "no `return_indices`",
 }
@@ -108,6 +110,11 @@ CALLS = {
     **dict.fromkeys(["percentile", "nanpercentile"], "x, 25"),
     **dict.fromkeys(["quantile", "nanquantile"], "x, 0.25"),
     **dict.fromkeys(["linalg.cholesky", "linalg.det"], "s[:4, :4]"),
+    **dict.fromkeys(["linalg.eigh", "linalg.eigvalsh", "linalg.pinv"], "s[:4, :4]"),
+    **dict.fromkeys(["linalg.qr", "linalg.svdvals"], "x[:, :4]"),
+    "linalg.svd": "x[:, :4], False",
+    "polyfit": "x[0], y[0], 2",
+    **dict.fromkeys(["special.logit", "special.ndtri"], "i / 16"),
     "bincount": "k, minlength=16",
     "choose": "i % 2, [x, y]",
     "compress": "[True, False], x, axis=0",
@@ -159,8 +166,5 @@ REASONS = [
     ("asarray from_dlpack", "A secret cannot become a plain array."),
     ("can_cast finfo iinfo isdtype result_type", "They are about dtypes: pass `x.dtype`."),
     ("nextafter", "It is about floating point."),
-    (
-        "linalg.eigh linalg.eigvalsh linalg.matrix_rank linalg.pinv linalg.svd linalg.svdvals",
-        "They iterate until the data converge, and a plan's length cannot depend on the data.",
-    ),
+    ("linalg.matrix_rank", "Count the `svdvals` above a threshold of your own."),
 ]

@@ -17,6 +17,7 @@ from engine.library.faults import faulty
 from engine.library.functions.scaling import exponent, ldexp, mantissa, wide_inner
 from engine.library.gradients import rules, transform
 from engine.library.normalising import norm, normalised
+from engine.library.special import erfc
 from engine.tables.steps import sort_rows
 from tests.compiler.running import FAST, calls_of
 from tests.graph.test_file_format import operations_in
@@ -64,6 +65,9 @@ CASES = {
     "powers": (lambda x, y: (x * x + 1) ** y + 3**y * np.cbrt(x + 6), MATRIX, MATRIX),
     "angles": (lambda x, y: np.degrees(np.arctan2(x, y)) + np.tan(np.radians(x)), MATRIX, (4,)),
     "lengths": (lambda x, y: np.hypot(x, y) + np.arccosh(x * x + 2) * np.arcsinh(y), MATRIX, (4,)),
+    "erfc": (lambda x: erfc(x * 2), MATRIX),
+    "eigenpairs": (lambda x: np.linalg.eigh(x)[1] ** 2 + np.linalg.eigvalsh(x), (3, 3)),
+    "singular values": (lambda x: np.linalg.pinv(x) + np.linalg.svdvals(x), (2, 3)),
     "gelu": (lambda x: nn.gelu(x * [[0.3], [2], [20]]) + nn.gelu(x * 3, "tanh"), MATRIX),
     "slices": (lambda x: x[::-2, 1:3].T.reshape(-1) * x[1, ::-1] + x[:0].sum(), MATRIX),
     "take": (lambda x: x[[2, 0, 2, 2, 2, 2]][:, [3, 3, 1]], MATRIX),
@@ -128,6 +132,7 @@ COMPOSITES = {
     "solve": lambda x: np.linalg.solve(x[:, :3], x[:, 3]) + np.linalg.det(x[:, 1:]),
     "cholesky": lambda x: np.linalg.cholesky(x @ x.T) + np.linalg.inv(x[:, :3]),
     "least squares": lambda x: np.linalg.lstsq(x[:2].T, x[2])[0],
+    "polyfit": lambda x: np.polyfit(x[0], x[1], 2, w=x[2]),
     "einsum": lambda x: np.einsum("ij,kj,kl->il", x, x, x) + np.trace(x) + np.diff(x, prepend=0),
     "products": lambda x: np.cumprod(x, 1) + np.prod(x) + np.pad(x, 1, "edge")[1:-1, 2:],
 }
@@ -165,7 +170,7 @@ def test_a_gradient_is_the_finite_difference(name):
     assert_all_close(slopes, differences(number, arguments), 1e-6)
 
 
-SLOW = ("tall and wide", "lower triangle", "determinants")
+SLOW = ("tall and wide", "lower triangle", "determinants", "eigenpairs", "singular values")
 
 
 @pytest.mark.parametrize(
@@ -184,7 +189,7 @@ def test_every_operation_has_a_rule_and_a_case():
     no_real_operand = {"constant", "random", "cast", "and", "or", "xor", "not", "bitwise", "hash"}
     ruled = {*rules.RULES, *rules.FLAT, *transform._OF_SEVERAL, "scan"}
     assert ruled == set(OPERATIONS) - not_real - no_real_operand
-    ruled.remove("match")  # Its rule refuses.
+    ruled -= {"match", "qr"}  # Their rules refuse.
     for function, *shapes in CASES.values():
         inputs = {"x": [engine.Input("alice", shape) for shape in shapes]}
         plan = engine.trace(lambda x, function=function: function(*x), inputs, "alice")
