@@ -1,4 +1,4 @@
-"""eigh, qr, svd and pinv. A matrix is scaled by a power of two, and then `orthogonal` does the work.
+"""eigh, qr, svd and pinv. A matrix is scaled by a power of two, and `orthogonal` does the work.
 
 The number of sweeps is public. What is left off the diagonal is measured in secret, and too much
 is a fault. The right singular vectors are the eigenvectors of AᵀA, which has about twice the bits

@@ -63,7 +63,6 @@ def polyfit(
     matrices = faulty(is_tiny | is_tiny.mT, wide_inner(influence, influence), "tiny coefficient")
     if y.ndim == 1:
         return fresh(coefficients), fresh(matrices[0])
-    matrices = np.broadcast_to(matrices, (y.shape[1], order, order))
     return fresh(coefficients), fresh(np.moveaxis(matrices, 0, -1))
 
 
