@@ -88,8 +88,9 @@ def call(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     name = f"{module}.{function.__name__}"
     rule = RULES.get(function)
     # Whoever holds one of scipy's ufuncs has imported it.
-    if rule is None and getattr(sys.modules.get("scipy.special"), function.__name__, 0) is function:
-        name, rule = f"scipy.special.{function.__name__}", SPECIAL_RULES.get(function.__name__)
+    own = function.__name__
+    if rule is None and getattr(sys.modules.get("scipy.special"), own, None) is function:
+        name, rule = f"scipy.special.{own}", SPECIAL_RULES.get(own)
     if rule is None:
         raise mistake(unsupported(name))
     honoured = {key: value for key, value in kwargs.items() if key in rule.signature.parameters}

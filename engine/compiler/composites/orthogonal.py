@@ -44,7 +44,7 @@ class Scales(NamedTuple):
 
 
 def _sweeps(size: int, bits: int) -> int:
-    """To take what is off the diagonal under 2^-bits. Found by experiment, with one to spare.
+    """To take what is off the diagonal under 2^-bits. Found by experiment, with about two to spare.
 
     The slowest matrices have eigenvalues of every magnitude down to that, and random vectors.
     """
@@ -110,7 +110,7 @@ def triangulated(scales: Scales, a: Any, columns: int) -> tuple[Any, Any]:
     """So many columns of Q, and as many rows of R, with LAPACK's signs. Q is not scaled."""
     rows, width = a.shape[-2:]
     steps = min(rows - 1, width)
-    q = np.broadcast_to(lift(np.eye(rows, columns) * scales.matrix), (*a.shape[:-1], columns))
+    q: Any = np.broadcast_to(lift(np.eye(rows, columns) * scales.matrix), (*a.shape[:-1], columns))
     if steps:
         places = np.eye(steps, width, dtype=bool), np.eye(steps, rows, dtype=bool)[..., None]
         below = ~np.tri(steps, rows, dtype=bool)[..., None]

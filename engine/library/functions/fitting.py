@@ -32,7 +32,8 @@ def polyfit(
         powers.append(powers[-1] * z)
         expanded.append(np.roll(expanded[-1], -1) - origin * expanded[-1])
     # `expansion` takes the coefficients of z to those of x / 2^spread, with the highest first.
-    design, expansion = np.stack(powers, 1), np.stack(expanded, 1)
+    expansion: Any = np.stack(expanded, 1)
+    design: Any = np.stack(powers, 1)
     degrees = np.arange(order)[::-1, None]
     columns = targets = y.reshape(len(y), -1)
     heaviest: Any = 0
