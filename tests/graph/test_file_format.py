@@ -118,6 +118,12 @@ def test_what_is_scaled_inside_survives_a_round_trip(tmp_path):
         np.testing.assert_allclose(got, wanted, 1e-12, 1e-14)
 
 
+@pytest.mark.parametrize("function", [erfc, np.linalg.pinv, lambda x: np.polyfit(x[0], x[1], 1)])
+def test_what_earlier_releases_lack_is_version_4(tmp_path, function):
+    trace(lambda x: function(x), {"x": Input("alice", (2, 3))}, "bob").save(tmp_path / "a.plan")
+    assert 4 in (tmp_path / "a.plan").read_bytes()[len(MAGIC) : len(MAGIC) + 2]
+
+
 def test_norms_survive_a_round_trip(tmp_path):
     def function(x):
         return nn.layer_norm(x, 3, eps=0.25), np.linalg.norm(x, axis=0), nn.log_softmax(x)

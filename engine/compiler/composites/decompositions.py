@@ -131,6 +131,7 @@ def pseudoinverse(on: Arithmetic, a: Any, cutoff: float) -> Any:
     divisors = guarded("ldexp", found.values, up)
     weights = np.where(is_felt, guarded("divide", scales.matrix, divisors), 0)
     scaled, shift = (found.v * weights) @ found.u.mT, found.shift + up - 2 * bits
-    is_tiny = counts[..., :1] & (exponent(norm(scaled, _MATRIX)) + shift <= on.tiny_exponent)
+    typical = exponent(norm(scaled, _MATRIX, mean=True)) + shift
+    is_tiny = counts[..., :1] & (typical <= on.tiny_exponent)
     x = faulty(found.failed | is_unclear, ldexp(scaled, shift) + found.nan, "unconverged")
     return faulty(is_tiny, x, "tiny inverse")

@@ -99,7 +99,7 @@ def qr(a: Any, mode: str = "reduced") -> Any:
 def pinv(a: Any, rcond: Any = None, *, rtol: Any = ...) -> Tracer:
     """Like svd. A singular value within the format's rounding counts as 0, whatever the cutoff.
 
-    A tiny result is a fault.
+    So does one under u times the largest. A tiny result is a fault.
     """
     a = _matrix(a)
     if rcond is not None and rtol is not ...:
