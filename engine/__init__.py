@@ -20,7 +20,7 @@ from engine.errors import (
 from engine.release import RELEASE as __version__
 
 if TYPE_CHECKING:
-    from engine import devices, nn, random, tables, testing, train, workflows
+    from engine import devices, nn, random, tables, testing, train, trees, workflows
     from engine.api.compare import compare
     from engine.api.connect import connect
     from engine.api.plan import Plan, trace
@@ -73,6 +73,7 @@ __all__ = [
     "testing",
     "trace",
     "train",
+    "trees",
     "value_and_grad",
     "workflows",
 ]
@@ -94,7 +95,7 @@ _HOMES = {
     "cost.profile": ("Profile",),
     "runtime.secret": ("Secret",),
 }
-_MODULES = ("devices", "nn", "random", "tables", "testing", "train", "workflows")
+_MODULES = ("devices", "nn", "random", "tables", "testing", "train", "trees", "workflows")
 
 
 def __getattr__(name: str) -> Any:

@@ -7,6 +7,8 @@ CAUSES = {
     "of dummies do. Drop one",
     "indefinite": "the matrix given to cholesky is not positive definite",
     "repeated keys": "a merge has equal keys on a side where validate= says that they are unique",
+    "binary target": 'a y given to boost is not from 0 to 1. Pass objective="squared" for such',
+    "no targets": "no row given to boost both counts and has a y",
     "tiny inverse": "an inverse is too small to keep its digits, near or under the last place. "
     "Use np.linalg.solve or lstsq, float64 in place of float32, or other units",
     "tiny secret": "a Secret, or a column of one, is too small to keep its digits in this plan's "

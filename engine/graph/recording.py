@@ -31,6 +31,8 @@ class TracedValue:
     node: Final[Node | None] = None
     unsigned: Final[int] = 0
     """Its width; see `graph.unsigned`."""
+    operands: Final[Sequence["TracedValue"]] = ()
+    """Those of its node."""
 
     @property
     def say_in_width(self) -> int | None:
@@ -80,7 +82,7 @@ class Recording:
         widths = [unsigned or 0] * len(types)
         if has_widths and unsigned is None:
             widths = widths_after(node, [operand.say_in_width for operand in operands])
-        results = [TracedValue(self, type, node, widths[at]) for at, type in enumerate(types)]
+        results = [TracedValue(self, type, node, widths[at], operands) for at, type in enumerate(types)]
         self._made += results
         self._nodes.append(node)
         self._operands.append(operands)
