@@ -82,7 +82,9 @@ class Recording:
         widths = [unsigned or 0] * len(types)
         if has_widths and unsigned is None:
             widths = widths_after(node, [operand.say_in_width for operand in operands])
-        results = [TracedValue(self, type, node, widths[at], operands) for at, type in enumerate(types)]
+        results = [
+            TracedValue(self, type, node, widths[at], operands) for at, type in enumerate(types)
+        ]
         self._made += results
         self._nodes.append(node)
         self._operands.append(operands)

@@ -60,18 +60,27 @@ def boost(
         counts, y = ~np.isnan(y), np.nan_to_num(y)
         is_binary = objective == "binary"
         y, start, link = (_for_binary if is_binary else _for_squared)(y, counts)
+    inverse_link = sigmoid if is_binary else np.positive
     with scope("binning"):
         table = binned([block.where(counts) for block in features.blocks], bins)
 
-    def add_tree(margin: Any, _: None) -> tuple[Any, Tree]:
+    def next_tree(fitted: Any) -> tuple[Tree, Any]:
         with scope("gradients"):
-            fitted = sigmoid(margin) if is_binary else margin
-            hessian = fitted * (1 - fitted) if is_binary else np.ones_like(margin)
+            hessian = fitted * (1 - fitted) if is_binary else np.ones(y.shape)
             derivatives = np.where(counts, np.stack([fitted - y, hessian]), 0.0)
-        tree, values = grow(table, derivatives, options)
-        return margin + values, tree
+        return grow(table, derivatives, options)
 
-    _, forest = scan(add_tree, np.broadcast_to(start, y.shape), length=trees)
+    def advance(carry: tuple[Any, Any], _: None) -> tuple[tuple[Any, Any], Tree]:
+        tree, values = next_tree(carry[1])
+        with scope("gradients"):
+            margin = carry[0] + values
+            return (margin, inverse_link(margin)), tree
+
+    # The last tree stands outside the loop, since no row needs its values.
+    first = tuple(np.broadcast_to(x, y.shape) for x in (start, inverse_link(start)))
+    (_, fitted), earlier = scan(advance, first, length=trees - 1)
+    last, _ = next_tree(fitted)
+    forest = Tree._make(np.concatenate([x, z[None]]) for x, z in zip(earlier, last, strict=True))
     return model_of(forest, features.names, link)
 
 

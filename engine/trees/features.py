@@ -67,7 +67,9 @@ def _of_table(table: Face) -> Features:
         if not isinstance(y, Face):
             raise TypeError("with a secret table, y must be a column of one")
         if not (found := column_for(relation, y)).type.is_number:
-            raise TypeError(f'y must be numbers or booleans, as in t["y"] == "yes", not {found.type}')
+            raise TypeError(
+                f'y must be numbers or booleans, as in t["y"] == "yes", not {found.type}'
+            )
         return numbers(found)
 
     def result(values: Any) -> Any:

@@ -41,29 +41,32 @@ def grow(bins: Bins, derivatives: Any, options: Options) -> tuple[Tree, Any]:
     """The tree, and its value for each row. `derivatives` stacks the gradients and the hessians."""
     candidates, rows = Candidates.of(bins.widths), derivatives.shape[1]
     members, levels = np.ones((1, rows), bool), []
+    factors = members.astype(int)  # The same as numbers, of which only left children's cost any.
     totals, histograms = derivatives.sum(1)[:, None], _histograms(bins, derivatives[:, None])
     for level in range(options.depth):
         if level:  # A right child has what its parent has, less its sibling's.
             with scope("histograms"):
-                in_left = np.where(members[: len(members) // 2], derivatives[:, None], 0.0)
+                in_left = factors[: len(factors) // 2] * derivatives[:, None]
             of_left = _histograms(bins, in_left)
             histograms = np.concatenate([of_left, histograms - of_left], 1)
         with scope("splits"):
             sums = candidates.left_sums(histograms)
             chosen = best(sums, totals, rows, options.reg_lambda, options.min_child_weight)
-            weights = chosen.astype(float)
-            left = (sums * weights).sum(2)
+            counts = chosen.astype(int)
+            left = (sums[..., None, :] @ counts[..., None])[..., 0, 0]
             totals = np.concatenate([left, totals - left], 1)
             starts = np.searchsorted(candidates.column, np.arange(len(bins.widths) + 1))
-            columns = is_less(0, _by_column(weights, starts))
-            missing_left = is_less(0, weights @ candidates.missing_left)
-            levels.append((columns, weights @ bins.edges[candidates.edge], missing_left))
+            columns = _by_column(counts, starts) > 0
+            missing_left = counts @ candidates.missing_left > 0
+            levels.append((columns, counts @ bins.edges[candidates.edge], missing_left))
         with scope("rows"):
-            least_code = weights @ candidates.least_code
+            least_code = np.clip(counts @ candidates.least_code, 1, max(bins.widths))
             members = children(members, _goes_left(bins, columns, least_code, missing_left))
+            to_left = members[: len(factors)].astype(int)
+            factors = np.concatenate([to_left, factors - to_left])
     with scope("leaves"):
         leaves = totals[0] / (totals[1] + options.reg_lambda) * -options.learning_rate
-        values = leaves @ members.astype(float)
+        values = leaves @ factors
     inner = (np.concatenate(part) for part in zip(*levels, strict=True))
     return Tree._make([*inner, leaves]), values
 
@@ -76,8 +79,8 @@ def _histograms(bins: Bins, derivatives: Any) -> Any:
         return sums.reshape(*derivatives.shape[:2], -1)
 
 
-def _by_column(weights: Any, starts: Any) -> Any:
-    running = np.concatenate([np.zeros((len(weights), 1)), np.cumsum(weights, 1)], 1)
+def _by_column(counts: Any, starts: Any) -> Any:
+    running = np.pad(np.cumsum(counts, 1), ((0, 0), (1, 0)))
     return np.diff(running[:, starts], axis=1)
 
 
@@ -85,4 +88,4 @@ def _goes_left(bins: Bins, columns: Any, least_code: Any, missing_left: Any) -> 
     """For each node and row. Codes are short, so they compare for far less than the values do."""
     missing = (columns & missing_left[:, None]).astype(float) * max(bins.widths)
     codes = np.concatenate([columns.astype(float), missing], 1) @ bins.codes
-    return is_less(np.maximum(least_code, 1)[:, None] - 1, codes)
+    return is_less(least_code[:, None] - 1, codes)

@@ -73,7 +73,9 @@ def best(left: Any, totals: Any, rows: int, reg_lambda: float, min_child_weight:
     bottom = np.where(is_light, 1.0, a * b * (1 / both))
 
     numbers = np.arange(left.shape[2])
-    top, bottom, winner = reduce(_better, [top, bottom, np.broadcast_to(numbers, top.shape)], axis=1)
+    top, bottom, winner = reduce(
+        _better, [top, bottom, np.broadcast_to(numbers, top.shape)], axis=1
+    )
     penalty = mean * (gradient / (hessian + reg_lambda) * reg_lambda)
     gains = is_less(bottom * (penalty[:, 0] + LEAST), top)
     return np.where(gains, winner, -1)[:, None] == numbers
