@@ -288,7 +288,8 @@ RULES: Mapping[str, TorchRule] = {
     "constant": lambda call, value: call.table,
     "cast": _cast,
     "conceal": lambda call, x: x,
-    "exact": lambda call, x: x,
+    **dict.fromkeys(("exact", "finite", "wide"), lambda call, x: x),
+    "whiten": lambda call, gram, bits: torch_matrices.whiten(gram, bits),
     "detach": lambda call, x: x.detach(),
     "tolerance": lambda call, x: x,
     "wide_inner": lambda call, x, y: x @ y.mT,
@@ -324,6 +325,7 @@ RULES: Mapping[str, TorchRule] = {
     "min": lambda call, x, axis: torch.min(x, axis).values,
     "norm": _norm,
     "normalise": _normalise,
+    "erfc": _plain(torch.erfc),
     "gelu": lambda call, x, approximated: functional.gelu(
         x, approximate="tanh" if approximated else "none"
     ),

@@ -49,15 +49,8 @@ def boost(
         options = options._replace(
             reg_lambda=max(reg_lambda, LEAST), min_child_weight=max(min_child_weight, LEAST)
         )
-        features = features_of(X)
-        y = features.target(y)
-        if y.shape != features.valid.shape or not y.size:
-            raise ValueError(
-                f"y needs one value for each row, and at least one. X has {len(features.valid)} "
-                f"rows, and y the shape {y.shape}"
-            )
-        y = np.where(features.valid, y, np.nan)
-        counts, y = ~np.isnan(y), np.nan_to_num(y)
+        features = features_of(X, y=y)
+        counts, y = ~np.isnan(features.target), np.nan_to_num(features.target)
         is_binary = objective == "binary"
         y, start, link = (_for_binary if is_binary else _for_squared)(y, counts)
     inverse_link = sigmoid if is_binary else np.positive
@@ -88,7 +81,7 @@ def _for_binary(y: Any, counts: Any) -> tuple[Any, Any, dict[str, Any]]:
     """The targets, the first margin, and what the model needs to turn leaves into predictions."""
     is_wrong = (y < 0) | (y > 1)
     if holds_secret(y):
-        y = faulty(is_wrong, y, "binary target")
+        y = faulty(is_wrong, y, "outcome")
     elif is_wrong.any():
         raise ValueError('y must lie from 0 to 1. For other numbers, pass objective="squared"')
     y = np.clip(y, 0, 1)
@@ -109,7 +102,7 @@ def _for_squared(y: Any, counts: Any) -> tuple[Any, Any, dict[str, Any]]:
 def _mean(y: Any, counts: Any) -> Any:
     count = counts.sum()
     if holds_secret(count):
-        return faulty(count == 0, y.sum() / np.maximum(count, 1), "no targets")
+        return np.where(count == 0, 1, y.sum()) / count  # With no rows a fault, and not NaN.
     if not count:
         raise ValueError("y is missing in every row")
     return y.sum() / count

@@ -3,16 +3,16 @@
 Blocks are never joined, since that would share them. What one owner holds it can bin alone.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from engine.graph.ir import DType
 from engine.graph.tracer import Tracer, as_array, holds_secret
-from engine.tables import types
-from engine.tables.column import Column, column
-from engine.tables.faces import Face, column_for, series
+from engine.tables.column import column
+from engine.tables.design import Variable, observe
+from engine.tables.faces import Face, series
 from engine.tables.intake import is_frame
 from engine.tables.libraries import pandas
 
@@ -32,98 +32,60 @@ class Block(NamedTuple):
 class Features(NamedTuple):
     blocks: list[Block]
     valid: Any
-    """Which rows count."""
-    target: Callable[[Any], Any]
-    """y, lined up with these rows."""
-    result: Callable[[Any], Any]
-    """A value for each row, in the form that goes with the features'."""
+    """Which rows pass a table's filter."""
+    target: Any
+    """y if it was given, with NaN in the other rows."""
 
     @property
     def names(self) -> list[str]:
         return [name for block in self.blocks for name in block.names]
 
 
-def features_of(x: Any) -> Features:
-    read = _of_table if isinstance(x, Face) else _of_frame if is_frame(x) else _of_arrays
-    features = read(x)
-    blocks = [block for block in features.blocks if len(block.values)]
-    if not blocks:
-        raise ValueError("the features have no columns")
+def features_of(X: Any, **target: Any) -> Features:
+    """With the keyword `y`, that is lined up with X."""
+    if isinstance(X, Face) or is_frame(X):
+        (variables, *given), valid, _ = observe(X=X, **target)
+        blocks = [*map(_block, variables)]
+    else:
+        blocks = [Block(piece.T) for piece in _matrices(X)]
+        (_, *given), valid, _ = observe(X=blocks[0].values[0], **target)
+    if any(not holds_secret(x.values) and np.isinf(x.values).any() for x in blocks):
+        raise ValueError("a feature is infinite. Clip it, or make it NaN")
+    features = Features(blocks, valid, _target(*given, valid) if given else None)
     if len(set(features.names)) < len(features.names):
         raise ValueError(f"the columns need distinct names, not {features.names}")
-    return features._replace(blocks=blocks)
+    return features
 
 
-def _of_table(table: Face) -> Features:
-    relation = table.relation
-    valid = relation.rows.valid
-
-    def numbers(x: Column) -> Any:
-        values = _reals(np.where(valid, x.numbers, 0))
-        is_fine = x.type in (types.TIMESTAMP, types.DURATION)
-        return values / types.DAY if is_fine else values
-
-    def target(y: Any) -> Any:
-        if not isinstance(y, Face):
-            raise TypeError("with a secret table, y must be a column of one")
-        if not (found := column_for(relation, y)).type.is_number:
-            raise TypeError(
-                f'y must be numbers or booleans, as in t["y"] == "yes", not {found.type}'
-            )
-        return numbers(found)
-
-    def result(values: Any) -> Any:
-        return series(relation, None, column(values).after(*relation.columns.values()))
-
-    blocks = [_block(label, x.type, numbers(x)) for label, x in relation.columns.items()]
-    return Features(blocks, valid, target, result)
+def beside(X: Any, values: Any) -> Any:
+    """A value for each row of X: a column of it if it is a table."""
+    if isinstance(X, Face):
+        return series(X.relation, None, column(values).after(*X.relation.columns.values()))
+    return pandas().Series(values, X.index) if is_frame(X) and not holds_secret(values) else values
 
 
-def _of_frame(frame: Any) -> Features:
-    pd = pandas()
-    if not isinstance(frame, pd.DataFrame | pd.Series):
-        raise TypeError("a plain table must be pandas'. Call its to_pandas()")
-    frame = pd.DataFrame(frame)
-
-    def block(label: Any, x: Any) -> Block:
-        if isinstance(x.dtype, pd.CategoricalDtype):
-            order = types.ORDERED if x.cat.ordered else ""
-            kind = types.Type(types.CATEGORIES, tuple(x.cat.categories), order)
-            return _block(label, kind, _reals(x.cat.codes.where(x.notna())))
-        if x.dtype.kind == "M" or pd.api.types.infer_dtype(x) == "date":
-            x = pd.to_datetime(x, utc=True) - pd.Timestamp(0, tz="UTC")
-        if x.dtype.kind == "m":
-            x = x / pd.Timedelta(days=1)
-        if x.dtype.kind not in "biuf":
-            raise _no_numbers(label)
-        return _block(label, types.BOOLEAN if x.dtype.kind == "b" else types.REAL, _reals(x))
-
-    def target(y: Any) -> Any:
-        is_apart = isinstance(y, pd.Series) and not y.index.equals(frame.index)
-        return _reals(y.reindex(frame.index) if is_apart else y)
-
-    def result(values: Any) -> Any:
-        return values if holds_secret(values) else pd.Series(values, frame.index)
-
-    blocks = [block(label, x) for label, x in frame.items()]
-    return Features(blocks, np.ones(len(frame), bool), target, result)
+def _target(variables: Sequence[Variable], valid: Any) -> Any:
+    y, *others = variables
+    if others or y.categories or y.values.ndim != 1:
+        raise TypeError('y must be one column of numbers or booleans, such as t["y"] == "yes"')
+    if not holds_secret(y.values) and np.isinf(y.values).any():
+        raise ValueError("y has an infinite value. Clip it, or make it NaN")
+    return np.where(valid, _with_nan(y, y.values), np.nan)
 
 
-def _block(label: Any, kind: types.Type, values: Any) -> Block:
-    """Categories without an order become a column each, as in `pd.get_dummies`."""
-    if kind == types.TEXT:
-        raise _no_numbers(label)
-    if kind.name != types.CATEGORIES or kind.detail == types.ORDERED:
-        return Block(values[None], kind == types.BOOLEAN, (str(label),))
-    dummies = np.where(np.isnan(values), np.nan, values == np.arange(len(kind.categories))[:, None])
-    return Block(dummies, True, tuple(f"{label}={name}" for name in kind.categories))
+def _block(x: Variable) -> Block:
+    """Categories become a column each, as in `pd.get_dummies`."""
+    if not x.categories:
+        return Block(_with_nan(x, x.values)[None], x.values.dtype == bool, (str(x.label),))
+    dummies = x.values == np.arange(len(x.categories))[:, None]
+    return Block(_with_nan(x, dummies), True, tuple(f"{x.label}={k}" for k in x.categories))
 
 
-def _no_numbers(label: Any) -> TypeError:
-    return TypeError(f"column {label!r} is text. Leave it out, or declare its categories")
+def _with_nan(x: Variable, values: Any) -> Any:
+    return _reals(values) if x.missing is None else np.where(x.missing, np.nan, values)
 
 
-def _of_arrays(x: Any) -> Features:
+def _matrices(x: Any) -> list[Any]:
     is_list = isinstance(x, list | tuple) and all(getattr(part, "ndim", 0) == 2 for part in x)
     parts = [_reals(part) for part in (x if is_list else [x])]
     shapes = [part.shape for part in parts]
@@ -132,8 +94,9 @@ def _of_arrays(x: Any) -> Features:
             "the features must be a matrix with a row for each case, or a list of such matrices "
             f"with the same rows, not of shape {' and '.join(map(str, shapes)) or (0,)}"
         )
-    blocks = [Block(piece.T) for part in parts for piece in _side_by_side(part)]
-    return Features(blocks, np.ones(shapes[0][0], bool), _reals, lambda values: values)
+    if pieces := [piece for part in parts for piece in _side_by_side(part) if piece.shape[1]]:
+        return pieces
+    raise ValueError("the features have no columns")
 
 
 def _side_by_side(x: Any) -> Sequence[Any]:
@@ -157,9 +120,4 @@ def _side_by_side(x: Any) -> Sequence[Any]:
 
 
 def _reals(x: Any) -> Any:
-    if isinstance(x, Face):
-        raise TypeError("a secret table's column goes with a secret table, and not with an array")
-    values = as_array(x.to_numpy(float, na_value=np.nan) if is_frame(x) else x, DType.REAL)
-    if not holds_secret(values) and np.isinf(values).any():
-        raise ValueError("the data has an infinite value. Clip it, or make it NaN")
-    return values
+    return as_array(x, DType.REAL)

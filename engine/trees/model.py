@@ -13,7 +13,7 @@ from engine.graph.loops import scan
 from engine.graph.scopes import scope
 from engine.library.layers import sigmoid
 from engine.trees.comparing import is_below, is_less
-from engine.trees.features import Features, features_of
+from engine.trees.features import Features, beside, features_of
 from engine.trees.growing import Tree, children
 
 _LINKS = ({"log_odds"}, {"mean", "scale"})
@@ -53,8 +53,8 @@ def predict(model: Mapping[str, Any], Z: Any) -> Any:
 
         total, _ = scan(add_tree, np.zeros(values.shape[1]), forest)
         if "log_odds" in model:
-            return features.result(sigmoid(model["log_odds"] + total))
-        return features.result(model["mean"] + model["scale"] * total)
+            return beside(Z, sigmoid(model["log_odds"] + total))
+        return beside(Z, model["mean"] + model["scale"] * total)
 
 
 def _columns(model: Mapping[str, Any], features: Features) -> Any:

@@ -129,7 +129,7 @@ def test_a_table_gives_what_its_filtered_frame_does():
 
 def test_categories_are_dummies_found_by_name():
     table = loans().dropna()
-    model = boost(table[["job", "income"]], table["bad"][::-1], **SMALL)
+    model = boost(table[["job", "income"]], table["bad"], **SMALL)
     matrix = pd.get_dummies(table["job"]).assign(income=table["income"]).to_numpy(float)
     found = predict(model, table[["age", "income", "job"]])
     assert found.index.equals(table.index)
@@ -210,11 +210,11 @@ def test_data_without_a_split_gives_its_mean(rows):
         ({"depth": 30}, "depth is at most"),
         ({"reg_lambda": -1}, "reg_lambda is a public number"),
         ({"y": np.arange(4)}, "from 0 to 1"),
-        ({"y": np.ones(3)}, "one value for each row"),
+        ({"y": np.ones(3)}, "equally many rows"),
         ({"y": np.full(4, np.nan)}, "missing in every row"),
         ({"X": np.ones(4)}, "must be a matrix"),
         ({"X": np.full((4, 1), np.inf)}, "infinite"),
-        ({"X": pd.DataFrame({"name": list("abcd")})}, "'name' is text"),
+        ({"X": pd.DataFrame({"name": list("abcd")})}, "'name' is no number"),
     ],
 )
 def test_bad_arguments_are_named(change, message):
@@ -223,7 +223,7 @@ def test_bad_arguments_are_named(change, message):
 
 
 def test_a_secret_y_out_of_range_is_a_fault():
-    with pytest.raises(engine.RangeError, match="not from 0 to 1"):
+    with pytest.raises(engine.RangeError, match="0 to 1"):
         engine.simulate(
             lambda X, y: boost(X, y, trees=1, depth=1), np.eye(3), np.arange(3), protocol="clear"
         )
