@@ -23,6 +23,7 @@ from engine.library.faults import faulty
 from engine.library.functions.scaling import mantissa
 from engine.library.sampling import permutation
 from engine.library.special import erfc
+from engine.stats import ols
 from tests.graph.oracle import assert_same, sample
 
 SAMPLE = Path(__file__).parent.parent / "samples" / "version-1.plan"
@@ -31,6 +32,7 @@ NORMS = {"norm", "normalise", "logsumexp"}
 SCALED = {"solve", "inverse", "cholesky", "determinant", "log_determinant", "least_squares"}
 SCALED |= {"product", "running_product", "wide_inner", "exponent", "ldexp", "mantissa", "fault"}
 SCALED |= {"tolerance", "eigh", "svd", "qr", "pseudoinverse", "erfc"}
+STATISTICAL = {"whiten", "finite", "wide"}
 FUNCTIONS = {"exp2", "log2", "log10", "cbrt", "tan", "arccosh", "radians", "degrees"}
 OF_PAIRS = {"hypot", "arctan2", "power"}
 HEADER = len(MAGIC) + 2 + 32
@@ -124,6 +126,19 @@ def test_what_earlier_releases_lack_is_version_4(tmp_path, function):
     assert 4 in (tmp_path / "a.plan").read_bytes()[len(MAGIC) : len(MAGIC) + 2]
 
 
+def fitted(x):
+    return ols(x[0], x[1]).params
+
+
+def test_a_fit_survives_a_round_trip(tmp_path):
+    plan, x = trace(fitted, {"x": Input("alice", (2, 3), np.float32)}, "bob"), sample((2, 3))
+    assert operations_in(program_of(plan).graph) >= STATISTICAL
+    plan.save(tmp_path / "a.plan")
+    loaded = Plan.load(tmp_path / "a.plan")
+    np.testing.assert_allclose(loaded(x), [x[0] @ x[1] / (x[1] @ x[1])], 1e-12)
+    assert "ring 256" in str(loaded)
+
+
 def test_norms_survive_a_round_trip(tmp_path):
     def function(x):
         return nn.layer_norm(x, 3, eps=0.25), np.linalg.norm(x, axis=0), nn.log_softmax(x)
@@ -150,7 +165,7 @@ def test_functions_survive_a_round_trip(tmp_path):
 def test_every_operation_survives_a_round_trip(tmp_path):
     plan = traced()
     assert operations_in(program_of(plan).graph) == set(OPERATIONS).difference(
-        FOR_TRAINING, SCALED, NORMS, FUNCTIONS, OF_PAIRS, {"hash", "sort_rows", "match"}
+        FOR_TRAINING, SCALED, STATISTICAL, NORMS, FUNCTIONS, OF_PAIRS, {"hash", "sort_rows", "match"}
     )
     plan.save(tmp_path / "a.plan")
     loaded = Plan.load(tmp_path / "a.plan")

@@ -24,6 +24,8 @@ from tests.graph.test_file_format import (
     OF_PAIRS,
     SAMPLE,
     SCALED,
+    STATISTICAL,
+    fitted,
     Extremes,
     operations_in,
     scaled,
@@ -98,6 +100,12 @@ def test_what_is_scaled_inside():
 
 
 @pytest.mark.long
+def test_a_fit():
+    plan = engine.trace(fitted, {"x": engine.Input("alice", (2, 3))}, "bob")
+    check(plan, np.array([[0.5, -1.25, 2], [-3, 1.5, 0.25]]))
+
+
+@pytest.mark.long
 def test_a_loaded_plan_with_nearly_every_operation():
     plan = engine.Plan.load(SAMPLE)
     rest = set(OPERATIONS) - operations_in(program_of(plan).graph)
@@ -106,6 +114,7 @@ def test_a_loaded_plan_with_nearly_every_operation():
         == {"shuffle", "random", "detach", "exact", "hash", "sort_rows", "match", *NORMS, *SCALED}
         | FUNCTIONS
         | OF_PAIRS
+        | STATISTICAL
     )
     x = np.array([[0.5, -1.25, 2], [-3, 1.5, 0.25]])
     check(plan, x, [sample(3, int)], np.array([True, False, True]))

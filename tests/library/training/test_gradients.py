@@ -65,6 +65,7 @@ CASES = {
     "powers": (lambda x, y: (x * x + 1) ** y + 3**y * np.cbrt(x + 6), MATRIX, MATRIX),
     "angles": (lambda x, y: np.degrees(np.arctan2(x, y)) + np.tan(np.radians(x)), MATRIX, (4,)),
     "lengths": (lambda x, y: np.hypot(x, y) + np.arccosh(x * x + 2) * np.arcsinh(y), MATRIX, (4,)),
+    "marks": (lambda x: apply("finite", apply("wide", x)) * x, MATRIX),
     "erfc": (lambda x: erfc(x * 2), MATRIX),
     "eigenpairs": (lambda x: np.linalg.eigh(x)[1] ** 2 + np.linalg.eigvalsh(x), (3, 3)),
     "singular values": (lambda x: np.linalg.pinv(x) + np.linalg.svdvals(x), (2, 3)),
@@ -189,7 +190,7 @@ def test_every_operation_has_a_rule_and_a_case():
     no_real_operand = {"constant", "random", "cast", "and", "or", "xor", "not", "bitwise", "hash"}
     ruled = {*rules.RULES, *rules.FLAT, *transform._OF_SEVERAL, "scan"}
     assert ruled == set(OPERATIONS) - not_real - no_real_operand
-    ruled -= {"match", "qr"}  # Their rules refuse.
+    ruled -= {"match", "qr", "whiten"}  # Their rules refuse.
     for function, *shapes in CASES.values():
         inputs = {"x": [engine.Input("alice", shape) for shape in shapes]}
         plan = engine.trace(lambda x, function=function: function(*x), inputs, "alice")
