@@ -14,7 +14,7 @@ from engine.library.faults import faulty
 from engine.library.layers import sigmoid
 from engine.trees.binning import binned
 from engine.trees.comparing import is_less
-from engine.trees.features import features_of
+from engine.trees.features import features_of, without_small_groups
 from engine.trees.growing import Options, Tree, grow
 from engine.trees.model import model_of
 from engine.trees.splitting import LEAST
@@ -49,7 +49,7 @@ def boost(
         options = options._replace(
             reg_lambda=max(reg_lambda, LEAST), min_child_weight=max(min_child_weight, LEAST)
         )
-        features = features_of(X, y=y)
+        features = features_of(without_small_groups(X), y=without_small_groups(y))
         counts, y = ~np.isnan(features.target), np.nan_to_num(features.target)
         is_binary = objective == "binary"
         y, start, link = (_for_binary if is_binary else _for_squared)(y, counts)

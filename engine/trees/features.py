@@ -12,9 +12,10 @@ from engine.graph.ir import DType
 from engine.graph.tracer import Tracer, as_array, holds_secret
 from engine.tables.column import column
 from engine.tables.design import Variable, observe
-from engine.tables.faces import Face, series
+from engine.tables.faces import Face, face, series
 from engine.tables.intake import is_frame
 from engine.tables.libraries import pandas
+from engine.tables.reductions import withheld
 
 
 class Block(NamedTuple):
@@ -51,10 +52,15 @@ def features_of(X: Any, **target: Any) -> Features:
         (_, *given), valid, _ = observe(X=blocks[0].values[0], **target)
     if any(not holds_secret(x.values) and np.isinf(x.values).any() for x in blocks):
         raise ValueError("a feature is infinite. Clip it, or make it NaN")
-    features = Features(blocks, valid, _target(*given, valid) if given else None)
+    features = Features(blocks, valid, _target(given[0], valid) if given else None)
     if len(set(features.names)) < len(features.names):
         raise ValueError(f"the columns need distinct names, not {features.names}")
     return features
+
+
+def without_small_groups(x: Any) -> Any:
+    """A threshold or a leaf may be one row's cell, so a small group's must count as missing."""
+    return face(x.FORM, x.relation.map(withheld)) if isinstance(x, Face) else x
 
 
 def beside(X: Any, values: Any) -> Any:

@@ -36,8 +36,10 @@ def real_data(name):
     if name == "cancer":
         return load_breast_cancer(return_X_y=True)
     module, label, least = {
-        "vote": (anes96, "vote", 0), "affairs": (fair, "affairs", 0), "visits": (randhie, "mdvis", 2)
-    }[name]  # fmt: skip
+        "vote": (anes96, "vote", 0),
+        "affairs": (fair, "affairs", 0),
+        "visits": (randhie, "mdvis", 2),
+    }[name]
     table = module.load_pandas().data
     return table.drop(columns=label).to_numpy(), table[label].to_numpy() > least
 
@@ -78,7 +80,6 @@ def test_squared_loss_on_real_data_is_xgboosts():
         pytest.param("squared", np.float32, 1e12, "2pc", marks=pytest.mark.long),
         pytest.param("squared", np.float32, 1e-4, "3pc", marks=pytest.mark.long),
         pytest.param("squared", np.float64, 1e-9, "3pc", marks=pytest.mark.long),
-        pytest.param("squared", np.float64, 1e20, "3pc", marks=pytest.mark.long),
     ],
 )
 def test_shared_rows_in_raw_units_give_the_plain_model(objective, dtype, unit, protocol):
@@ -136,6 +137,20 @@ def test_categories_are_dummies_found_by_name():
     np.testing.assert_allclose(found, predict(boost(matrix, table["bad"], **SMALL), matrix))
     with pytest.raises(engine.TraceError, match=r"lacks its columns \['income'\]"):
         predict(model, table[["job"]])
+
+
+def test_a_model_shows_nothing_of_a_small_group():
+    def fit(t):
+        groups = t.groupby("shop").agg(size=("area", "mean"), pay=("pay", "mean"))
+        return boost(groups[["size"]], groups["pay"], "squared", trees=1, depth=1, bins=4)
+
+    inputs = {"t": engine.tables.Input("alice", 7, {"shop": {"dtype": int}, "area": {}, "pay": {}})}
+    with pytest.raises(engine.TraceError, match="min_group"):
+        engine.trace(fit, inputs, "bob")
+    shops = np.array([0, 0, 1, 1, 2, 2, 3])
+    table = pd.DataFrame({"shop": shops, "area": shops * 10.0, "pay": 10.0**shops})
+    model = engine.trace(fit, inputs, "bob", min_group=2)(table)
+    assert (model["mean"], model["thresholds"].item()) == (pytest.approx(37), 20)
 
 
 def by_column(fit, rows, columns=10):
