@@ -11,8 +11,8 @@ inputs:
       id: {dtype: text}
       bad: {dtype: boolean}
       held_out: {dtype: boolean}
-      amount: {dtype: float32, range: [0, 100000]}
-      price: {dtype: float32, range: [0, 100000]}
+      amount: {dtype: integer, range: [0, 100000]}
+      price: {dtype: integer, range: [0, 100000]}
       time: {dtype: integer, range: [0, 120]}
       income: {dtype: integer, range: [0, 10000], missing: true}
       expenses: {dtype: integer, range: [0, 10000]}
