@@ -32,9 +32,10 @@ def first_and_later(schedule: Schedule) -> tuple[Schedule, Schedule | None]:
     """Of a service that is given the same Secrets each time."""
     if schedule.weights is None:
         return schedule, None
-    groups, masked = frozenset(range(len(schedule.weights.groups))), schedule.weights.maskable
+    groups = frozenset(at for at, group in enumerate(schedule.weights.groups) if group.secrets)
+    masked = schedule.weights.maskable
     first, later = (variant_of(schedule, masked, each).schedule for each in (frozenset(), groups))
-    return first, later
+    return first, later if groups else None
 
 
 def _derive(

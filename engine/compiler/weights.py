@@ -6,9 +6,13 @@ plan renews those Secrets, as a training does. Secrets that meet in one operand 
 A step is *steady* if it follows from one group and from what is fixed for the connection. Its
 result may differ between runs, by rounding or in its shares. So a run takes all that it needs of a
 group's steady steps from one earlier run, or else repeats them all.
+
+A large matrix that one job multiplies by again and again is masked once too. Such matrices form a
+last group, which has no Secrets. Nothing of it is remembered, so its masks end with the job.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from math import prod
 from typing import NamedTuple
 
@@ -23,6 +27,9 @@ from engine.protocols.material import LastingMask
 
 _MOST_LAYERS = 128
 """A longer loop would take too long to compile if it were unrolled."""
+
+_LARGE, _TIMES_THE_FACTOR, _OFTEN = 1 << 15, 4, 4
+"""The elements, the size beside its factors and the uses from which a matrix is masked once."""
 
 
 class _Origin(NamedTuple):
@@ -40,7 +47,7 @@ def find_weights(
 ) -> Weights | None:
     """A loop that takes a layer's weights each turn is unrolled in the builder."""
     secrets = {at: inputs[at] for at, spec in enumerate(program.specs) if spec.owner == SHARED}
-    if not (secrets and builder.protocol.hides):
+    if not (builder.protocol.hides and (secrets or builder.protocol.kept)):
         return None
     results = [r for port in outputs for r in port.registers.values()]
     steps = needed(builder.blocks[0], results)
@@ -86,12 +93,17 @@ def find_weights(
                 inexact.add(group)
             if side in (1, larger) and not is_training:
                 worth_storing.add(group)
+    reused = _reused(steps, maskings, steady) if builder.protocol.kept else []
+    for step, form, side, holder in reused:
+        number = numbers.setdefault((step.operands[side], holder, side), len(numbers))
+        maskings[step.results[0]] = Masking(len(members), LastingMask(number, side, form), holder)
     if not (steady or maskings):
         return None
     groups = tuple(
         Group(tuple(sorted(group)), at not in inexact, at in worth_storing)
         for at, group in enumerate(members)
     )
+    groups += (Group((), repeatable=False, worth_storing=False),) * bool(reused)
     return Weights(groups, steady, maskings, builder.protocol.kept, builder.spare())
 
 
@@ -100,6 +112,42 @@ def _walk(steps: Iterable[Step]) -> Iterator[Step]:
         yield step
         if isinstance(step, Loop):
             yield from _walk(step.body.steps)
+
+
+def _reused(
+    steps: Sequence[Step], masked: Container[int], steady: Container[int]
+) -> list[tuple[Step, Bilinear, int, int | None]]:
+    """The products with such a matrix, its side, and the party that alone needs it masked.
+
+    The matrix must be made outside every loop, so that its mask hides one value.
+    """
+    inner = [step for step in _walk(steps) if isinstance(step, Loop)]
+    changing = {r for loop in inner for step in loop.body.steps for r in step.results}
+    for loop in inner:
+        changing.update(set(loop.body.parameters) - set(loop.operands))
+    found, uses = [], Counter[int]()
+    for step, turns in _with_turns(steps, 1):
+        form = _form(step)
+        if not form or form.convolution or not isinstance(step, Call):
+            continue
+        side, holders = _larger(form), step.options["holders"]
+        size, factor = prod(form.shapes[side]), prod(form.shapes[1 - side])
+        matrix, is_taken = (
+            step.operands[side],
+            step.results[0] in masked or step.results[0] in steady,
+        )
+        if size >= max(_LARGE, _TIMES_THE_FACTOR * factor) and not (is_taken or matrix in changing):
+            holder = holders[1 - side] if holders[side] is None else 1 - holders[side]
+            found.append((step, form, side, holder))
+            uses[matrix] += turns
+    return [each for each in found if uses[each[0].operands[each[2]]] >= _OFTEN]
+
+
+def _with_turns(steps: Iterable[Step], turns: int) -> Iterator[tuple[Step, int]]:
+    for step in steps:
+        yield step, turns
+        if isinstance(step, Loop):
+            yield from _with_turns(step.body.steps, turns * step.length)
 
 
 def _form(step: Step) -> Bilinear | None:

@@ -87,5 +87,8 @@ class Course:
         outputs = len(self._schedule.main.results)
         rest = iter(results[outputs:])
         for group, count in self._keeping.items():
-            self._recall.remember(group, self._masks.get(group), list(islice(rest, count)))
+            registers = list(islice(rest, count))
+            # Without Secrets, the next job's values differ, and must never meet these masks.
+            if self._weights and self._weights.groups[group].secrets:
+                self._recall.remember(group, self._masks.get(group), registers)
         return results[:outputs]

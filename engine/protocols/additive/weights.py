@@ -24,7 +24,8 @@ from engine.protocols.protocol import Kept
 from engine.protocols.share import Additive, Share
 
 Holder = int | None
-"""The party that has the factor in plain, if it is not shared."""
+"""The one party whose part of the factor meets the other's part of the weights, if only one does:
+it has the factor in plain, or the other has the weights in plain."""
 
 
 def _holders(holder: Holder) -> tuple[int, ...]:
@@ -36,12 +37,17 @@ def _messages(count: int, width: int, mask: LastingMask, operand: int, holder: H
 
 
 @costs(lambda count, width, mask, holder: flight(*_messages(count, width, mask, mask.side, holder)))
-def mask_weights(ctx: Context, w: Additive, mask: LastingMask, holder: Holder) -> Rounds[Additive]:
+def mask_weights(
+    ctx: Context, w: Additive | None, mask: LastingMask, holder: Holder
+) -> Rounds[Additive]:
     """What this party's part of a factor is to be multiplied by: w_i + (w_j - b)."""
     peer, layout = other(ctx), mask.layout(ctx.count, ctx.width)
-    send = [(peer, w.only - ctx.kept(mask.number, layout))] if peer in _holders(holder) else []
+    send = (
+        [(peer, w.only - ctx.kept(mask.number, layout))] if w and peer in _holders(holder) else []
+    )
     received = yield Exchange(send, [(peer, layout)] * (ctx.me in _holders(holder)))
-    return Share(w.only + received[0]) if received else w
+    parts = ([w.only] if w else []) + list(received)
+    return Share(sum(parts[1:], parts[0]))
 
 
 def _factor_cost(count: int, width: int, mask: LastingMask, holder: Holder) -> Cost:
@@ -57,7 +63,7 @@ def mask_factor(
     peer, layout = other(ctx), mask.form.layouts(ctx.count, ctx.width)[1 - mask.side]
     *fresh, z = ctx.take(mask.kind(ctx.count, ctx.width, _holders(holder)), ctx.count)
     received = yield Exchange(
-        send=[(peer, x.only - fresh[0])] if x else [],
+        send=[(peer, x.only - fresh[0])] if x and ctx.me in _holders(holder) else [],
         expect=[(peer, layout)] * (peer in _holders(holder)),
     )
     if received:
