@@ -11,7 +11,17 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from benchmarks import checks, contributors, paillier, paths, prediction, threads, tpch, waiting
+from benchmarks import (
+    boosting,
+    checks,
+    contributors,
+    paillier,
+    paths,
+    prediction,
+    threads,
+    tpch,
+    waiting,
+)
 from benchmarks.measure import Comparison, Measurement, compare, with_and_without_checks
 from benchmarks.report import figures, markdown, table
 from benchmarks.workloads import WORKLOADS
@@ -125,6 +135,12 @@ def sections(spu_python: str) -> dict[str, tuple[str, Callable[[], str]]]:
             "text. Each runs once, and must equal pandas. Times leave out reading the files. "
             "No peak is below that of the benchmark's own process.",
             tpch.report,
+        ),
+        "Boosted trees": (
+            f"{boosting.ROWS:,} rows of {boosting.COLUMNS} float32 columns, split by column, at "
+            "depth 4 with 32 bins and nothing set. Two parties fit fewer trees, so each of theirs "
+            "bears more of the work that is done once.",
+            boosting.report,
         ),
         "Contributors": (
             f"Median pay by grade, from contributors of {contributors.ROWS} rows each, with "

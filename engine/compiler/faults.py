@@ -44,6 +44,6 @@ def finite(ctx: Lowering, node: Node, x: Operand) -> list[Operand]:
     x = as_finite(ctx, x)
     if x.marks.fault:
         ctx.evidence.append(x.marks.fault)
-    if x.marks.nan and ctx.checking:
+    if x.marks.nan:
         suspect(ctx, x.marks.nan)
     return [x.but(marks=Marks())]

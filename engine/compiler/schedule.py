@@ -242,7 +242,7 @@ class Masking(NamedTuple):
     group: int
     mask: LastingMask
     holder: int | None
-    """The party that has the other factor in plain."""
+    """The one party that needs the masked operand, if only one does."""
 
 
 class Variant(NamedTuple):

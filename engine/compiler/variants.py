@@ -43,7 +43,8 @@ def _derive(
 ) -> Variant:
     rewriting = _Rewriting(weights, masked)
     steps = [each for step in schedule.main.steps for each in rewriting.outermost(step)]
-    steady = {**weights.steady, **rewriting.opened}
+    lasting = {r: group for r, group in rewriting.opened.items() if weights.groups[group].secrets}
+    steady = {**weights.steady, **lasting}
 
     wanted, kept = set(schedule.main.results), defaultdict[int, list[int]](list)
     for step in reversed(steps):

@@ -18,6 +18,7 @@ from engine.stats.arithmetic import (
 from engine.stats.samples import Test, members
 from engine.stats.tails import chi2_tail
 from engine.tables.design import observe, with_labels
+from engine.tables.study import current_study
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,10 @@ def chi2_contingency(observed: Any, correction: bool = True) -> Independence:
     shares = finite(gaps / np.where(has_rows[:, None] & has_columns, expected, 1.0))
     chi2 = np.where(dof > 0, np.sum(gaps * shares), 0.0)
     pvalue = np.where(dof > 0, chi2_tail(chi2, reals(np.maximum(dof, 1))), 1.0)
-    expected = with_labels(expected, *labels) if labels else expected
+    if labels:  # The expected counts give the categories' sizes away.
+        least = (current_study().min_group or 1) - 0.5
+        is_shown = [(exact(x) > least) | ~y for x, y in ((rows, has_rows), (columns, has_columns))]
+        expected = with_labels(defined(is_shown[0][:, None] & is_shown[1], expected), *labels)
     return Independence(defined(has_any, chi2), defined(has_any, pvalue), dof, expected)
 
 

@@ -84,7 +84,8 @@ def coxph(time: Any, event: Any, X: Any, *, ties: str = "efron", maxiter: int = 
     size = x.shape[1]
     start = _State(np.zeros(size), -(2.0**50), np.zeros(size), np.eye(size), np.False_)
     end, _ = scan(step, start, length=require_iterations(maxiter))
-    converged, solution = end.is_sound & is_short(end.step), end.best + end.step + rows.zero
+    last = end.step + rows.zero
+    converged, solution = end.is_sound & is_short(last), end.best + last
     fields = estimates(
         design, solution, end.white + rows.zero, converged, design.count - design.rank
     )

@@ -32,7 +32,7 @@ class Design:
     def __init__(
         self, seen: Observations, variables: Sequence[Variable], keep: Any, centred: bool = False
     ) -> None:
-        labels, columns, dummies = zip(*_columns(variables), strict=True)
+        labels, columns, dummies = zip(*_columns(variables, keep), strict=True)
         is_labelled = seen.is_labelled and None not in labels
         self.labels: list[Label] | None = list(labels) if is_labelled else None
         if is_labelled and len({*labels}) < len(labels):
@@ -42,7 +42,7 @@ class Design:
             raise ValueError("X has no columns")
         self.count, self.scales = reals(keep.sum()), unit_scales(x)
         self.is_absent: Any = np.zeros(x.shape[1], bool)
-        """Categories that no row has. They get NaN, and the rest is fitted without them."""
+        """Categories that no row has, or that stand in for the first. They get NaN."""
         if any(dummies):
             self.is_absent = np.array(dummies) & (exact(x.sum(0)) < 0.5)
         x = x * self.scales
@@ -61,10 +61,13 @@ class Design:
         return whiten(self.matrix.T @ weighted + self.padding, HESSIAN_BITS)
 
 
-def _columns(variables: Sequence[Variable]) -> Iterator[tuple[Label, Any, bool]]:
-    """A category is compared with the first, and is named as statsmodels' formulas name it."""
+def _columns(variables: Sequence[Variable], keep: Any) -> Iterator[tuple[Label, Any, bool]]:
+    """A category is compared with the first that occurs, and named as in statsmodels."""
     for x in variables:
-        for code, category in list(enumerate(x.categories))[1:]:
-            yield f"{x.label}[T.{category}]", (x.values == code).astype(float), True
         if not x.categories:
             yield x.label, x.values.astype(float), False
+            continue
+        members = kept(keep, x.values[:, None] == np.arange(len(x.categories)))
+        follows = np.cumsum(members.any(0)) > 1
+        for code, category in list(enumerate(x.categories))[1:]:
+            yield f"{x.label}[T.{category}]", (members[:, code] & follows[code]).astype(float), True

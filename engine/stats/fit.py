@@ -13,6 +13,8 @@ from engine.tables.design import with_labels, without_labels
 
 _LEAST_ERROR = 2.0**-56
 """In scaled units. It keeps the t of a perfect fit in range."""
+_PERFECT = 2.0**-48
+"""A smaller error is rounding. Its t would tell nothing but the sizes of the columns."""
 _LARGEST_ROOT = 1e14
 """The covariances of a larger error would be out of range, and are NaN."""
 
@@ -116,11 +118,12 @@ def estimates(
     t = finite(params / (errors + _LEAST_ERROR))
     pvalues = t_tails(t, np.maximum(df_resid, 1)) if uses_t else normal_tails(t)
     units, sure = np.where(known, design.scales * unit, 0.0), known & has_errors
+    is_tested = sure & (exact(errors) > _PERFECT)
     vectors = {
         "params": defined(known, params * units),
         "bse": defined(sure, bse := errors * units),
-        "tvalues": defined(sure, t),
-        "pvalues": defined(sure, pvalues),
+        "tvalues": defined(is_tested, t),
+        "pvalues": defined(is_tested, pvalues),
     }
     has_square = sure & (exact(bse) < _LARGEST_ROOT)
     spread = spread * np.where(has_square, units, 0.0)[:, None]

@@ -66,6 +66,7 @@ def glm(
     *,
     link: str | None = None,
     offset: Any = None,
+    exposure: Any = None,
     freq_weights: Any = None,
     var_weights: Any = None,
     maxiter: int | None = None,
@@ -73,11 +74,18 @@ def glm(
     """X holds the constant. It takes `maxiter` steps: by default 15 for binomial, and else 20."""
     model = family_of(family, link)
     optional = {"offset": offset, "freq_weights": freq_weights, "var_weights": var_weights}
+    if exposure is not None:
+        if model not in (family_of("poisson", "log"), family_of("gamma", "log")):
+            raise ValueError("exposure needs the log link")
+        optional["exposure"] = exposure
     given = {"y": y, "X": X} | {name: x for name, x in optional.items() if x is not None}
     seen = observe(**given)
     keep, variables = seen.complete, dict(zip(given, seen.arguments, strict=True))
     columns = variables.pop("X")
     vectors = {name: reals(numbers(name, x, keep)) for name, x in variables.items()}
+    if exposure is not None:
+        logs = finite(np.log(np.where(keep, vectors.pop("exposure"), 1.0)))
+        vectors["offset"] = vectors.get("offset", 0.0) + logs
     count, weights, mean_weight = reals(keep.sum()), None, 1.0
     nobs, count = count, vectors["freq_weights"].sum() if freq_weights is not None else count
     for name in sorted(vectors.keys() - {"y", "offset"}):

@@ -1,7 +1,5 @@
 """Statistics of ranks. Each ranking is one sort, and tied values share the mean of their ranks."""
 
-import math
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,10 +9,8 @@ from engine.stats.moments import correlation
 from engine.stats.runs import Runs
 from engine.stats.samples import Test, binary, paired
 from engine.stats.tails import normal_tails, require_alternative
+from engine.stats.wins import FEW, at_most
 from engine.tables.steps import sort_rows
-
-_EXACT_UP_TO = 8, 50
-"""The sizes of the smaller sample and of the larger."""
 
 
 class _Ranking(NamedTuple):
@@ -68,7 +64,7 @@ def mannwhitneyu(
     *,
     method: str = "auto",
 ) -> Test:
-    """With "auto" the p-value is exact if nothing ties, and the sizes are at most 8 and 50."""
+    """With "auto" the p-value is exact if nothing ties, and a sample has at most 8 values."""
     require_alternative(alternative)
     if method not in ("auto", "asymptotic"):
         raise ValueError('method is "auto" or "asymptotic"')
@@ -83,30 +79,8 @@ def mannwhitneyu(
     z = finite((u - pairs / 2 - 0.5 * use_continuity) / root(np.maximum(variance, 0)))
     above = np.where(z > 0, normal_tails(z) / 2, 1 - normal_tails(z) / 2)
     if method == "auto":
-        exactly, applies = _exact_tail(pairs - u, m, n, sorted([len(x), len(y)]))
-        above = np.where(applies & (ties == 0), exactly, above)
+        fewer, more = np.minimum(m, n), np.maximum(m, n)
+        exactly = at_most(pairs - u, fewer, more, max(len(x), len(y)))
+        above = np.where((fewer <= FEW) & (ties == 0), exactly, above)
     pvalue = np.minimum(2 * above, 1) if alternative == "two-sided" else above
     return Test(defined(pairs > 0, wins), defined(pairs > 0, pvalue))
-
-
-def _exact_tail(u: Any, m: Any, n: Any, room: list[int]) -> tuple[Any, Any]:
-    """The chance of at most u, read from a public table, and whether that has these sizes."""
-    table = _exact_tails(*map(min, room, _EXACT_UP_TO))
-    fewer, more = np.minimum(m, n), np.maximum(m, n)
-    small, large, point = (
-        reals(x == np.arange(size)) for x, size in zip((fewer, more, u), table.shape, strict=True)
-    )
-    return small @ (table @ point) @ large, (fewer < len(table)) & (more < table.shape[1])
-
-
-@cache
-def _exact_tails(most_m: int, most_n: int) -> Any:
-    """By m, n and u. The largest value is either x's, and then wins n times, or y's."""
-    orders = np.zeros((most_m + 1, most_n + 1, most_m * most_n + 1), np.int64)
-    orders[0, :, 0] = orders[:, 0, 0] = 1
-    totals = np.ones(orders.shape[:2])
-    for m in range(1, most_m + 1):
-        for n in range(1, most_n + 1):
-            orders[m, n] = orders[m, n - 1] + np.roll(orders[m - 1, n], n)
-            totals[m, n] = math.comb(m + n, m)
-    return orders.cumsum(2) / totals[..., None]

@@ -73,6 +73,7 @@ def members(group: Variable, keep: Any, groups: Any) -> tuple[Any, list[Label], 
     elif labels is None and values.dtype == bool:
         codes = np.array(labels := [False, True])
     elif labels is None and holds_secret(values):
+        values = kept(keep, values)
         low, high = (extreme(exact(values), where=keep, initial=end) for extreme, end in _ENDS)
         is_low = values == low
         table = np.stack([is_low, ~is_low & (values == high)], 1) & keep[:, None]

@@ -76,7 +76,7 @@ def kaplan_meier(
     member, labels, zero = keep[:, None], None, 0.0
     if group is not None:
         member, labels, zero = members(only("group", seen.arguments[2]), keep, groups)
-        if seen.is_labelled and holds_secret(keep):
+        if holds_secret(keep):
             current_study().require_min_group([current_study().grouping()])
         least = current_study().min_group or 1
     rows = FollowUp.of(seen, keep, member)

@@ -13,6 +13,7 @@ from engine.tables.faces import FRAME, SERIES, Face, face
 from engine.tables.frame import Table  # noqa: F401  Its import registers the faces.
 from engine.tables.libraries import pandas
 from engine.tables.merging import reindexed
+from engine.tables.reductions import withheld
 from engine.tables.relation import Relation, Rows
 from engine.tables.types import CATEGORIES, DAY, Label
 
@@ -61,18 +62,26 @@ def observe(**arguments: Any) -> Observations:
     if stranger := next((name for name in arguments if name not in faces), None):
         raise TypeError(f"{stranger} must come from the secret table too, or its rows could differ")
     like = next(iter(faces.values())).relation
-    aligned = [
-        [*map(_of_column, x.relation.columns, reindexed(x.relation, like))] for x in faces.values()
-    ]
+    tables = [x.relation for x in faces.values()]
+    if any(map(_picks_rows, tables)):
+        tables = [x.map(withheld) for x in tables]
+    aligned = [[*map(_of_column, x.columns, reindexed(x, like))] for x in tables]
     if not all(aligned):
         raise ValueError("a table has no columns")
     return Observations(aligned, lift(like.rows.valid), True)
 
 
+def _picks_rows(table: Relation) -> bool:
+    """Whether each row has a category to itself. A model then shows rows, and does not sum them."""
+    keys = (x for x in table.columns.values() if x in table.rows.unique)
+    return any(x.type.name in (CATEGORIES, types.BOOLEAN.name) for x in keys)
+
+
 def _of_column(label: Label, x: Column) -> Variable:
     if x.type.name in (types.TEXT.name, types.PERIOD):
         raise TypeError(f"the column {label!r} is {x.type}. Declare its categories, or drop it")
-    values, missing = lift(x.values), x.missing
+    values: Any = lift(x.values)
+    missing = x.missing
     if x.may_be_nan:  # The compiler knows that this very selection leaves no NaN.
         values = np.where(np.isnan(values), 0.0, values)
     if x.type in (types.TIMESTAMP, types.DURATION):

@@ -288,9 +288,17 @@ class Table(Methods):
     aggregate = agg
 
     def corr(self, numeric_only: bool = False) -> "Table":
+        return self._of_pairs("corr", numeric_only)
+
+    def cov(self, ddof: int = 1, numeric_only: bool = False) -> "Table":
+        return self._of_pairs("cov", numeric_only, ddof)
+
+    def _of_pairs(self, name: str, numeric_only: bool, *options: Any) -> "Table":
         labels = [k for k in self if self.relation[k].type.is_number or not numeric_only]
         pairs = combinations_with_replacement(labels, 2)
-        found = {frozenset(pair): column(self[pair[0]].corr(self[pair[1]])) for pair in pairs}
+        found = {
+            frozenset((x, y)): column(getattr(self[x], name)(self[y], *options)) for x, y in pairs
+        }
         return Table(
             labelled({x: {y: found[frozenset((x, y))] for y in labels} for x in labels}, labels)
         )

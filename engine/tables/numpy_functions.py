@@ -9,6 +9,7 @@ import numpy as np
 from engine.tables.column import Column, blank, column
 from engine.tables.conversion import chosen
 from engine.tables.faces import FUNCTIONS, across
+from engine.tables.reductions import withheld
 
 
 def _where(condition: Any, x: Any, y: Any) -> Any:
@@ -45,6 +46,19 @@ def _histogram(a: Any, bins: Any = 10, range: Any = None) -> Any:
     return np.histogram(blank(valid, a.column.values), bins, range, weights=valid.astype(int))
 
 
+def _of_square(function: Callable[..., Any]) -> Callable[..., Any]:
+    """For a table such as `cov` and `corr` give. A row that was filtered out is NaN."""
+
+    def call(a: Any, *args: Any, **kwargs: Any) -> Any:
+        rows, columns = a.relation.rows, a.relation.columns.values()
+        if len(rows) != len(columns) or rows.order:
+            raise TypeError("it takes a square table, as .cov() and .corr() give it")
+        cells = np.stack([withheld(x).numbers for x in columns], 1)
+        return function(np.where(rows.valid[:, None], cells, np.nan), *args, **kwargs)
+
+    return call
+
+
 def _round(a: Any, *args: Any, **kwargs: Any) -> Any:
     return a.round(*args, **kwargs)
 
@@ -65,6 +79,8 @@ def register() -> None:
             FUNCTIONS[getattr(np, prefix + name)] = lambda a, q, whole=whole, skipna=skipna: (
                 _as_array(a.quantile(np.divide(q, whole), skipna=skipna))
             )
+    for function in np.linalg.eigh, np.linalg.eigvalsh, np.linalg.inv:
+        FUNCTIONS[function] = _of_square(function)
     FUNCTIONS.update(
         {
             np.amin: _statistic("min"),

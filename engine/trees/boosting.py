@@ -52,7 +52,7 @@ def boost(
         features = features_of(without_small_groups(X), y=without_small_groups(y))
         counts, y = ~np.isnan(features.target), np.nan_to_num(features.target)
         is_binary = objective == "binary"
-        y, start, link = (_for_binary if is_binary else _for_squared)(y, counts)
+        y, unit, start, link = (_for_binary if is_binary else _for_squared)(y, counts)
     inverse_link = sigmoid if is_binary else np.positive
     with scope("binning"):
         table = binned([block.where(counts) for block in features.blocks], bins)
@@ -74,11 +74,11 @@ def boost(
     (_, fitted), earlier = scan(advance, first, length=trees - 1)
     last, _ = next_tree(fitted)
     forest = Tree._make(np.concatenate([x, z[None]]) for x, z in zip(earlier, last, strict=True))
-    return model_of(forest, features.names, link)
+    return model_of(forest._replace(leaves=forest.leaves * unit), features.names, link)
 
 
-def _for_binary(y: Any, counts: Any) -> tuple[Any, Any, dict[str, Any]]:
-    """The targets, the first margin, and what the model needs to turn leaves into predictions."""
+def _for_binary(y: Any, counts: Any) -> tuple[Any, Any, Any, dict[str, Any]]:
+    """The targets, their unit, the first margin, and what turns leaves into predictions."""
     is_wrong = (y < 0) | (y > 1)
     if holds_secret(y):
         y = faulty(is_wrong, y, "outcome")
@@ -87,16 +87,16 @@ def _for_binary(y: Any, counts: Any) -> tuple[Any, Any, dict[str, Any]]:
     y = np.clip(y, 0, 1)
     mean = np.clip(_mean(y, counts), LEAST, 1 - LEAST)
     log_odds = np.log(mean) - np.log(1 - mean)
-    return y, log_odds, {"log_odds": log_odds}
+    return y, 1, log_odds, {"log_odds": log_odds}
 
 
-def _for_squared(y: Any, counts: Any) -> tuple[Any, Any, dict[str, Any]]:
+def _for_squared(y: Any, counts: Any) -> tuple[Any, Any, Any, dict[str, Any]]:
     """Likewise. The trees do not depend on y's unit, so they are fitted to a y within ±1."""
     mean = _mean(y, counts)
     centred = np.where(counts, y - mean, 0.0)
     scale = np.max(abs(centred))
     scale = np.where(is_less(0, scale), scale, 1.0)[()]
-    return np.clip(centred / scale, -1, 1), 0.0, {"mean": mean, "scale": scale}
+    return np.clip(centred / scale, -1, 1), scale, 0.0, {"mean": mean}
 
 
 def _mean(y: Any, counts: Any) -> Any:

@@ -16,7 +16,7 @@ from engine.trees.comparing import is_below, is_less
 from engine.trees.features import Features, beside, features_of
 from engine.trees.growing import Tree, children
 
-_LINKS = ({"log_odds"}, {"mean", "scale"})
+_LINKS = ({"log_odds"}, {"mean"})
 
 
 def model_of(forest: Tree, names: Sequence[str], link: Mapping[str, Any]) -> dict[str, Any]:
@@ -35,7 +35,7 @@ def predict(model: Mapping[str, Any], Z: Any) -> Any:
             model.keys() == {*Tree._fields, *link} for link in _LINKS
         ):
             raise TypeError("the model must be the whole dict that boost returned")
-        features = features_of(Z)
+        features = features_of(_used(Z, model["columns"]))
         forest = Tree(*map(model.get, Tree._fields))._replace(columns=_columns(model, features))
     with scope("predict"):
         values = np.concatenate([block.where(features.valid).values for block in features.blocks])
@@ -54,7 +54,15 @@ def predict(model: Mapping[str, Any], Z: Any) -> Any:
         total, _ = scan(add_tree, np.zeros(values.shape[1]), forest)
         if "log_odds" in model:
             return beside(Z, sigmoid(model["log_odds"] + total))
-        return beside(Z, model["mean"] + model["scale"] * total)
+        return beside(Z, model["mean"] + total)
+
+
+def _used(Z: Any, columns: Any) -> Any:
+    """A table without the columns that the model does not read. They may hold text."""
+    if not isinstance(columns, Mapping) or not hasattr(Z, "columns"):
+        return Z
+    used = [x for x in Z.columns if any(n == str(x) or n.startswith(f"{x}=") for n in columns)]
+    return Z[used] if used else Z
 
 
 def _columns(model: Mapping[str, Any], features: Features) -> Any:

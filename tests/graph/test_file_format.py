@@ -165,7 +165,13 @@ def test_functions_survive_a_round_trip(tmp_path):
 def test_every_operation_survives_a_round_trip(tmp_path):
     plan = traced()
     assert operations_in(program_of(plan).graph) == set(OPERATIONS).difference(
-        FOR_TRAINING, SCALED, STATISTICAL, NORMS, FUNCTIONS, OF_PAIRS, {"hash", "sort_rows", "match"}
+        FOR_TRAINING,
+        SCALED,
+        STATISTICAL,
+        NORMS,
+        FUNCTIONS,
+        OF_PAIRS,
+        {"hash", "sort_rows", "match"},
     )
     plan.save(tmp_path / "a.plan")
     loaded = Plan.load(tmp_path / "a.plan")

@@ -25,8 +25,8 @@ from tests.graph.test_file_format import (
     SAMPLE,
     SCALED,
     STATISTICAL,
-    fitted,
     Extremes,
+    fitted,
     operations_in,
     scaled,
 )

@@ -234,3 +234,20 @@ def test_a_wrong_call_is_refused(fn, message):
 def test_a_narrow_ring_is_refused():
     with pytest.raises(engine.TraceError, match="needs ring 256"):
         on_shares(lambda y, X: ols(y, X).params, *dataset("spector"), ring=64)
+
+
+@BOTH
+def test_a_subgroup_without_the_first_category_and_with_exposure(run):
+    chance = np.random.default_rng(1)
+    table = pd.DataFrame({"site": pd.Categorical([*"abc"] * 20), "years": chance.uniform(1, 9, 60)})
+    table = table.assign(const=1, cases=chance.poisson(table["years"]))
+
+    def fit(table):
+        rest = table[table["site"] != "a"]
+        X = rest[["const", "site"]]
+        return glm(rest["cases"], X, "poisson", exposure=rest["years"], maxiter=8).params
+
+    rest = table[table["site"] != "a"]
+    X = np.stack([rest["const"], rest["site"] == "c"], 1)
+    const, c = sm.GLM(rest["cases"], X, sm.families.Poisson(), exposure=rest["years"]).fit().params
+    assert_six_digits(run(fit, table), [const, np.nan, c])

@@ -165,3 +165,23 @@ def test_the_survival_study(tmp_path):
     assert found["cox_converged"] and found["cox_patients"] == len(table)
     drawn = runpy.run_path(str(scenario.with_name("draw.py")))["draw"](tmp_path / "office")
     assert drawn.read_bytes().startswith(b"\x89PNG")
+
+
+@BOTH
+@pytest.mark.parametrize(("few", "many", "shift"), [(5, 51, 9), (8, 300, 2), (6, 1500, 0.1)])
+def test_a_few_against_many_have_an_exact_p_value(run, few, many, shift):
+    chance = np.random.default_rng(many)
+    x, y = chance.normal(shift, 1, few), chance.normal(0, 1, many)
+    for side in ("two-sided", "less") if run is plain else ("two-sided",):
+        found = run(lambda x, y, side=side: stats.mannwhitneyu(x, y, alternative=side).pvalue, x, y)
+        assert_six_digits(found, scipy.mannwhitneyu(x, y, alternative=side).pvalue)
+
+
+@pytest.mark.long
+def test_principal_components_of_a_table():
+    table = pd.DataFrame({"pay": PAY, "hours": HOURS})
+
+    def variances(table):
+        return np.linalg.eigh(table[table["hours"] > 15].cov())[0]
+
+    assert_six_digits(on_shares(variances, table), variances(table))

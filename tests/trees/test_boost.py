@@ -242,3 +242,9 @@ def test_a_secret_y_out_of_range_is_a_fault():
         engine.simulate(
             lambda X, y: boost(X, y, trees=1, depth=1), np.eye(3), np.arange(3), protocol="clear"
         )
+
+
+def test_predict_passes_over_text_that_the_model_does_not_read():
+    table = pd.DataFrame({"age": np.arange(20.0)})
+    model = boost(table, table["age"] > 9, trees=1)
+    assert predict(model, table.assign(name="x")).equals(predict(model, table))

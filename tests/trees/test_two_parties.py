@@ -65,3 +65,28 @@ def test_ten_trees_mask_their_table_once():
     inputs = {name: engine.Input(*where, np.float32) for name, where in owners.items()}
     plan = engine.trace(lambda a, b, y: boost([a, b], y), inputs, engine.SHARED)
     assert plan.cost(protocol="2pc-dealer").online.bytes < 3.1e9
+
+
+@pytest.mark.long
+async def test_a_matrix_that_follows_from_secrets_is_made_again_in_each_job():
+    def products(w, x, v):
+        matrix = x @ w
+        for _ in range(5):
+            v = np.clip(np.tile(v @ matrix, 2), -9, 9)
+        return v
+
+    def whole(owner, *shape):
+        return engine.Input(owner, shape, dtype=int, range=(-1, 1))
+
+    inputs = {"w": whole(engine.SHARED, 4, 128), "x": whole("a", 256, 4), "v": whole("b", 256)}
+    plan, rng = engine.trace(products, inputs, "a"), np.random.default_rng(0)
+    share = engine.trace(lambda w: w, {"w": whole("b", 4, 128)}, engine.SHARED)
+    async with loopback(["a", "b"], protocol="2pc-dealer") as parties:
+        a, b, w = parties["a"], parties["b"], rng.integers(-1, 2, (4, 128))
+        held = await asyncio.gather(a.run(share, {}), b.run(share, {"w": w}))
+        for _ in range(2):
+            x, v = rng.integers(-1, 2, (256, 4)), rng.integers(-1, 2, 256)
+            found, _ = await asyncio.gather(
+                a.run(plan, {"w": held[0], "x": x}), b.run(plan, {"w": held[1], "v": v})
+            )
+            np.testing.assert_array_equal(found, products(w, x, v))
