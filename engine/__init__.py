@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from engine.library.gradients.transform import grad, value_and_grad
     from engine.library.reduce import reduce
     from engine.models.importing import from_onnx, from_torch
+    from engine.models.language.model import from_transformers
     from engine.models.model import Model
     from engine.runtime.party import Party
     from engine.runtime.secret import Secret
@@ -61,6 +62,7 @@ __all__ = [
     "devices",
     "from_onnx",
     "from_torch",
+    "from_transformers",
     "grad",
     "nn",
     "random",
@@ -91,6 +93,7 @@ _HOMES = {
     "graph.scopes": ("scope",),
     "launch.ray.pool": ("ray_workers",),
     "models.importing": ("from_onnx", "from_torch"),
+    "models.language.model": ("from_transformers",),
     "models.model": ("Model",),
     "runtime.party": ("Party",),
     "cost.profile": ("Profile",),

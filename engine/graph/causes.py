@@ -16,6 +16,8 @@ CAUSES = {
     "not binary": "an event or a label is neither 0 nor 1. Pass a condition, as in status == 2",
     "negative": "a weight or a count is negative",
     "groups": "a value of `group` is none of `groups`, or without those it has over two values",
+    "prompt": "a prompt is all padding, or has an id outside the vocabulary. Use the model's own "
+    "tokenizer",
     "tiny inverse": "an inverse is too small to keep its digits, near or under the last place. "
     "Use np.linalg.solve or lstsq, float64 in place of float32, or other units",
     "tiny secret": "a Secret, or a column of one, is too small to keep its digits in this plan's "

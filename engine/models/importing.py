@@ -14,6 +14,7 @@ from engine.models.extras import extra
 from engine.models.folding import fold_batch_norms, fold_constants
 from engine.models.fusing import cast_levels, fuse
 from engine.models.fusing_norms import fuse_divisions
+from engine.models.language.model import LanguageModel, is_language
 from engine.models.model import Model
 from engine.models.reading import load, read_network
 from engine.models.secrecy import take_weights
@@ -33,6 +34,8 @@ def from_onnx(path_or_model: Any) -> Model:
 def _import(proto: Any) -> Model:
     if is_skeleton(proto):
         network = decode_skeleton(proto)
+        if is_language(network):
+            return LanguageModel(network, None)
         validate(network)
         fuse_divisions(network)  # An older skeleton has its `Deviation` nodes alone.
         return Model(network, None)

@@ -69,9 +69,7 @@ class Model:
     def __call__(self, weights: Mapping[str, Any], *inputs: Any) -> Any:
         """The output, or a tuple if there are several. It works on secrets and on plain arrays."""
         network = self._network
-        values = {**network.constants, **self._fit_weights(weights), **self._fit_inputs(inputs)}
-        if is_tracing():
-            current_recording().models.append(ModelUse(network.is_single, network.weight_shapes))
+        values = {**network.constants, **fit_weights(network, weights), **self._fit_inputs(inputs)}
         for name in sorted(network.literals):
             if isinstance(values[name], Tracer):
                 values[name] = emit("detach", values[name])
@@ -90,18 +88,6 @@ class Model:
         results = tuple(values[name] for name in network.outputs)
         return results[0] if len(results) == 1 else results
 
-    def _fit_weights(self, weights: Mapping[str, Any]) -> dict[str, Any]:
-        shapes = self._network.weight_shapes
-        if not isinstance(weights, Mapping):
-            raise InputError("A model takes its weights first: model(model.weights, *inputs).")
-        for name in weights:
-            if name not in shapes:
-                raise InputError(f"The model has no weight {name!r}.{suggestion(name, shapes)}")
-        if missing := [name for name in shapes if name not in weights]:
-            raise InputError(f"Missing weights: {', '.join(missing)}.")
-        real = np.dtype(float)
-        return {n: _fit(weights[n], f"weight {n}", (shape, real)) for n, shape in shapes.items()}
-
     def _fit_inputs(self, inputs: tuple[Any, ...]) -> dict[str, Any]:
         declared = self._network.inputs
         if len(inputs) != len(declared):
@@ -110,7 +96,7 @@ class Model:
                 f"but it was given {len(inputs)} input{'s' * (len(inputs) != 1)}."
             )
         return {
-            n: _fit(x, f"input {n}", declared[n]) for n, x in zip(declared, inputs, strict=True)
+            n: fit(x, f"input {n}", declared[n]) for n, x in zip(declared, inputs, strict=True)
         }
 
 
@@ -118,7 +104,22 @@ def has_weights(model: Model) -> bool:
     return model._weights is not None
 
 
-def _fit(given: Any, title: str, signature: Signature) -> Any:
+def fit_weights(network: Network, weights: Mapping[str, Any]) -> dict[str, Any]:
+    """A trace also notes that the model is used."""
+    shapes, real = network.weight_shapes, np.dtype(float)
+    if not isinstance(weights, Mapping):
+        raise InputError("A model takes its weights first: model(model.weights, *inputs).")
+    for name in weights:
+        if name not in shapes:
+            raise InputError(f"The model has no weight {name!r}.{suggestion(name, shapes)}")
+    if missing := [name for name in shapes if name not in weights]:
+        raise InputError(f"Missing weights: {', '.join(missing)}.")
+    if is_tracing():
+        current_recording().models.append(ModelUse(network.is_single, shapes))
+    return {n: fit(weights[n], f"weight {n}", (shape, real)) for n, shape in shapes.items()}
+
+
+def fit(given: Any, title: str, signature: Signature) -> Any:
     shape, dtype = signature[0], widened(np.zeros(0, signature[1])).dtype
     x: Tracer | Array
     x = lift(given) if holds_secret(given) else widened(numeric_array(given, title, exact=False))

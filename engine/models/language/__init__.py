@@ -1,0 +1,1 @@
+"""Language models in the style of GPT-2 and Llama, and how they generate text."""
