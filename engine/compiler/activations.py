@@ -7,17 +7,21 @@ digits. The others subtract their row's maximum, so they take exp of nothing abo
 comparisons and an exp for each element, and one division or logarithm for each row.
 """
 
+from fractions import Fraction
 from typing import Any
 
-from engine.compiler.builder import Wire
+from engine.compiler.builder import NOBODY, Wire
 from engine.compiler.context import Lowering
 from engine.compiler.division import approximate_quotient, reciprocal
 from engine.compiler.elementary import exp_at, log
 from engine.compiler.fixed_point import (
     GUARD_BITS,
     at_format_scale,
+    high_bits,
+    is_about_less,
     is_less,
     point,
+    raised,
     settle,
     with_headroom,
     with_sign,
@@ -40,6 +44,15 @@ def _reduce(ctx: Lowering, x: Number, end: int, slope: int) -> tuple[Wire, Wire,
     return negative, near, u
 
 
+def _if_near(ctx: Lowering, near: Wire, total: Wire, scale: int) -> Wire:
+    """A series' sum at this scale, or 0. The selection takes only the bits that count."""
+    builder, shift = ctx.builder, 2 * ctx.working_bits - scale
+    if ctx.format.is_wide:
+        return builder.select(near, builder.truncate(total, shift))
+    leading = builder.select(near, high_bits(total, shift - GUARD_BITS) + 1)
+    return builder.truncate(raised(leading, total.width), shift)
+
+
 def _lower_half(mp: Any, u: Any, reach: int) -> Any:
     """sigmoid(-t), where t runs from 0 to `reach` as u runs from -1 to 1."""
     return 1 / (1 + mp.exp((u + 1) * mp.mpf(reach) / 2))
@@ -50,15 +63,14 @@ def _tail(ctx: Lowering, x: Number, doublings: int) -> tuple[Wire, Wire]:
 
     It is cut to 0 where it falls to one last place. The series errs by less, so is never below 0.
     """
-    builder, working = ctx.builder, ctx.working_bits
-    scale = ctx.format.fraction_bits + doublings
+    working, scale = ctx.working_bits, ctx.format.fraction_bits + doublings
     reach = fixed(lambda mp: mp.ceil(scale * mp.ln2), 0)
     end = fixed(lambda mp: mp.ceil(mp.ldexp(scale * mp.ln2, x.scale - doublings)), 0)
     if ctx.format.is_wide:
         return _tail_by_exp(ctx, x, doublings, end)
     negative, near, u = _reduce(ctx, x, end, (2 << 2 * working + doublings) // reach)
     tail = sum_series(ctx, _lower_half, u, reach, bits=scale + 2)
-    return negative, builder.select(near, builder.truncate(tail, 2 * working - scale))
+    return negative, _if_near(ctx, near, tail, scale)
 
 
 def _tail_by_exp(ctx: Lowering, x: Number, doublings: int, end: int) -> tuple[Wire, Wire]:
@@ -91,9 +103,10 @@ def tanh(ctx: Lowering, node: Node, x: Number) -> Number:
     return x.holding(ctx.builder.where(negative, -size, size), Interval.within(1 << f), f)
 
 
-def _shortfall(mp: Any, u: Any, reach: int, approximated: bool) -> Any:
-    """relu(x) - gelu(x), where |x| runs from 0 to `reach` as u runs from -1 to 1."""
-    t = (u + 1) * mp.mpf(reach) / 2
+def _shortfall(mp: Any, u: Any, start: Fraction, end: Fraction, approximated: bool) -> Any:
+    """t - gelu(t), where t runs from `start` to `end` as u runs from -1 to 1."""
+    low, high = (mp.mpf(x.numerator) / x.denominator for x in (start, end))
+    t = low + (u + 1) * (high - low) / 2
     if approximated:
         return t / (1 + mp.exp(mp.sqrt(8 / mp.pi) * (t + mp.mpf("0.044715") * t**3)))
     return t * mp.ncdf(-t)
@@ -101,14 +114,26 @@ def _shortfall(mp: Any, u: Any, reach: int, approximated: bool) -> Any:
 
 @Lowers("gelu", prepare=at_format_scale)
 def gelu(ctx: Lowering, node: Node, x: Number) -> Number:
+    """gelu(x) is x - s(x), and also -s(-x), for any x. So near 0 either sign will do.
+
+    Likewise it may turn straight anywhere near its reach. Both comparisons take fewer bits.
+    """
     builder, working, f = ctx.builder, ctx.working_bits, ctx.format.fraction_bits
-    approximated, reach = node.attrs["approximated"], 3
-    while fixed(lambda mp, reach=reach: _shortfall(mp, 1, reach, approximated), f):
-        reach += 1
-    negative, near, u = _reduce(ctx, x, reach << f, (2 << 2 * working) // reach)
-    shortfall = sum_series(ctx, _shortfall, u, reach, approximated, bits=f + 1, exact_at=-1)
-    shortfall = builder.select(near, builder.truncate(shortfall, 2 * working - f))
-    wire = x.wire - builder.select(negative, x.wire) - shortfall
+    approximated, reach = node.attrs["approximated"], Fraction(3)
+    while fixed(lambda mp, reach=reach: _shortfall(mp, 1, reach, reach, approximated), f):
+        reach += Fraction(1, 8)
+    slack = 0 if ctx.format.is_wide else f - 5
+    negative = is_about_less(ctx, x, 0, slack)
+    kept = builder.select(negative, x.wire)
+    size = x.holding(x.wire - (kept << 1), Interval(-1 << slack, x.range.bound))
+    near = is_about_less(ctx, size, int(reach * 2**f), slack)
+    # With a whole slope, u needs no truncation.
+    margin = 1 << slack if slack else 0
+    slope = (2 << working) // (int(reach * 2**f) + 2 * margin)
+    u = (size.wire + margin) * slope - (1 << working)
+    ends = Fraction(-margin, 1 << f), Fraction(2 << working - f, slope) - Fraction(margin, 1 << f)
+    shortfall = sum_series(ctx, _shortfall, u, *ends, approximated, bits=f, exact_at=-1)
+    wire = x.wire - kept - _if_near(ctx, near, shortfall, f)
     return ctx.contain(x.holding(wire, Interval(-(1 << f - 2), max(x.range.high, 1 << f + 4))))
 
 
@@ -155,17 +180,26 @@ def logsumexp(ctx: Lowering, node: Node, x: Number) -> Number:
     return ctx.contain(x.holding((largest + excess.wire).reshape(shape), x.range + excess.range))
 
 
+def _ceiling(ctx: Lowering, x: Number, axis: int) -> tuple[Wire, int]:
+    """Each row's maximum or up to a quarter more, and that excess. Leading bits cost less."""
+    if ctx.format.is_wide or (dropped := x.scale - 4) < 1 or x.wire.holder != NOBODY:
+        return quick_maximum(ctx, x, axis), 0
+    leading = x.holding(high_bits(x.wire, dropped), x.range.shifted(-dropped) + Interval(-4, 0))
+    return raised(quick_maximum(ctx, leading, axis) + 4, x.wire.width), 4 << dropped
+
+
 def _exponentials(ctx: Lowering, x: Number, axis: int, shape: Shape) -> tuple[Wire, Wire, Number]:
-    """Each row's maximum, exp(x - maximum) at the working scale, and each row's sum of those.
+    """Each row's ceiling, exp(x - ceiling) at the working scale, and each row's sum of those.
 
     A row that is wholly masked is a fault, in the given shape.
     """
     working, kept = ctx.working_bits, kept_shape(x.shape, axis)
     (ordered,) = materialise(ctx, [x])
-    largest = quick_maximum(ctx, ordered, axis)
-    spread = Interval(ordered.range.low - ordered.range.high, 0)
+    largest, excess = _ceiling(ctx, ordered, axis)
+    spread = Interval(ordered.range.low - ordered.range.high - excess, 0)
     gaps = Number(ordered.wire - largest, x.dtype, x.scale, spread, x.marks)
-    weights = exp_at(ctx, gaps, spread, working)
+    bits = None if ctx.format.is_wide else ctx.format.fraction_bits + 1  # No weight is above 1.
+    weights = exp_at(ctx, gaps, spread, working, accuracy=bits)
     if x.huge and ctx.must_check(proved=False):
         some_count = ctx.nans.any(x.marks.below and ~x.marks.below, x.shape, axis)
         undefined = ctx.nans.either(

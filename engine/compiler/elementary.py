@@ -73,7 +73,13 @@ def _two_to_the(mp: Any, u: Any) -> Any:
 
 
 def exp_at(
-    ctx: Lowering, x: Number, range: Interval, scale: int, base: int | None = None, guard: int = 0
+    ctx: Lowering,
+    x: Number,
+    range: Interval,
+    scale: int,
+    base: int | None = None,
+    guard: int = 0,
+    accuracy: int | None = None,
 ) -> Number:
     """exp(x) for x in `range`, as 2^n 2^u with n = x / ln 2 rounded either way.
 
@@ -88,7 +94,7 @@ def exp_at(
     else:  # A small ring will do for n, though u may then pass 1 by a trifle.
         n = builder.truncate(high_bits(exponent, bits - _DECIDING_BITS), _DECIDING_BITS)
         u = builder.truncate(exponent - (n.widen(x.wire.width) << bits), bits - working)
-    total = sum_series(ctx, _two_to_the, u, bits=accuracy_bits(ctx), exact_at=0)
+    total = sum_series(ctx, _two_to_the, u, bits=accuracy or accuracy_bits(ctx), exact_at=0)
     fraction = builder.truncate(total, working + guard)
 
     # Below `least` the result vanishes. The rest is then garbage, and is multiplied by 0.

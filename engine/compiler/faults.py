@@ -6,7 +6,8 @@ from engine.compiler.algebra import Algebra
 from engine.compiler.builder import Wire
 from engine.compiler.context import Lowering
 from engine.compiler.doubts import suspect
-from engine.compiler.fixed_point import as_finite, as_number
+from engine.compiler.fixed_point import as_finite, as_number, at_format_scale
+from engine.compiler.interval import Format, Interval
 from engine.compiler.lowering import Lowers
 from engine.compiler.marks import Blame
 from engine.compiler.number import Constant, Marks, Number, Operand
@@ -47,3 +48,18 @@ def finite(ctx: Lowering, node: Node, x: Operand) -> list[Operand]:
     if x.marks.nan:
         suspect(ctx, x.marks.nan)
     return [x.but(marks=Marks())]
+
+
+def factor_bits(format: Format, terms: int) -> int:
+    """A sum of so many products of reals within 2^bits cannot overflow."""
+    room = format.capacity(0).high.bit_length() - 2 - (terms - 1).bit_length()
+    return room // 2 - format.fraction_bits
+
+
+@Lowers("factor", prepare=at_format_scale)
+def factor(ctx: Lowering, node: Node, x: Number) -> Number:
+    """x, checked once to be so small that its many later products need no check."""
+    limit = Interval.within(1 << factor_bits(ctx.format, node.attrs["terms"]) + x.scale)
+    if ctx.must_check(proved=x.range <= limit):
+        suspect(ctx, ctx.outside(x, limit))
+    return x.holding(x.wire, x.range.clip(limit))

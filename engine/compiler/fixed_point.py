@@ -170,8 +170,16 @@ def high_bits(x: Wire, dropped: int) -> Wire:
 
     Each of up to four parts drops its low bits by itself, which loses the carries out of them.
     """
-    x, width = x.builder.truncate(x, 0), x.width - dropped
-    return x.map("high bits", lambda part: part >> dropped, dropped).narrow(width)
+    high = x.map("high bits", lambda part: part >> dropped, dropped).narrow(x.width - dropped)
+    return x.builder.truncate(high, 0)
+
+
+def raised(x: Wire, width: int) -> Wire:
+    """x in the top bits of a wider ring, without a message. The parts' carries fall off the end."""
+    shift = width - x.width
+    return x.builder.local(
+        "raise", lambda part: part.resize(width) << shift, [x], width, width=width
+    )
 
 
 def with_sign(ctx: Lowering, x: Number) -> tuple[Wire, Number]:

@@ -195,11 +195,18 @@ def _read_in_plain(builder: Builder, table: Wire, position: Wire) -> Wire:
 def _one_hot(builder: Builder, position: Wire, length: int) -> Wire:
     count = max((length - 1).bit_length(), 1)
     digits = builder.bits(position, max(count, 2))
-    table = builder.concatenate([~digits.along(2, slice(1)), digits.along(2, slice(1))], 2)
-    for digit in range(1, count):
-        upper = table & digits.along(2, slice(digit, digit + 1))
-        table = builder.concatenate([table + upper, upper], 2)
-    return table.along(2, slice(length))
+
+    def decoded(start: int, stop: int) -> Wire:
+        """By halves, so in logarithmic depth."""
+        if stop - start == 1:
+            digit = digits.along(2, slice(start, stop))
+            return builder.concatenate([~digit, digit], 2)
+        low, high = decoded(start, (start + stop) // 2), decoded((start + stop) // 2, stop)
+        high = high.along(2, slice(-(-length // low.shape[2]))) if stop - start == count else high
+        pairs = high.reshape((*high.shape, 1)) & low.reshape((*position.shape, 1, low.shape[2]))
+        return pairs.reshape((*position.shape, high.shape[2] * low.shape[2]))
+
+    return decoded(0, count).along(2, slice(length))
 
 
 def _read_by_sorting(builder: Builder, columns: list[Wire], position: Wire) -> list[Wire]:

@@ -2,22 +2,28 @@
 
 A function is interpolated at Chebyshev points in arbitrary precision, so every machine has the same
 coefficients. The last are dropped while their sum, which bounds the error, is below what the format
-needs. A series of n terms costs about n / 2 products, in about log2(n) levels.
+needs. A short series of n terms costs about n / 2 products, in about log2(n) levels. A long one is
+cut into blocks (Paterson and Stockmeyer, 1973), which take fewer products and a level more each.
 """
 
 from collections.abc import Callable
 from functools import cache
 from itertools import cycle
+from math import isqrt
 from operator import mul
 from typing import Any
 
 from engine.compiler.builder import Wire
 from engine.compiler.context import Lowering
+from engine.compiler.fixed_point import high_bits, raised
 from engine.ring.array import RingArray
 from engine.ring.fused import signed_sum
 
 Formula = Callable[..., Any]
 """Takes an mpmath context, and for a function its argument."""
+
+_SPARE_BITS = 3
+"""Below a series' accuracy, for the roundings of its steps."""
 
 
 @cache
@@ -98,20 +104,37 @@ def sum_series(
 ) -> Wire:
     """The same at twice that scale, before its truncation, and right to 2^-bits.
 
-    T(a + b) = 2 T(a) T(b) - T(a - b) gives the lower half of the terms in logarithmic depth. By the
-    same rule, the whole upper half takes one more product.
+    Its steps are taken in the narrowest ring that keeps those bits.
     """
-    builder, working = ctx.builder, ctx.working_bits
-    coefficients = list(series(function, bits, working, *arguments))
-    if exact_at is not None and ctx.format.is_wide:
+    ring, is_wide = u.width, ctx.format.is_wide
+    scale = ctx.working_bits if is_wide else min(bits + _SPARE_BITS, ctx.working_bits)
+    if ctx.working_bits - scale < 2:
+        scale = ctx.working_bits
+    coefficients = list(series(function, bits, scale, *arguments))
+    if exact_at is not None and is_wide:
         values = cycle((1, -1) if exact_at else (1, 0, -1, 0))  # of the polynomials there
-        right = fixed(lambda mp: function(mp, mp.mpf(exact_at), *arguments), working)
+        right = fixed(lambda mp: function(mp, mp.mpf(exact_at), *arguments), scale)
         coefficients[0] += right - sum(map(mul, coefficients, values))
-    half = len(coefficients) // 2
-    terms = [builder.integer(1 << working, u.width), builder.truncate(u, 0)]
-    for degree in range(2, half + 1):
-        doubled = builder.truncate(terms[degree // 2] * terms[degree - degree // 2], working - 1)
-        terms.append(doubled - terms[degree % 2])
+    degree = len(coefficients) - 1
+    blocks = 2 if is_wide else max(2, isqrt(degree - 2) if degree > 2 else 0)
+    if not (dropped := ctx.working_bits - scale):
+        return _clenshaw(u, coefficients, scale, blocks)
+    narrow = high_bits(u, dropped).narrow(ring - 2 * dropped) + 1
+    return raised(_clenshaw(narrow, coefficients, scale, blocks), ring)
+
+
+def _clenshaw(u: Wire, coefficients: list[int], scale: int, count: int) -> Wire:
+    """The series is the sum of B(j) T(j k), for `count` blocks B with the terms up to T(k).
+
+    T(a + b) = 2 T(a) T(b) - T(a - b) gives those terms in logarithmic depth, and the blocks' sum
+    by Clenshaw's recurrence.
+    """
+    builder, degree = u.builder, len(coefficients) - 1
+    size = -(-degree // count)
+    terms = [builder.integer(1 << scale, u.width), builder.truncate(u, 0)]
+    for k in range(2, size + 1):
+        doubled = builder.truncate(terms[k // 2] * terms[k - k // 2], scale - 1)
+        terms.append(doubled - terms[k % 2])
 
     def weighted(weights: list[int]) -> Wire:
         def combination(*parts: RingArray) -> RingArray:
@@ -119,14 +142,24 @@ def sum_series(
                 [part * weight for part, weight in zip(parts, weights[1:], strict=True)]
             )
 
-        constant = builder.integer(weights[0] << working, u.width)
+        constant = builder.integer(weights[0] << scale, u.width)
         varying = terms[1 : len(weights)]
         if not varying:
             return constant
         return constant + builder.local("weigh", combination, varying, (*weights,))
 
-    lower, upper = coefficients[: half + 1], coefficients[half + 1 :]
-    for step, coefficient in enumerate(upper, 1):
-        lower[half - step] -= coefficient
-    factor = builder.truncate(weighted([0, *upper]), working - 1)
-    return builder.add_to_product(terms[half] * factor, weighted(lower))
+    left, sums = list(coefficients), list[Wire]()
+    for start in reversed(range(0, max(degree, 1), size or 1)):
+        block, left = left[start + 1 :], left[: start + 1]
+        if start:
+            for step, coefficient in enumerate(block, 1):
+                left[start - step] -= coefficient
+        total = weighted([0, *(2 * x for x in block)] if start else [left[0], *block])
+        if len(sums) > 1:
+            total -= sums[-2] << scale
+        if sums:
+            product = terms[size] * sums[-1]
+            total = builder.add_to_product(product << 1 if start else product, total)
+        if start:
+            sums.append(builder.truncate(total, scale))
+    return total

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from fractions import Fraction
 from hashlib import sha256
+from itertools import count
 from operator import and_, or_
 
 import numpy as np
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from engine.compiler.algebra import Algebra
 from engine.compiler.builder import Wire
 from engine.compiler.context import Lowering
-from engine.compiler.fixed_point import is_less, shift_right
+from engine.compiler.fixed_point import is_less, raised, shift_right
 from engine.compiler.folds import fold, merged, prefixes
 from engine.compiler.infinities import OnHuge, Use
 from engine.compiler.interval import Interval
@@ -22,6 +23,10 @@ from engine.compiler.products import inverse_of, times_constant
 from engine.compiler.ties import Margin, is_tolerant, noises
 from engine.graph.ir import DType, Node, Shape
 from engine.ring.array import RingArray, RingLayout
+
+_FEW = 2048
+"""Up to so many elements, their rounds count for more than their bytes."""
+_LARGEST_GROUP = 13
 
 
 def kept_shape(shape: Shape, axis: int) -> Shape:
@@ -105,6 +110,10 @@ def position(ctx: Lowering, node: Node, x: Number, largest: bool) -> Number:
 
     if is_tolerant(ctx):
         _, index = fold([_ties_with_the_best(ctx, x, axis, largest), indices], axis, first)
+    elif length > _FEW:  # The positions travel in a narrow ring.
+        bits = length.bit_length() + 2
+        _, index = _champions(ctx, x, [indices.narrow(bits)], axis, largest, halvings=1)
+        index = builder.truncate(raised(index.along(axis, 0), indices.width), indices.width - bits)
     else:
         _, index = tournament(ctx, x, [indices], axis, largest)
     if x.marks.nan is not None:
@@ -145,24 +154,39 @@ def tournament(
 
 
 def quick_maximum(ctx: Lowering, x: Number, axis: int) -> Wire:
-    """The maximum, with its axis kept, in about half the rounds of a `tournament`.
+    """The maximum, with its axis kept, in about half the rounds of a `tournament`."""
+    return _champions(ctx, x, [], axis, largest=True)[0]
 
-    All pairs within a group are compared at once. Groups grow once few elements are left, so a
-    long row takes about twice the comparisons.
+
+def _champions(
+    ctx: Lowering, x: Number, payload: list[Wire], axis: int, largest: bool, halvings: int = 0
+) -> list[Wire]:
+    """All pairs within a group are compared at once, and the first of equals wins.
+
+    Groups grow once few elements are left, so a long row takes about twice the comparisons.
     """
-    builder, wire, level = ctx.builder, x.wire, 0
-    while (length := wire.shape[axis]) > 1:
-        groups = -(-length // (8 if length <= 8 or level > 1 else 4))
+    builder, wires, level = ctx.builder, [x.wire, *payload], -halvings
+    while (length := wires[0].shape[axis]) > 1:
+        size = 2 if level < 0 else 8 if length <= 8 or level > 1 else 4
+        groups = -(-length // (_even_size(length) if wires[0].size <= _FEW else size))
         size, level = -(-length // groups), level + 1
-        members = np.minimum(np.arange(size * groups).reshape(size, groups), length - 1)
+        members = np.minimum(np.arange(size * groups).reshape(groups, size).T, length - 1)
         pairs, duels = round_robin(size)
-        earlier, later = (x.holding(_taken(wire, members[side], axis), x.range) for side in pairs)
-        less = is_less(ctx, earlier, later)
-        won = _taken(builder.concatenate([~less, less], axis), duels[1:], axis)
-        first = _taken(wire, members[:1], axis)
-        gains = builder.select(merged(won, axis + 1, and_), _taken(wire, members[1:], axis) - first)
-        wire = first.along(axis, 0) + gains.sum(axis)
-    return wire
+        earlier, later = (x.holding(_taken(wires[0], members[k], axis), x.range) for k in pairs)
+        lost = is_less(ctx, earlier, later) if largest else is_less(ctx, later, earlier)
+        duelled = _taken(builder.concatenate([~lost, lost], axis), duels[1:], axis)
+        won = merged(duelled, axis + 1, and_)
+        for at, wire in enumerate(wires):
+            first = _taken(wire, members[:1], axis)
+            gains = builder.select(won, _taken(wire, members[1:], axis) - first)
+            wires[at] = first.along(axis, 0) + gains.sum(axis)
+    return wires
+
+
+def _even_size(length: int) -> int:
+    """The least size of a group that takes no more levels than the largest would."""
+    levels = next(n for n in count(1) if _LARGEST_GROUP**n >= length)
+    return next(size for size in count(2) if size**levels >= length)
 
 
 def _taken(x: Wire, indices: NDArray[np.intp], axis: int) -> Wire:

@@ -108,7 +108,7 @@ def _version(program: Program) -> int:
     causes = {node.attrs["cause"] for node in program.graph.all_nodes() if node.op == "fault"}
     if (
         program.has_tables
-        or ops & {"sort_rows", "match", *_ANALYSIS}
+        or ops & {"sort_rows", "match", "factor", *_ANALYSIS}
         or "tiny coefficient" in causes
     ):
         return 4

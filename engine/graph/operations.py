@@ -498,6 +498,13 @@ def _scan(
     return carry + ys
 
 
+def _factor_type(x: TensorType, /, terms: int) -> TensorType:
+    """See `compiler.faults`."""
+    if x.dtype is not DType.REAL or type(terms) is not int or terms < 1:
+        raise ValueError("it takes reals, and a number of terms from 1 up")
+    return x
+
+
 _move = partial(Operation, family=Family.MOVE)
 
 OPERATIONS: Mapping[str, Operation] = {
@@ -508,6 +515,7 @@ OPERATIONS: Mapping[str, Operation] = {
     "exact": Operation(lambda x, /: x, lambda x: x, Family.IDENTITY),  # See `compiler.ties`.
     "tolerance": Operation(lambda x, /: x, lambda x: x, Family.IDENTITY),
     "finite": Operation(lambda x, /: x, lambda x: x, Family.IDENTITY),  # See `compiler.faults`.
+    "factor": Operation(_factor_type, lambda x, terms: x, Family.IDENTITY),
     "wide": Operation(lambda x, /: x, lambda x: x, Family.IDENTITY),  # See `graph.precision`.
     "add": _elementwise(np.add, _NUMBERS),
     "subtract": _elementwise(np.subtract, _NUMBERS),

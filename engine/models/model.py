@@ -95,9 +95,7 @@ class Model:
                 f"After its weights the model takes {', '.join(declared) or 'nothing'}, "
                 f"but it was given {len(inputs)} input{'s' * (len(inputs) != 1)}."
             )
-        return {
-            n: fit(x, f"input {n}", declared[n]) for n, x in zip(declared, inputs, strict=True)
-        }
+        return {n: fit(x, f"input {n}", declared[n]) for n, x in zip(declared, inputs, strict=True)}
 
 
 def has_weights(model: Model) -> bool:

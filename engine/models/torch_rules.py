@@ -289,6 +289,7 @@ RULES: Mapping[str, TorchRule] = {
     "cast": _cast,
     "conceal": lambda call, x: x,
     **dict.fromkeys(("exact", "finite", "wide"), lambda call, x: x),
+    "factor": lambda call, x, terms: x,
     "whiten": lambda call, gram, bits: torch_matrices.whiten(gram, bits),
     "detach": lambda call, x: x.detach(),
     "tolerance": lambda call, x: x,

@@ -115,6 +115,7 @@ RULES: dict[str, tuple[Rule, ...]] = {
     "exact": (_same,),
     "finite": (_same,),
     "wide": (_same,),
+    "factor": (_same,),
     "add": (_same, _same),
     "subtract": (_same, _negated),
     "negative": (_negated,),

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from engine.graph.scopes import scope
-from engine.graph.tracer import holds_secret, lift
+from engine.graph.tracer import emit, holds_secret, lift
 from engine.library.layers import gelu, relu, sigmoid, softmax
 from engine.library.normalising import normalised
 
@@ -102,7 +102,8 @@ class Decoder:
         heads = self._linear(self._normalised(x), f"layers.{at}.attention.input")
         heads = heads.reshape(texts, tokens, both + shape.key_heads, -1).transpose(0, 2, 1, 3)
         placed = heads[:, :both] if turns is None else _rotated(heads[:, :both], turns)
-        cache = sight.store(at, Cache(placed[:, shape.heads :], heads[:, both:]))
+        placed, values = _small(placed), _small(heads[:, both:])
+        cache = sight.store(at, Cache(placed[:, shape.heads :], values))
         queries = placed[:, : shape.heads].reshape(texts, shape.key_heads, -1, heads.shape[-1])
         scores = queries @ cache.keys.mT
         with scope("softmax"):
@@ -139,6 +140,11 @@ class Decoder:
 
 def _rows(table: Any, at: Any) -> Any:
     return (lift(table) if holds_secret(at) else table)[at]
+
+
+def _small(x: Any) -> Any:
+    """Checked as it is made. Otherwise every step would check its products with the whole cache."""
+    return emit("factor", x, terms=x.shape[-1]) if holds_secret(x) else x
 
 
 def _rotated(x: Any, turns: Any) -> Any:

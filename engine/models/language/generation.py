@@ -20,7 +20,7 @@ class State(NamedTuple):
     token: Any
     """The latest of each text, which the caches lack as yet."""
     has_ended: Any
-    """With that token, or before it."""
+    """Before that token."""
     mask: Any
     """Which of the prompt's tokens count, or None for all."""
 
@@ -76,7 +76,7 @@ class Writer:
         logits, caches = decoder(ids, _of_prompt(ids, mask)._replace(narrow=last))
         room = [(0, 0), (0, 0), (0, self.new_tokens - 1), (0, 0)]
         caches = [Cache(*(np.pad(x, room) for x in cache)) for cache in caches]
-        return self._chosen(logits, State(caches, None, np.zeros(len(ids), bool), mask))
+        return State(caches, self._chosen(logits), np.zeros(len(ids), bool), mask)
 
     def step(self, weights: Weights, state: State, slot: Any) -> State:
         slots, positions = np.arange(self._slots), np.reshape(slot, (1, 1))
@@ -92,11 +92,15 @@ class Writer:
 
         decoder = Decoder(self.architecture, weights, self._slots)
         logits, caches = decoder(state.token[:, None], Sight(positions, visible[:, None], store))
-        return self._chosen(logits, state._replace(caches=caches))
+        has_ended = self.has_ended(state)
+        token = np.where(has_ended, self.architecture.pad, self._chosen(logits))
+        return State(caches, token, has_ended, state.mask)
 
-    def _chosen(self, logits: Any, state: State) -> State:
+    def has_ended(self, state: State) -> Any:
+        """With the latest token, or before it."""
+        ends = np.array(self.architecture.ends, int)
+        return state.has_ended | np.any(state.token[:, None] == ends, 1)
+
+    def _chosen(self, logits: Any) -> Any:
         with scope("choice"):
-            token = self.choice(logits[:, 0])
-            ends = np.any(token[:, None] == np.array(self.architecture.ends, int), 1)
-            token = np.where(state.has_ended, self.architecture.pad, token)
-        return state._replace(token=token, has_ended=state.has_ended | ends)
+            return self.choice(logits[:, 0])

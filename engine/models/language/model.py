@@ -112,7 +112,9 @@ def writer_for(model: LanguageModel, choice: Choice, length: int, new_tokens: in
 def prompts_for(model: LanguageModel, ids: Any, mask: Any) -> tuple[Any, Any]:
     """The ids as a matrix, and their mask as booleans if there is one."""
     if np.ndim(ids) not in (1, 2) or not np.size(ids):
-        raise InputError(f"ids is a prompt's tokens or a row for each, not of shape {np.shape(ids)}.")
+        raise InputError(
+            f"ids is a prompt's tokens or a row for each, not of shape {np.shape(ids)}."
+        )
     ids, size = fit(ids, "ids", _signature(ids)), model.weight_shapes["embedding"][0]
     is_empty: Any = False
     if mask is not None:
