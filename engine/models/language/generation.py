@@ -4,6 +4,7 @@ The cache has a slot for each token from the start, and a public number says whi
 text that has ended goes on as padding, so the work shows nothing of where it ends.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -50,6 +51,11 @@ class Writer:
     @property
     def _slots(self) -> int:
         return self.prompt_length + self.new_tokens - 1
+
+    def cache_shape(self, weight_shapes: Mapping[str, tuple[int, ...]]) -> tuple[int, ...]:
+        """Of one text's keys in a layer, and of its values."""
+        channels = weight_shapes["layers.0.attention.output.weight"][0] // self.architecture.heads
+        return 1, self.architecture.key_heads, self._slots, channels
 
     def write(self, weights: Weights, ids: Any, mask: Any) -> Any:
         """The new tokens, by text."""
