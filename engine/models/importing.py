@@ -12,6 +12,7 @@ import numpy as np
 from engine.errors import InputError, TraceError, suggestion
 from engine.models.extras import extra
 from engine.models.folding import fold_batch_norms, fold_constants
+from engine.models.forests import rewrite_forests
 from engine.models.fusing import cast_levels, fuse
 from engine.models.fusing_norms import fuse_divisions
 from engine.models.model import Model
@@ -37,6 +38,7 @@ def _import(proto: Any) -> Model:
         fuse_divisions(network)  # An older skeleton has its `Deviation` nodes alone.
         return Model(network, None)
     network = read_network(proto)
+    rewrite_forests(network)
     validate(network)
     cast_levels(network)
     origins = fold_constants(network)

@@ -14,15 +14,21 @@ from engine.errors import InputError, os_errors_as
 from engine.graph.dtypes import Array
 from engine.models.extras import extra
 from engine.models.network import Network, OnnxNode, Signature
+from engine.models.quantised import SPELLED_OUT, spell_out, tidy_dynamic_levels
 from engine.models.registry import OPERATORS
 
 OWN_DOMAIN = "hushring"
 _DOMAINS = ("", "ai.onnx", "ai.onnx.ml")
+_MICROSOFT = (*SPELLED_OUT, "DynamicQuantizeLSTM", "DequantizeLinear", "QuantizeLinear")
 # Attributes that may hold weights. They become the node's next inputs.
 _LIFTED = {
+    "Binarizer": ("threshold",),
     "ConstantOfShape": ("value",),
+    "Imputer": ("imputed_value_floats", "imputed_value_int64s"),
+    "LabelEncoder": ("keys_int64s", "keys_floats", "values_int64s", "values_floats"),
     "LinearClassifier": ("coefficients", "intercepts"),
     "LinearRegressor": ("coefficients", "intercepts"),
+    "OneHotEncoder": ("cats_int64s",),
     "Scaler": ("offset", "scale"),
 }
 
@@ -104,7 +110,7 @@ def read_network(proto: Any) -> Network:
     types = {x.name: x.type.tensor_type.elem_type for x in graph.input}
     types.update({tensor.name: tensor.data_type for tensor in graph.initializer})
     for source in graph.node:
-        op = source.op_type if source.domain in _DOMAINS else f"{source.domain}.{source.op_type}"
+        op = _operator_of(source)
         node = OnnxNode(
             op, [*source.input], [*source.output], attributes_of(source), *_place(source)
         )
@@ -120,10 +126,19 @@ def read_network(proto: Any) -> Network:
             node.attributes["output_dtype"] = types.get(node.inputs[2], "unknown")
         elif op == "QuantizeLinear":
             node.attributes["output_dtype"] = node.attributes.get("output_dtype") or 2
-        _modernise(node, opset, network)
-        network.nodes.append(node)
+        for part in spell_out(node, types):
+            _modernise(part, opset, network)
+            network.nodes.append(part)
+    tidy_dynamic_levels(network)
     network.prune()
     return network
+
+
+def _operator_of(node: Any) -> str:
+    is_known = node.domain == "com.microsoft" and node.op_type in _MICROSOFT
+    return str(
+        node.op_type if is_known or node.domain in _DOMAINS else f"{node.domain}.{node.op_type}"
+    )
 
 
 def _place(node: Any) -> tuple[str, str]:
@@ -193,7 +208,12 @@ def _numbered(x: Array) -> Array:
 def signature_of(value: Any) -> Signature:
     kind = value.type.tensor_type
     dtype = kind.elem_type and extra("onnx").helper.tensor_dtype_to_np_dtype(kind.elem_type)
-    if not kind.elem_type or dtype.kind in "Oc" or not kind.HasField("shape"):
+    if kind.elem_type and dtype.kind == "O":
+        raise InputError(
+            f"The model's input {value.name} is text, and a model takes no secret text. Agree on a "
+            "number for each category, fit the model on those numbers, and export it again."
+        )
+    if not kind.elem_type or dtype.kind == "c" or not kind.HasField("shape"):
         raise InputError(f"The model's input {value.name} is no array of numbers with known axes.")
     sizes = (d.dim_value if d.HasField("dim_value") else -1 for d in kind.shape.dim)
     return tuple(None if n < 0 else n for n in sizes), dtype

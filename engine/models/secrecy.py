@@ -21,7 +21,7 @@ from engine.models.network import Network, OnnxNode, to_single, widened
 from engine.models.operators.elementwise import BOOLEAN, DOUBLE, INT64, WHOLE
 from engine.models.registry import OPERATORS
 
-_TAKE_WHOLE_REALS = ("QuantizeLinear", "DequantizeLinear")
+_TAKE_WHOLE_REALS = ("QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLSTM")
 
 _LARGEST_EPSILON = 2.0**-18
 """The last place of ring 64. A larger one does as well as a weight."""

@@ -15,13 +15,20 @@ onnx = pytest.importorskip("onnx")
 
 from onnx.backend.test.case import node as suite  # noqa: E402
 
+from engine.models.forests import ENSEMBLES  # noqa: E402
+from engine.models.quantised import SPELLED_OUT  # noqa: E402
 from engine.models.registry import OPERATORS  # noqa: E402
 from tests.models.building import oracle  # noqa: E402
 
-OUR_OWN = {"ChannelAffine", "Deviation", "MaskedSoftmax", "Normalise"}
+OUR_OWN = {"ChannelAffine", "Deviation", "Forest", "ForestClassifier", "MaskedSoftmax", "Normalise"}
 # ONNX has no node tests for these. test_classical.py holds them against scikit-learn.
 UNTESTED_BY_ONNX = {"LinearClassifier", "LinearRegressor", "Normalizer", "Scaler", "ZipMap"}
-CLAIMED = sorted(OPERATORS.keys() - OUR_OWN - UNTESTED_BY_ONNX)
+# Nor for these, or only on text. The tests of their topics hold them against onnxruntime.
+UNTESTED_BY_ONNX |= {"Imputer", "LabelEncoder", "OneHotEncoder", "DynamicQuantizeLSTM"}
+UNTESTED_BY_ONNX |= {"TreeEnsembleClassifier", "TreeEnsembleRegressor"}
+UNTESTED_BY_ONNX |= {op for op in SPELLED_OUT if not onnx.defs.has(op)}
+SUPPORTED = {*OPERATORS, *ENSEMBLES, *SPELLED_OUT} - OUR_OWN
+CLAIMED = sorted(SUPPORTED - UNTESTED_BY_ONNX)
 
 # Where a model is computed otherwise on purpose, as docs/models.md says.
 DIFFERENT = re.compile(
@@ -60,7 +67,8 @@ def prepared(case):
     proto = onnx.ModelProto.FromString(case.model.SerializeToString())
     given, expected = case.data_sets[0]
     node, inputs = proto.graph.node[0], []
-    fixed = {n for at, n in enumerate(node.input) if at in OPERATORS[node.op_type].structural}
+    structural = OPERATORS[node.op_type].structural if node.op_type in OPERATORS else ()
+    fixed = {n for at, n in enumerate(node.input) if at in structural}
     for declared, x in zip(proto.graph.input, map(as_array, given), strict=True):
         if declared.name in fixed:
             proto.graph.initializer.append(onnx.numpy_helper.from_array(x, declared.name))
@@ -103,6 +111,8 @@ def test_the_operator_passes_its_cases(op):
     assert passed
 
     def fits_secrets(case):
+        if case.name == "test_dynamicquantizelinear":
+            return False  # Its -2.5 is level -127.5 exactly, and only float32's error decides.
         return all(x.size < 20_000 and np.isfinite(x).all() for x in prepared(case)[1])
 
     # All the cases of these three hold infinities, which no secret can.
@@ -129,4 +139,4 @@ def test_the_pool_on_which_onnx_and_onnxruntime_differ():
 def test_the_manual_lists_exactly_the_operators():
     page = (Path(__file__).parents[2] / "docs/models.md").read_text()
     table = page.split("## Operators")[1].split("\n\n")[1]
-    assert set(re.findall(r"`(\w+)`", table)) == OPERATORS.keys() - OUR_OWN
+    assert set(re.findall(r"`(\w+)`", table)) == SUPPORTED

@@ -12,7 +12,7 @@ from engine.models.operators import operator
 from engine.models.operators.normalisation import divided_by_norm, lp_norm
 from engine.models.operators.shapes import gather
 
-_TRANSFORMS: dict[str, Any] = {
+TRANSFORMS: dict[str, Any] = {
     "NONE": lambda x: x,
     "LOGISTIC": layers.sigmoid,
     "SOFTMAX": layers.softmax,
@@ -24,11 +24,11 @@ def _scores(x: Any, coefficients: Any, intercepts: Any) -> Any:
     return scores if intercepts is None else scores + intercepts
 
 
-@operator("LinearRegressor", learned=[1, 2], unused=["targets"], post_transform=tuple(_TRANSFORMS))
+@operator("LinearRegressor", learned=[1, 2], unused=["targets"], post_transform=tuple(TRANSFORMS))
 def linear_regressor(
     x: Any, coefficients: Any, intercepts: Any, *, post_transform: str = "NONE"
 ) -> Any:
-    return _TRANSFORMS[post_transform](_scores(x, coefficients, intercepts))
+    return TRANSFORMS[post_transform](_scores(x, coefficients, intercepts))
 
 
 @operator(
@@ -36,7 +36,7 @@ def linear_regressor(
     learned=[1, 2],
     results=2,
     unused=["multi_class"],
-    post_transform=tuple(_TRANSFORMS),
+    post_transform=tuple(TRANSFORMS),
 )
 def linear_classifier(
     x: Any,
@@ -50,7 +50,7 @@ def linear_classifier(
     if scores.shape[1] == 1 and len(classlabels_ints) == 2:
         scores = np.concatenate([-scores, scores], 1)
     labels = gather(np.array(classlabels_ints), np.argmax(scores, 1))
-    return labels, _TRANSFORMS[post_transform](scores)
+    return labels, TRANSFORMS[post_transform](scores)
 
 
 @operator("Scaler", learned=[1, 2])
