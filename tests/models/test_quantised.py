@@ -20,9 +20,9 @@ def perceptron(rng):
         node("Sigmoid", "c", "e"),
         node("Mul", "d e", "f"),
         node("Concat", "f d", "g", axis=1),
-        node("Gemm", "g v b", transB=1),
+        node("Gemm", "g v shift", transB=1),
     ]
-    shapes = {"w": (6, 5), "b": (5,), "v": (5, 10)}
+    shapes = {"w": (6, 5), "b": (5,), "v": (5, 10), "shift": (5,)}
     return nodes, (4, 6), {name: rng.normal(size=shape) for name, shape in shapes.items()}
 
 
