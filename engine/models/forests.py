@@ -15,6 +15,7 @@ from engine.errors import TraceError
 from engine.graph.dtypes import Array
 from engine.models.network import Network, OnnxNode
 from engine.models.operators.forests import FIELDS
+from engine.models.rounding import round_steps_to
 
 ENSEMBLES = ("TreeEnsemble", "TreeEnsembleClassifier", "TreeEnsembleRegressor")
 MOST_LEVELS, MOST_WEIGHTS = 128, 2**25
@@ -51,6 +52,8 @@ def rewrite_forests(network: Network) -> None:
     for node in ensembles:
         _rewrite(node, network)
     if ensembles:
+        if network.is_single:
+            round_steps_to({node.inputs[0] for node in ensembles}, network)
         # Only float64's format tells all float32 values apart, down to 1e-17.
         network.has_double_weights = True
         for name, (shape, dtype) in network.inputs.items():
@@ -75,6 +78,10 @@ def _rewrite(node: OnnxNode, network: Network) -> None:
         is_probability = transform == "NONE" and min(given["class_weights"]) >= 0
         forest.leaves = forest.leaves[:, [*scored]] * [-1, 1]
         base = np.array([is_probability - base[1], base[1]])
+    if aggregate in ("MIN", "MAX") and targets > 1:
+        raise TraceError(
+            f"{node} takes the {aggregate} of several targets, which is not supported."
+        )
     if aggregate == "AVERAGE":
         forest.leaves, aggregate = forest.leaves / len(forest.roots), "SUM"
 
@@ -226,7 +233,8 @@ def _tests(forest: _Forest, is_single: bool) -> tuple[Array, Array, Array]:
 def _last_to_round_to(values: Array, side: float) -> Array:
     single = values.astype(np.float32)
     middle = (single.astype(float) + np.nextafter(single, np.float32(side))) / 2
-    return np.where(middle.astype(np.float32) == single, middle, np.nextafter(middle, -side))
+    last = np.where(middle.astype(np.float32) == single, middle, np.nextafter(middle, -side))
+    return np.where(single == values, last, values)
 
 
 def _power_of_two(least: int) -> int:

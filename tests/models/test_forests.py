@@ -1,5 +1,7 @@
 """Tree ensembles and the pipelines around them, against onnxruntime."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -122,6 +124,22 @@ def test_every_mode_at_its_threshold(threshold):
     hold(engine.simulate(model, model.weights, x).value, oracle(proto, x))
 
 
+@pytest.mark.parametrize("secret", [False, pytest.param(True, marks=long)])
+@pytest.mark.parametrize("scaler", [preprocessing.StandardScaler, preprocessing.MinMaxScaler])
+def test_scaled_features_meet_their_thresholds_as_in_float32(scaler, secret):
+    regressor = xgboost("XGBRegressor")  # Its thresholds are values that it was trained on.
+    from onnxmltools.convert.xgboost.operator_converters.XGBoost import convert_xgboost
+    from skl2onnx.common.shape_calculator import calculate_linear_regressor_output_shapes as shapes
+
+    skl2onnx.update_registered_converter(type(regressor), "XGBRegressor", shapes, convert_xgboost)
+    Z, y = data(80, missing=True)
+    steps = make_pipeline(SimpleImputer(), scaler(), regressor).fit(Z, y)
+    proto = skl2onnx.to_onnx(steps, Z[:1], target_opset={"": 17, "ai.onnx.ml": 3})
+    model = engine.from_onnx(proto)
+    found = engine.simulate(model, model.weights, Z).value if secret else model(model.weights, Z)
+    hold(found, oracle(proto, Z))
+
+
 def test_a_tied_vote_goes_to_the_first_class():
     X, y = data()
     forest = ensemble.RandomForestClassifier(10, random_state=0)
@@ -144,6 +162,12 @@ def test_forests_of_one_size_have_one_skeleton(tmp_path):
     assert len(contents) == len(digests) == 1
 
 
+def test_a_saved_skeleton_still_fits_the_tables():
+    proto, x = stumps(["LT", "NEQ"], [1, 0], 2.0), np.array([[1], [2], [3], [np.nan]])
+    skeleton = engine.from_onnx(Path(__file__).parent / "samples/forest_skeleton_v1.onnx")
+    hold(skeleton(engine.from_onnx(proto).weights, x), oracle(proto, x))
+
+
 @long
 def test_rows_go_in_blocks(monkeypatch):
     monkeypatch.setattr("engine.models.operators.forests._AT_ONCE", 500)
@@ -164,7 +188,7 @@ def test_what_is_too_large_is_refused(monkeypatch):
 
 
 def pipeline(seed, unknown="ignore"):
-    X, y = data(seed=seed, missing=True)
+    X, _ = data(seed=seed, missing=True)
     kinds = np.random.default_rng(seed).integers(3, size=len(X)) * 7 + seed
     table = pd.DataFrame({"income": X[:, 0], "change": X[:, 3], "kind": kinds})
     columns = make_column_transformer(

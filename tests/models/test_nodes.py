@@ -20,7 +20,15 @@ from engine.models.quantised import SPELLED_OUT  # noqa: E402
 from engine.models.registry import OPERATORS  # noqa: E402
 from tests.models.building import oracle  # noqa: E402
 
-OUR_OWN = {"ChannelAffine", "Deviation", "Forest", "ForestClassifier", "MaskedSoftmax", "Normalise"}
+OUR_OWN = {
+    "ToSingle",
+    "ChannelAffine",
+    "Deviation",
+    "Forest",
+    "ForestClassifier",
+    "MaskedSoftmax",
+    "Normalise",
+}
 # ONNX has no node tests for these. test_classical.py holds them against scikit-learn.
 UNTESTED_BY_ONNX = {"LinearClassifier", "LinearRegressor", "Normalizer", "Scaler", "ZipMap"}
 # Nor for these, or only on text. The tests of their topics hold them against onnxruntime.

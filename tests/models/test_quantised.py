@@ -19,11 +19,13 @@ def perceptron(rng):
         node("LeakyRelu", "c", "d", alpha=0.1),
         node("Sigmoid", "c", "e"),
         node("Mul", "d e", "f"),
-        node("Concat", "f d", "g", axis=1),
+        node("Where", "odd d e", "h"),
+        node("Concat", "f h", "g", axis=1),
         node("Gemm", "g v shift", transB=1),
     ]
     shapes = {"w": (6, 5), "b": (5,), "v": (5, 10), "shift": (5,)}
-    return nodes, (4, 6), {name: rng.normal(size=shape) for name, shape in shapes.items()}
+    weights = {name: rng.normal(size=shape) for name, shape in shapes.items()}
+    return nodes, (4, 6), weights | {"odd": np.arange(5) % 2 == 1}
 
 
 def convolutional(rng):
@@ -69,6 +71,7 @@ def quantised(network, form, per_channel, folder, seed=0):
         quantization.quantize_dynamic(proto, path, **options)
     else:
         options |= {"activation_type": quantization.QuantType.QUInt8}
+        options |= {"extra_options": {"ForceQuantizeNoInputCheck": True}}
         form = quantization.QuantFormat.QOperator
         quantization.quantize_static(proto, path, Calibration(x), form, **options)
     return onnx.load(path), x
@@ -76,7 +79,11 @@ def quantised(network, form, per_channel, folder, seed=0):
 
 FORMS = [
     (perceptron, "dynamic", {"DynamicQuantizeLinear", "MatMulInteger"}),
-    (perceptron, "static", {"QLinearMatMul", "QLinearAdd", "QLinearMul", "QLinearConcat", "QGemm"}),
+    (
+        perceptron,
+        "static",
+        {"QLinearMatMul", "QLinearAdd", "QLinearWhere", "QLinearConcat", "QGemm"},
+    ),
     (convolutional, "dynamic", {"ConvInteger"}),
     (convolutional, "static", {"QLinearConv", "QLinearAveragePool", "QLinearSoftmax"}),
     (recurrent, "dynamic", {"DynamicQuantizeLSTM"}),

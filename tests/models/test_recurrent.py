@@ -7,7 +7,7 @@ import engine
 
 pytest.importorskip("onnx")
 
-from tests.models.building import build, exported, node, oracle, plan_of  # noqa: E402
+from tests.models.building import build, exported, node, oracle, plan_of
 
 long = pytest.mark.long
 

@@ -10,7 +10,10 @@ from typing import Any
 import numpy as np
 
 from engine.graph.loops import scan
+from engine.graph.precision import SINGLE_BITS
 from engine.graph.tracer import Tracer, emit, holds_secret
+from engine.library.functions.scaling import exponent, ldexp
+from engine.models.network import to_single
 from engine.models.operators import operator
 from engine.models.operators.classical import TRANSFORMS
 from engine.models.operators.shapes import gather
@@ -90,6 +93,15 @@ def _scores(x: Any, splits: Any, leaves: Any, aggregate: Any) -> Any:
     padded = np.pad(x, [(0, -rows % blocks), (0, 0)]).reshape(blocks, -1, features)
     _, scores = scan(lambda _, x: (None, aggregate(_leaves_of(x, splits, leaves), 0)), None, padded)
     return scores.reshape(-1, targets)[:rows]
+
+
+@operator("ToSingle")
+def rounded_to_single(x: Any) -> Any:
+    """The nearest float32. See `models/rounding.py`."""
+    if not isinstance(x, Tracer) or x.dtype.kind != "f":
+        return to_single(x)
+    shift = SINGLE_BITS - exponent(x)
+    return ldexp(np.rint(ldexp(x, shift)), -shift)
 
 
 @operator(
