@@ -136,6 +136,12 @@ def sections(spu_python: str) -> dict[str, tuple[str, Callable[[], str]]]:
             "No peak is below that of the benchmark's own process.",
             tpch.report,
         ),
+        "Language models": (
+            "Online MB / rounds with checks and shared weights, as `plan.cost().later` gives them. "
+            "PUMA's figures are those that it publishes (arXiv 2307.12533), for three parties in "
+            "ring 64 without checks.",
+            language.report,
+        ),
         "Boosted trees": (
             f"{boosting.ROWS:,} rows of {boosting.COLUMNS} float32 columns, split by column, at "
             "depth 4 with 32 bins and nothing set. Two parties fit fewer trees, so each of theirs "

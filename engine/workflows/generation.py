@@ -22,7 +22,7 @@ from engine.models.language.choosing import Choice
 from engine.models.language.decoder import Cache
 from engine.models.language.generation import State
 from engine.models.language.model import LanguageModel, prompts_for, weights_for, writer_for
-from engine.runtime.party import Party, checked_name, require_observers, session_of
+from engine.runtime.party import Party, Request, checked_name, require_observers, session_of
 from engine.workflows.workflow import Context
 
 
@@ -50,6 +50,12 @@ class Generation:
         self._writer = writer_for(model, Choice(**choice), prompt_length, max_new_tokens)
         self._plans: dict[tuple[Sequence[str], Format | None], Plan] = {}
         self._running: set[asyncio.Task[None]] = set()
+
+    async def requests(self, party: Party) -> AsyncIterator[Request]:
+        """As `Party.requests`. Serve one with `stream(..., job=request.name)`."""
+        first, _ = await asyncio.to_thread(self._plans_at, party)
+        async for request in party.requests(first):
+            yield request
 
     async def stream(
         self,

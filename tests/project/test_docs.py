@@ -20,6 +20,7 @@ GENERATED = {"functions.md", "figures.md"}
 NEEDS = {
     "devices.md": ["gmpy2"],
     "export.md": ["torch"],
+    "generation.md": ["transformers"],
     "models.md": ["torch", "onnx"],
     "profiling.md": ["onnx", "matplotlib"],
     "scaling.md": ["ray"],

@@ -65,7 +65,7 @@ CASES = {
     "powers": (lambda x, y: (x * x + 1) ** y + 3**y * np.cbrt(x + 6), MATRIX, MATRIX),
     "angles": (lambda x, y: np.degrees(np.arctan2(x, y)) + np.tan(np.radians(x)), MATRIX, (4,)),
     "lengths": (lambda x, y: np.hypot(x, y) + np.arccosh(x * x + 2) * np.arcsinh(y), MATRIX, (4,)),
-    "marks": (lambda x: apply("finite", apply("wide", x)) * x, MATRIX),
+    "marks": (lambda x: apply("finite", apply("wide", apply("factor", x, terms=2))) * x, MATRIX),
     "erfc": (lambda x: erfc(x * 2), MATRIX),
     "eigenpairs": (lambda x: np.linalg.eigh(x)[1] ** 2 + np.linalg.eigvalsh(x), (3, 3)),
     "singular values": (lambda x: np.linalg.pinv(x) + np.linalg.svdvals(x), (2, 3)),

@@ -113,8 +113,8 @@ def test_each_step_draws_anew():
 
     first, second = engine.simulate(texts, model.weights, PROMPTS[[0, 0]], ring=64).value
     assert (first != second).any()
-    assert (
-        max(len({*first} - {0}), len({*second} - {0})) > 2 or END in first[:3] and END in second[:3]
+    assert max(len({*first} - {0}), len({*second} - {0})) > 2 or (
+        END in first[:3] and END in second[:3]
     )
 
 
