@@ -16,7 +16,7 @@ test: .venv/installed-dev
 # With these installed, `make test` also runs the tests that need an extra.
 extras: .venv/installed-dev
 	.venv/bin/python $(PIP_INSTALL) torch==2.13.0
-	.venv/bin/python $(PIP_INSTALL) --editable '.[onnx,torch,tables,he,ray,plot,models]'
+	.venv/bin/python $(PIP_INSTALL) --editable '.[onnx,torch,transformers,tables,he,ray,plot,models]'
 
 lint: .venv/installed-dev
 	.venv/bin/ruff check .

@@ -7,7 +7,7 @@ import engine
 from benchmarks.report import markdown
 
 PROMPT = 32
-_COLUMNS = {
+_COLUMNS: dict[str, dict[str, Any]] = {
     "nothing set": {},
     "ring 64": {"ring": 64},
     "`2pc-dealer`, ring 64": {"ring": 64, "protocol": "2pc-dealer"},

@@ -15,6 +15,7 @@ from benchmarks import (
     boosting,
     checks,
     contributors,
+    language,
     paillier,
     paths,
     prediction,

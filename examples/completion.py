@@ -1,4 +1,4 @@
-"""Complete a secret prompt with a secret language model, and compare with transformers in the clear.
+"""Complete a secret prompt with a secret language model, and compare with the clear one.
 
     python -m examples.completion "The capital of France is" --ring 64
 

@@ -1,4 +1,4 @@
-"""What `from_transformers` gives. Its network is one node, whose attributes are its architecture."""
+"""What `from_transformers` gives. Its network is one node, which holds its architecture."""
 
 import os
 from collections.abc import Mapping

@@ -111,11 +111,9 @@ def test_each_step_draws_anew():
     def texts(weights, ids):
         return model.generate(weights, ids, 12, do_sample=True, temperature=1e3, top_k=None)[:, 5:]
 
-    first, second = engine.simulate(texts, model.weights, PROMPTS[[0, 0]], ring=64).value
-    assert (first != second).any()
-    assert max(len({*first} - {0}), len({*second} - {0})) > 2 or (
-        END in first[:3] and END in second[:3]
-    )
+    drawn = engine.simulate(texts, model.weights, PROMPTS[[0] * 6], ring=64).value
+    assert len(np.unique(drawn, axis=0)) > 2
+    assert max(len(np.unique(text)) for text in drawn) > 4
 
 
 @BOTH
