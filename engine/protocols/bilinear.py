@@ -59,7 +59,9 @@ class Bilinear(NamedTuple):
         return x @ y if self.dims else x * y
 
     def cross_terms(self, x0: RingArray, x1: RingArray, y0: RingArray, y1: RingArray) -> RingArray:
-        """x0 y0 + x0 y1 + x1 y0, in two products."""
+        """x0 y0 + x0 y1 + x1 y0, in two products. The smaller operand's parts are added."""
+        if self.dims and x0.size < y0.size:
+            return self.apply(x0 + x1, y0) + self.apply(x0, y1)
         if self.dims:
             return self.apply(x0, y0 + y1) + self.apply(x1, y0)
         return cross_terms(x0, x1, y0, y1)

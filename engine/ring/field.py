@@ -89,6 +89,8 @@ class Field:
     def fold(self, x: RingArray, weights: RingArray, axis: int) -> RingArray:
         """The weighted sum along an axis. A weight is any number of `WIDTH` bits."""
         axis = np.lib.array_utils.normalize_axis_index(axis, len(x.shape))
+        if len(x.shape) == 2 and not x.data.flags.c_contiguous and x.data.mT.flags.c_contiguous:
+            return self.fold(RingArray(x.data.mT, x.width), weights, 1 - axis)  # It spares a copy.
         outer, length, inner = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
         result, out = new_output(WORD, outer + inner)
         operands = _residues([x], x.shape) + _residues([weights], (length,))
