@@ -24,9 +24,10 @@ from engine.compiler.context import Lowering
 from engine.compiler.inputs import admit
 from engine.compiler.lowering import lower
 from engine.compiler.marks import Blame
-from engine.compiler.number import Number
+from engine.compiler.number import UNMARKED, Number
 from engine.compiler.outputs import deliver
 from engine.compiler.schedule import Payer, Port, Schedule
+from engine.compiler.sparsity import without_masked_work
 from engine.compiler.target import Target
 from engine.compiler.timeline import arrange, seal
 from engine.compiler.weights import find_weights
@@ -87,15 +88,19 @@ def compile_program(
             )
     builder = Builder(PROTOCOLS[target.protocol], len(target.parties))
     ctx = Lowering(builder, target.format, target.checks, target.significant_bits)
-    ctx.probe, ctx.epsilons = probe, find_epsilons(program.graph)
     with builder.charging(Payer(INPUTS)):
         admitted = [
             admit(ctx, target, at, slot, at in program.weights)
             for at, slot in enumerate(program.inputs)
         ]
-    leaving = zip(program.graph.results, program.outputs, strict=True)
+    graph = program.graph
+    if probe is None:  # A probe looks at every element of the program's own nodes.
+        marked = [number.marks != UNMARKED for number, _ in admitted]
+        graph = without_masked_work(graph, marked, 2.0**target.format.whole_bits)
+    ctx.probe, ctx.epsilons = probe, find_epsilons(graph)
+    leaving = zip(graph.results, program.outputs, strict=True)
     opened = [value for value, slot in leaving if slot.receivers != (SHARED,)]
-    results = lower(ctx, program.graph, [number for number, _ in admitted], opened)
+    results = lower(ctx, graph, [number for number, _ in admitted], opened)
     lines = _result_lines(program.graph)
     with builder.charging(Payer(OUTPUTS)):
         outputs = deliver(ctx, target, program.outputs, results, lines)
