@@ -19,6 +19,8 @@ class OnnxNode:
     attributes: dict[str, Any] = field(default_factory=dict)
     module: str = ""
     name: str = ""
+    call: str = ""
+    """The function of PyTorch's that it came from, if the exporter says."""
 
     @property
     def scope(self) -> str:

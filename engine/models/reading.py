@@ -126,18 +126,19 @@ def read_network(proto: Any) -> Network:
     return network
 
 
-def _place(node: Any) -> tuple[str, str]:
-    """The path of a node's module, and its name in there, for the profile. Either may be empty."""
+def _place(node: Any) -> tuple[str, str, str]:
+    """The path of a node's module, its name in there, and its call. Any of them may be empty."""
     *parts, name = _printable(node.name).split("/")
     notes = {entry.key: entry.value for entry in node.metadata_props}
     if scopes := notes.get("pkg.torch.onnx.name_scopes"):
         # torch.export writes "['', 'stage', 'stage.0', 'conv2d']": the modules, then the call.
-        parts = re.findall(r"'([^']*)'", _printable(scopes))[-2:-1]
+        *_, module, call = "", "", *re.findall(r"'([^']*)'", _printable(scopes))
+        parts = [module]
     else:
         # TorchScript writes "/stage/stage.0/Conv": an item of a list repeats the list's name.
-        parents = ["", *parts]
+        parents, call = ["", *parts], ""
         parts = [part.removeprefix(f"{up}.") for up, part in zip(parents, parts, strict=False)]
-    return "/".join(level for part in parts for level in part.split(".") if level), name
+    return "/".join(level for part in parts for level in part.split(".") if level), name, call
 
 
 def _printable(text: Any) -> str:
