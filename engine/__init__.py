@@ -32,7 +32,8 @@ if TYPE_CHECKING:
     from engine.launch.ray.pool import ray_workers
     from engine.library.gradients.transform import grad, value_and_grad
     from engine.library.reduce import reduce
-    from engine.models.importing import from_onnx, from_torch
+    from engine.models.from_torch import from_torch
+    from engine.models.importing import from_onnx
     from engine.models.model import Model
     from engine.runtime.party import Party
     from engine.runtime.secret import Secret
@@ -90,7 +91,8 @@ _HOMES = {
     "library.reduce": ("reduce",),
     "graph.scopes": ("scope",),
     "launch.ray.pool": ("ray_workers",),
-    "models.importing": ("from_onnx", "from_torch"),
+    "models.from_torch": ("from_torch",),
+    "models.importing": ("from_onnx",),
     "models.model": ("Model",),
     "runtime.party": ("Party",),
     "cost.profile": ("Profile",),

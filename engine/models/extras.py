@@ -6,8 +6,8 @@ from typing import Any
 from engine.errors import ConfigError, needs_extra
 
 
-def extra(name: str) -> Any:
+def extra(name: str, part_of: str | None = None) -> Any:
     try:
         return import_module(name)
     except ImportError as error:
-        raise ConfigError(f"{needs_extra('This', name)} ({error})") from None
+        raise ConfigError(f"{needs_extra('This', part_of or name)} ({error})") from None

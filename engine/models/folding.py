@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from engine.models.masks import Masks
 from engine.models.network import Network, OnnxNode, widened
 from engine.models.operators.normalisation import batch_norm_terms
 from engine.models.operators.reductions import BATCHED_GEMM
@@ -9,7 +10,7 @@ from engine.models.registry import OPERATORS, evaluate
 from engine.models.secrecy import single_precision
 
 
-def fold_constants(network: Network) -> dict[str, str]:
+def fold_constants(network: Network, masks: Masks) -> dict[str, str]:
     """Compute each node that has only constant inputs.
 
     The result says, for each constant that is real or was computed from a real, which that was.
@@ -25,6 +26,7 @@ def fold_constants(network: Network) -> dict[str, str]:
         else:
             results = evaluate(node, {n: widened(constants[n]) for n in node.inputs if n}, single)
         constants.update(results)
+        masks.follow(node, origins)
         unread = OPERATORS[node.op].shape_only
         sources = [n for at, n in enumerate(node.inputs) if n in origins and at not in unread]
         sources.sort(key=lambda name: origins[name] in network.literals)
@@ -39,7 +41,7 @@ def _may_be_learned(dtype: np.dtype[np.generic]) -> bool:
     return dtype not in (np.int64, np.int32, np.bool_)
 
 
-def fold_batch_norms(network: Network, origins: dict[str, str]) -> None:
+def fold_batch_norms(network: Network, origins: dict[str, str], masks: Masks) -> None:
     """Merge each batch norm into the layer before it, or else reduce it to a factor and a shift."""
     makers, readers, constants = network.makers(), network.readers(), network.constants
     for node in [node for node in network.nodes if node.op == "BatchNormalization"]:
@@ -67,7 +69,20 @@ def fold_batch_norms(network: Network, origins: dict[str, str]) -> None:
         layer.inputs[1:] = [network.add_constant(name, value) for name, value in folded]
         for new, (old, _) in zip(layer.inputs[1:], folded, strict=True):
             origins[new] = origins.get(old, old)
+        masks.scaled(folded[0][0], layer.inputs[1])
     network.prune()
+
+
+def name_folded_layers(network: Network) -> None:
+    """PyTorch's optimiser folds batch norms too, and leaves the layer in the norm's module.
+
+    The weight still has the name of the layer's own.
+    """
+    for node in network.nodes:
+        if node.op in ("Conv", "ConvTranspose", "Gemm") and "batch_norm" in node.call:
+            module, _, name = "".join(node.inputs[1:2]).rpartition(".")
+            if name.startswith("weight") and module.isprintable():
+                node.module = "/".join(filter(None, module.split(".")))
 
 
 def _can_absorb(layer: OnnxNode, network: Network) -> bool:

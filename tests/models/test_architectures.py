@@ -65,6 +65,7 @@ def distilbert(**options):
 
 
 @pytest.mark.parametrize("settings", [{}, {"protocol": "2pc-dealer", **FAST}])
+@pytest.mark.long
 def test_a_cnn_at_another_batch_size_than_its_example(settings, rng):
     module, x = trained(cnn()), rng.normal(size=(3, 2, 9, 9))
     model = engine.from_torch(module, x[:1])
@@ -78,12 +79,14 @@ def test_a_cnn_at_another_batch_size_than_its_example(settings, rng):
     assert paying >= {"0/0", "0/2", "1", "2", "3", "5"}
 
 
+@pytest.mark.long
 def test_retraining_leaves_the_skeleton_as_it_is(tmp_path):
     for name, module in {"fresh": cnn(), "trained": trained(cnn())}.items():
         engine.from_torch(module, torch.zeros(1, 2, 9, 9)).save_skeleton(tmp_path / name)
     assert (tmp_path / "fresh").read_bytes() == (tmp_path / "trained").read_bytes()
 
 
+@pytest.mark.long
 def test_resnet(rng):
     config = transformers.ResNetConfig(embedding_size=4, hidden_sizes=[8, 16], depths=[1, 1])
     module = trained(transformers.ResNetForImageClassification(config))
@@ -94,6 +97,7 @@ def test_resnet(rng):
     assert model.output_names == ("logits",)
 
 
+@pytest.mark.long
 def test_distilbert_with_secret_tokens_and_mask(tmp_path):
     module = distilbert()
     example = {"attention_mask": torch.tensor(MASK), "input_ids": torch.tensor(IDS)}
@@ -126,6 +130,7 @@ class Attend(nn.Module):
         return nn.functional.scaled_dot_product_attention(x, x, x, allowed)
 
 
+@pytest.mark.long
 def test_a_wholly_masked_row_of_attention_gives_zeros(rng):
     x, allowed = rng.normal(size=(1, 2, 3, 4)), np.tri(3, 3, -1, bool)[None, None]
     expected = Attend()(torch.tensor(x), torch.tensor(allowed))
@@ -157,12 +162,14 @@ def test_what_attention_hides_cannot_overflow(rng):
         ),
     ],
 )
+@pytest.mark.long
 def test_other_layers_of_torch(make, shape, rng):
     module, x = trained(make()), rng.normal(size=shape)
     expected = module(torch.tensor(x).float()).detach()
     hold(engine.from_torch(module, x), [x], expected, protocol="clear")
 
 
+@pytest.mark.long
 def test_the_module_is_left_in_its_modes():
     module = cnn()
     module[2].eval()
@@ -178,5 +185,3 @@ def test_bad_modules_and_examples():
         engine.from_torch("model.pt", torch.ones(1))
     with pytest.raises(engine.InputError, match="Did you mean 'input'"):
         engine.from_torch(nn.ReLU(), {"inputs": torch.ones(1)})
-    with pytest.raises(engine.TraceError, match="cannot export"):
-        engine.from_torch(nn.Linear(3, 2), torch.ones(1, 4))

@@ -314,6 +314,7 @@ def test_the_forms_of_a_result(tmp_path):
     assert module(x)["a"][1] == 1
 
 
+@pytest.mark.long
 def test_an_imported_model(rng):
     pytest.importorskip("onnx")
     layers = torch.nn

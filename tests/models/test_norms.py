@@ -68,10 +68,37 @@ def hold(model, module):
     np.testing.assert_allclose(found[[0, 2, 3, 4]], expected[[0, 2, 3, 4]], rtol=1e-6, atol=5e-5)
 
 
-@pytest.mark.parametrize("name", SPELLINGS)
-def test_from_torch(name):
-    module = Module(SPELLINGS[name]).float().eval()
-    hold(engine.from_torch(module, X), module)
+def imported(module, x=X):
+    """Through the older exporter, which is quick."""
+    return engine.from_onnx(exported(module, (torch.as_tensor(x).float(),)))
+
+
+class Every(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.parts = nn.ModuleList(map(Module, SPELLINGS.values()))
+
+    def forward(self, x):
+        return [part(x) for part in self.parts]
+
+
+@pytest.mark.long
+def test_from_torch():
+    module = Every().float().eval()
+    model = engine.from_torch(module, X)
+    for at, part in enumerate(module.parts):
+
+        def one(weights, x, at=at):
+            return model(weights, x)[at]
+
+        one.weights = model.weights
+        hold(one, part)
+
+
+@pytest.mark.parametrize("name", [name for name in SPELLINGS if name not in ("RMSNorm", "cosine")])
+def test_from_the_older_exporter(name):
+    module = Module(SPELLINGS[name]).float()
+    hold(imported(module), module)
 
 
 @pytest.mark.long
@@ -93,7 +120,7 @@ def test_operators(nodes, function):
 
 
 def test_an_addend_that_may_be_learned_stays_a_weight():
-    model = engine.from_torch(Module(lambda x: x / (mean(x * x) + 0.37).sqrt()), X)
+    model = imported(Module(lambda x: x / (mean(x * x) + 0.37).sqrt()), X)
     assert [float(x) for x in model.weights.values()] == [pytest.approx(0.37)]
 
 
@@ -101,7 +128,8 @@ def test_a_mean_over_other_axes_is_no_centring():
     def function(x):
         return (x - x.mean(1, keepdim=True)) / (mean(centred(x) ** 2) + 1e-5).sqrt()
 
-    model, x = engine.from_torch(Module(function), X), X[2:3]
+    x = X[2:3]
+    model = imported(Module(function), x)
     np.testing.assert_allclose(model(model.weights, x), function(torch.tensor(x)), atol=1e-6)
 
 
@@ -109,10 +137,10 @@ def test_a_skeleton_with_only_its_deviation_fused_matches_its_model(tmp_path, mo
     module = Module(SPELLINGS["by hand"])
     with monkeypatch.context() as patch:
         patch.setattr("engine.models.fusing.fuse_divisions", Network.prune)
-        older = engine.from_torch(module, X)
+        older = imported(module, X)
     assert "Deviation" in operators_in(older)
     older.save_skeleton(tmp_path / "skeleton.onnx")
-    skeleton, model = engine.from_onnx(tmp_path / "skeleton.onnx"), engine.from_torch(module, X)
+    skeleton, model = engine.from_onnx(tmp_path / "skeleton.onnx"), imported(module, X)
     assert operators_in(skeleton) == ["Normalise"]
     assert plan_of(skeleton, X).digest == plan_of(model, X).digest
 
@@ -127,11 +155,11 @@ def test_a_skeleton_with_only_its_deviation_fused_matches_its_model(tmp_path, mo
 )
 def test_an_epsilon_outside_a_norm_counts_as_one_last_place(function):
     x = torch.tensor([0.0, 1.0])
-    model = engine.from_torch(Module(lambda x: function(x, 1e-12)), x)
+    model = imported(Module(lambda x: function(x, 1e-12)), x)
     got = engine.simulate(model, model.weights, x.numpy(), protocol="clear", ring=64).value
     np.testing.assert_allclose(got, function(x, 2.0**-18), 1e-5, 2e-5)
 
 
 def test_any_other_tiny_number_stays_a_weight():
-    model = engine.from_torch(Module(lambda x: torch.exp(x + 1e-12)), torch.zeros(2))
+    model = imported(Module(lambda x: torch.exp(x + 1e-12)), torch.zeros(2))
     assert list(model.weights.values()) == [np.float32(1e-12)]

@@ -82,36 +82,45 @@ def test_folded_indices_equal_onnxruntime():
     assert_like_onnxruntime(build(nodes, {"x": x}, {"steps": np.arange(40.0), "scale": 0.7}), x)
 
 
+def hold_against_torch(options, x, tmp_path):
+    """All in one module, since an export takes seconds."""
+    torch = pytest.importorskip("torch")
+
+    class Every(torch.nn.ModuleList):
+        def forward(self, x):
+            return [part(x) for part in self]
+
+    module = Every(torch.nn.Upsample(**each) for each in options)
+    engine.from_torch(module, x).save_skeleton(tmp_path / "skeleton")
+    found = engine.from_onnx(tmp_path / "skeleton")({}, x)
+    expected = module(torch.tensor(x, dtype=torch.float32))
+    differing = [
+        each
+        for each, ours, theirs in zip(options, found, expected, strict=True)
+        if ours.shape != theirs.shape or not np.allclose(ours, theirs.numpy(), atol=1e-4)
+    ]
+    assert not differing, str(differing)
+
+
 @pytest.mark.long
 @pytest.mark.parametrize(
     "shape", [(10,), (90,), (10, 10), (7, 30), (10, 90), (10, 130), (4, 7, 10)]
 )
 def test_from_torch_equals_torch(shape, tmp_path):
-    torch = pytest.importorskip("torch")
-    x = ramp(1, 2, *shape)
     linear = ["linear", "bilinear", "trilinear"][len(shape) - 1]
     kinds = [{"mode": "nearest"}, {"mode": linear}, {"mode": linear, "align_corners": True}]
-    differing = []
-    for scale, kind in itertools.product(SCALES, kinds):
-        for how in ({"scale_factor": scale}, {"size": tuple(int(n * scale) for n in shape)}):
-            module = torch.nn.Upsample(**how, **kind)
-            expected = module(torch.tensor(x, dtype=torch.float32)).numpy()
-            engine.from_torch(module, x).save_skeleton(tmp_path / "skeleton")
-            got = engine.from_onnx(tmp_path / "skeleton")({}, x)
-            if got.shape != expected.shape or not np.allclose(got, expected, atol=1e-4):
-                differing.append(module)
-    assert not differing, str(differing)
+    options = [
+        how | kind
+        for scale, kind in itertools.product(SCALES, kinds)
+        for how in ({"scale_factor": scale}, {"size": tuple(int(n * scale) for n in shape)})
+    ]
+    hold_against_torch(options, ramp(1, 2, *shape), tmp_path)
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("mode", ["nearest", "bilinear"])
-@pytest.mark.parametrize("scale", [0.7, (2.3, 0.7), 2])
-def test_a_recomputed_scale_gives_torchs_size(scale, mode, tmp_path):
-    torch = pytest.importorskip("torch")
-    x = ramp(1, 2, 50, 90)
-    module = torch.nn.Upsample(scale_factor=scale, mode=mode, recompute_scale_factor=True)
-    expected = module(torch.tensor(x, dtype=torch.float32)).numpy()
-    engine.from_torch(module, x).save_skeleton(tmp_path / "skeleton")
-    got = engine.from_onnx(tmp_path / "skeleton")({}, x)
-    assert got.shape == expected.shape
-    np.testing.assert_allclose(got, expected, atol=1e-4)
+def test_a_recomputed_scale_gives_torchs_size(tmp_path):
+    options = [
+        {"scale_factor": scale, "mode": mode, "recompute_scale_factor": True}
+        for scale, mode in itertools.product([0.7, (2.3, 0.7), 2], ["nearest", "bilinear"])
+    ]
+    hold_against_torch(options, ramp(1, 2, 50, 90), tmp_path)

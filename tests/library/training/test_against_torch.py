@@ -31,6 +31,7 @@ def convolutional():
 
 
 @pytest.mark.parametrize("build", [convolutional, Text])
+@pytest.mark.long
 def test_an_imported_model_has_pytorchs_gradients(build, tmp_path):
     torch.manual_seed(0)
     module, labels = build().eval(), torch.tensor([0, 2, 1, 2])
