@@ -97,8 +97,9 @@ class Masks:
         return self._put_before(reader, "Cast", [mask], to=DOUBLE)
 
     def _put_before(self, reader: OnnxNode, op: str, inputs: list[str], **attributes: int) -> str:
+        """Outside the reader's module, whose only node goes on by the module's name."""
         name, nodes = self._network.unused_name(inputs[0]), self._network.nodes
-        nodes.insert(nodes.index(reader), OnnxNode(op, inputs, [name], attributes, reader.module))
+        nodes.insert(nodes.index(reader), OnnxNode(op, inputs, [name], attributes))
         return name
 
     def _replace(self, old: str, readers: list[OnnxNode], new: str) -> None:

@@ -46,6 +46,7 @@ def tidied(exported: Any) -> Any:
     _drop_absent_biases(proto.graph)
     _lay_out_parameters(proto.graph)
     for node in proto.graph.node:
+        node.name = ""  # Its scope then goes by its operator, as `Relu` and not `node_relu_7`.
         if node.op_type == "Resize":
             node.attribute.append(extra("onnx").helper.make_attribute("like_torch", 1))
     return proto

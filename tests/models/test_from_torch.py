@@ -112,21 +112,26 @@ def bytes_of(model, x):
 
 
 def test_boolean_buffers_save_activations():
-    tenth = torch.randperm(192).reshape(3, 8, 8) < 19
-    module = nn.Sequential(
+    class Beside(nn.ModuleList):
+        def forward(self, x):
+            first, *others = self
+            return torch.stack([part(first(x)) for part in others])
+
+    tenth = (torch.arange(192) * 7 % 192 < 19).reshape(3, 8, 8)
+    parts = [
         nn.Conv2d(3, 3, 1),
+        nn.ReLU(),
         Applied(lambda x, mask: torch.where(mask, x.relu(), x), tenth),
         Applied(lambda x, mask: mask * x.relu() + (1 - mask.float()) * x, tenth.flip(1)),
         Applied(lambda x, mask: torch.where(mask.expand_as(x), x.relu(), 0.0), tenth.flip(0)),
-    )
-    whole = nn.Sequential(nn.Conv2d(3, 3, 1), nn.ReLU())
-    x = torch.cat([IMAGES] * 8)
+    ]
+    module, x = Beside(parts), torch.cat([IMAGES] * 8)
     model = engine.from_torch(module, x[:1])
     assert set(model.weights) == {"0.weight", "0.bias"}
     hold(model, [x.numpy()], module(x).detach())
-    relu = bytes_of(engine.from_torch(whole, x), x.numpy())[1]["1"].online.bytes
     scopes = bytes_of(model, x.numpy())[1]
-    assert [scopes[name].online.bytes / relu for name in "123"] == pytest.approx([0.1] * 3, 0.1)
+    shares = [scopes[f"{name}/Relu"].online.bytes / scopes["1"].online.bytes for name in "234"]
+    assert shares == pytest.approx([0.1] * 3, 0.1)
 
 
 def network(channels):
