@@ -51,6 +51,8 @@ def noise_of(
         return EXACT
     if not x.scale:
         return LONG
+    if not x.range.bound:
+        return EXACT
     if how is Algebra.ORDER:
         return x.noise
     if how in (Algebra.SUM, Algebra.DIFFERENCE):
@@ -133,6 +135,11 @@ def _chosen_terms(
     if how is Algebra.MOVE:
         for term in own_noise(x).terms:
             yield term.on(mover(node)(term.size.wire.broadcast(x.shape)))
+    elif how is Algebra.JOIN and all(isinstance(c, Constant) for c in operands[1:]):
+        for term in own_noise(x).terms:
+            wire, builder = term.size.wire.broadcast(x.shape), ctx.builder
+            zeros = [builder.integer(0, wire.width).broadcast(c.shape) for c in operands[1:]]
+            yield term.on(builder.concatenate([wire, *zeros], node.attrs["axis"]))
     elif how is Algebra.SELECTION and any(own_noise(branch).terms for branch in operands):
         condition = as_number(ctx, x).wire
         for bit, branch in (condition, operands[1]), (~condition, y):
