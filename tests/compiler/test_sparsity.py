@@ -150,3 +150,29 @@ def test_random_programs_under_the_protocols(seed):
         expected = function(*arrays)
     found = engine.simulate(function, *arrays, protocol=protocol, ring=128).value
     np.testing.assert_allclose(found, expected, atol=1e-6)
+
+
+def test_decimals_still_tie_under_a_mask():
+    def function(a, b, c):
+        return np.where(HALF, nn.relu(a * 3 + b - c), 1) == 0
+
+    arrays = np.full(8, 1000.1), np.full(8, 0.2), np.full(8, 3000.5)
+    assert (engine.simulate(function, *arrays, protocol="clear").value == HALF).all()
+
+
+def test_inputs_that_may_be_missing_still_compare_exactly():
+    def function(x, y):
+        return nn.relu(np.where(HALF, x, 0)) > y
+
+    x = np.array([1.0] * 7 + [np.nan])
+    found = engine.simulate(function, x, np.nextafter(x, 0), protocol="clear").value
+    assert (found == HALF).all()
+
+
+def test_a_pruned_layer_has_its_gradient():
+    def slope(w, x):
+        return engine.grad(lambda w: (nn.relu(x @ (w * HALF)) ** 2).sum())(w)
+
+    w, x = np.random.default_rng(0).normal(size=(2, 8, 8))
+    found = engine.simulate(slope, w, x, ring=64).value
+    np.testing.assert_allclose(found, 2 * x.T @ np.maximum(x @ w, 0) * HALF, atol=1e-3)

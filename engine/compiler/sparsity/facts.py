@@ -124,7 +124,7 @@ def _zero(node: Node, operands: list[Facts], shapes: list[Shape]) -> Array:
         found = np.asarray(x.all(tuple(sliding)))
         found = found.reshape(found.shape + (1,) * (len(shape) - found.ndim))
     elif op == "matmul":
-        found = x.all(-1, keepdims=True) | y.all(-2, keepdims=True)
+        found = np.asarray(x.all(-1, keepdims=True) | y.all(-2, keepdims=True))
     elif op == "convolve":
-        found = y.all(tuple(range(1, y.ndim)), keepdims=True).swapaxes(0, 1)
+        found = np.swapaxes(y.all(tuple(range(1, y.ndim)), keepdims=True), 0, 1)
     return found
