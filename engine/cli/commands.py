@@ -370,7 +370,7 @@ def keygen(
 
 @model_app.command()
 def skeleton(
-    model: Annotated[Path, typer.Argument(metavar="MODEL", help="An ONNX file.")],
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="An ONNX file, or a folder.")],
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="By default NAME.skeleton.onnx, beside it.")
     ] = None,

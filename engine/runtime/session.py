@@ -1,5 +1,6 @@
 """A party's life: open its store, link it to its peers, and part from them in order."""
 
+import asyncio
 import os
 import socket
 from collections.abc import AsyncIterator, Mapping
@@ -52,6 +53,8 @@ class Session:
         self.kept = Kept()
         self.tapes: WeakKeyDictionary[Block, Tapes] = WeakKeyDictionary()
         """By the main block of a schedule, with which they go."""
+        self.finishing: set[asyncio.Task[None]] = set()
+        """Work whose early end would tell the peers something. The links stay open for it."""
 
     @property
     def wire_bytes(self) -> int:
@@ -118,7 +121,12 @@ async def _linked(
         session = Session(me, settings, mesh.links, offline, Pool(threads_for(cluster, me)), audit)
         jobs = session.jobs
         try:
-            yield session
+            try:
+                yield session
+            except Exception:
+                await asyncio.gather(*session.finishing, return_exceptions=True)
+                raise
+            await asyncio.gather(*session.finishing, return_exceptions=True)
         except BaseException as error:
             if not isinstance(error, Exception):  # Cancelled or interrupted: wait for nobody.
                 for link in mesh.links.values():

@@ -204,15 +204,26 @@ class Side(InputEntry):
     """The columns by the names that the program knows, with the side's defaults filled in."""
 
 
+class GenerateEntry(Entry):
+    usage = "Write it as {{max_new_tokens: 8}}."
+
+    max_new_tokens: int = Field(20, description="a whole number")
+    do_sample: bool = Field(False, description="true or false")
+    temperature: float = Field(1.0, description="a number")
+    top_k: int | None = Field(50, description="a whole number")
+    top_p: float = Field(1.0, description="a number")
+
+
 class ModelEntry(Entry):
     usage = "Write the model as {{file: FILE.onnx, owner: PARTY}}."
 
-    file: str = Field(min_length=1, description="the path of an ONNX file")
+    file: str = Field(min_length=1, description="the path of an ONNX file, or of a language model")
     owner: Annotated[str, party_or()] = Field(
         description="the name of the party that has the weights"
     )
     skeleton: str | None = Field(None, min_length=1, description="the path of a skeleton")
     range: _Pair | None = Field(None, description="[low, high]")
+    generate: GenerateEntry | None = None
 
 
 def days(text: str) -> int:

@@ -13,6 +13,7 @@ from engine.errors import ConfigError, Error, InputError, suggestion
 from engine.graph.dtypes import dtype_of
 from engine.graph.inputs import Input
 from engine.models.importing import from_onnx
+from engine.models.language.model import LanguageModel, from_transformers
 from engine.models.model import Model, has_weights
 from engine.scenario.entries import InputEntry, ModelEntry
 from engine.scenario.schema import Scenario
@@ -30,6 +31,9 @@ class ModelProgram:
 
         def infer(**given: Any) -> Any:
             inputs = [given[name] for name in self.model.inputs]
+            if self.entry.generate and isinstance(self.model, LanguageModel):
+                options = self.entry.generate.model_dump()
+                return self.model.generate(given[self._weights_name], inputs[0], **options)
             result = self.model(given[self._weights_name], *inputs)
             names = self.model.output_names
             return dict(zip(names, result, strict=True)) if len(names) > 1 else result
@@ -43,9 +47,11 @@ class ModelProgram:
             fixed = [None if size is None else got for size, got in zip(shape, given, strict=False)]
             if len(given) != len(shape) or tuple(fixed) != tuple(shape):
                 wanted = ", ".join("any" if size is None else str(size) for size in shape)
+                is_column = len(given) == 1 and tuple(shape[1:]) == (1,)
+                hint = " Write `columns: [NAME]` for `column: NAME`." * is_column
                 raise self.scenario.document.error(
                     ("inputs", name),
-                    f"The model takes {name!r} in the shape [{wanted}], not {list(given)}.",
+                    f"The model takes {name!r} in the shape [{wanted}], not {list(given)}.{hint}",
                 )
         inputs = {name: others[name] for name in self.model.inputs}
         return {self._weights_name: self._weight_specs(), **inputs}
@@ -84,14 +90,17 @@ def with_model(
     key, written = "file", entry.file
     if entry.skeleton and not (has_model and party in (None, entry.owner)):
         key, written = "skeleton", entry.skeleton
-    if not document.path(written).is_file():
+    if not document.path(written).exists():
         raise document.error(
             ("model", key),
             f"There is no file {document.path(written)}. Parties other than {entry.owner} need "
             "only a `skeleton`, which `hushring model skeleton` writes.",
         )
     with document.blaming(("model", key)):
-        model = from_onnx(document.path(written))
+        model = _read(document.path(written))
+    if entry.generate and not isinstance(model, LanguageModel):
+        message = "Only a language model generates. Give the folder that transformers saved."
+        raise document.error(("model", "generate"), message)
     for name in scenario.inputs:
         if name not in model.inputs:
             hint = suggestion(name, model.inputs) or f" It takes {', '.join(model.inputs)}."
@@ -102,11 +111,15 @@ def with_model(
 
 def write_skeleton(file: Path, out: Path | None) -> Path:
     out = out or file.with_suffix(".skeleton.onnx")
-    model = from_onnx(file)
+    model = _read(file)
     if os.path.isfile(out) and not _holds_skeleton(out):  # It may be some weights' only copy.
         raise ConfigError(f"{out} exists and is no skeleton. Remove it, or choose another --out.")
     model.save_skeleton(out)
     return out
+
+
+def _read(path: Path) -> Model:
+    return from_transformers(path) if path.is_dir() else from_onnx(path)
 
 
 def _holds_skeleton(file: Path) -> bool:

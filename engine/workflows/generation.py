@@ -6,7 +6,8 @@ text does, in a task of its own: otherwise its pace would tell the others where 
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,7 @@ class Generation:
 
     The others learn neither the prompt's length nor where the text ends, so every request takes
     `max_new_tokens` steps. With `stop_openly` all learn where it ends, and stop there.
-    `choice` takes `generate`'s `do_sample`, `temperature`, `top_k` and `top_p`.
+    The other options are `generate`'s.
     """
 
     def __init__(
@@ -42,14 +43,17 @@ class Generation:
         max_new_tokens: int = 20,
         *,
         stop_openly: bool = False,
-        **choice: Any,
+        do_sample: bool = False,
+        temperature: float = 1.0,
+        top_k: int | None = 50,
+        top_p: float = 1.0,
     ) -> None:
         if not isinstance(model, LanguageModel):
             raise InputError("Generation takes a model from from_transformers, or its skeleton.")
         self._model, self._client, self._stops = model, client, stop_openly
-        self._writer = writer_for(model, Choice(**choice), prompt_length, max_new_tokens)
-        self._plans: dict[tuple[Sequence[str], Format | None], Plan] = {}
-        self._running: set[asyncio.Task[None]] = set()
+        choice = Choice(do_sample, temperature, top_k, top_p)
+        self._writer = writer_for(model, choice, prompt_length, max_new_tokens)
+        self._later_plans: dict[Format, Plan] = {}
 
     async def requests(self, party: Party) -> AsyncIterator[Request]:
         """As `Party.requests`. Serve one with `stream(..., job=request.name)`."""
@@ -72,7 +76,8 @@ class Generation:
         """
         if not isinstance(party, Party):
             raise InputError(f"A workflow runs at a Party, not at a {type(party).__name__}.")
-        with session_of(party).jobs.or_withdraw(checked_name(job)):
+        session = session_of(party)
+        with session.jobs.or_withdraw(checked_name(job)):
             require_observers(profile, None)
             prompt = self._padded(party.name, ids)
             plans = await asyncio.to_thread(self._plans_at, party)
@@ -81,8 +86,8 @@ class Generation:
         task = asyncio.create_task(
             self._perform(context, plans, weights, prompt, tokens.put_nowait)
         )
-        self._running.add(task)
-        task.add_done_callback(self._running.discard)
+        session.finishing.add(task)
+        task.add_done_callback(session.finishing.discard)
         task.add_done_callback(lambda _: tokens.put_nowait(None))
         try:
             while (token := await tokens.get()) is not None:
@@ -108,8 +113,6 @@ class Generation:
         for step in range(writer.new_tokens):
             name = f"{context.job}: token {step + 1}" if step else context.job
             found, fault = await context.run(plans[step > 0], {"weights": weights, **given}, name)
-            if fault and self._stops:
-                raise fault
             given = {"caches": found["caches"], "slot": writer.prompt_length + step}
             if prompt:
                 failure = failure or (None if has_ended else fault)
@@ -118,8 +121,12 @@ class Generation:
                 given |= {"token": [token], "has_ended": [has_ended], "mask": prompt["mask"]}
                 if not has_ended:
                     deliver(token)
-            if self._stops and found["has_ended"][0]:
-                break
+            if self._stops:  # The client says so itself, so that a fault looks like the end.
+                said = await session_of(context.party).announce(
+                    "to stop", has_ended, f"{name}: end"
+                )
+                if said[self._client]:
+                    break
         if failure:
             raise failure
 
@@ -140,30 +147,24 @@ class Generation:
 
     def _plans_at(self, party: Party) -> tuple[Plan, Plan]:
         """They are kept, since a plan's later runs send nothing for its weights."""
-        session = session_of(party)
-        parties = tuple(session.parties)
-        if (parties, None) not in self._plans:
-            self._plans.setdefault((parties, None), self._first(parties))
-        first = self._plans[parties, None]
-        format = session.target_for(program_of(first)).format
-        if (parties, format) not in self._plans:
-            self._plans.setdefault((parties, format), self._later(parties, format))
-        return first, self._plans[parties, format]
+        format = session_of(party).target_for(program_of(self._first)).format
+        if format not in self._later_plans:
+            self._later_plans.setdefault(format, self._later(format))
+        return self._first, self._later_plans[format]
 
-    def _first(self, parties: Sequence[str]) -> Plan:
+    @cached_property
+    def _first(self) -> Plan:
         def begin(weights: Any, ids: Any, mask: Any) -> dict[str, Any]:
-            return self._given_out(self._writer.begin(weights_for(self._model, weights), ids, mask))
+            return _given_out(self._writer.begin(weights_for(self._model, weights), ids, mask))
 
-        return self._traced(begin, {"ids": self._tokens(1, self._writer.prompt_length)}, parties)
+        return self._traced(begin, {"ids": self._tokens(1, self._writer.prompt_length)})
 
-    def _later(self, parties: Sequence[str], format: Format) -> Plan:
+    def _later(self, format: Format) -> Plan:
         def step(
             weights: Any, caches: Any, slot: Any, token: Any, has_ended: Any, mask: Any
         ) -> Any:
             state = State([Cache(*pair) for pair in caches], token, has_ended, mask)
-            return self._given_out(
-                self._writer.step(weights_for(self._model, weights), state, slot)
-            )
+            return _given_out(self._writer.step(weights_for(self._model, weights), state, slot))
 
         writer, weight = self._writer, self._model.weight_inputs(SHARED)["embedding"]
         shape = writer.cache_shape(self._model.weight_shapes)
@@ -180,18 +181,17 @@ class Generation:
             "token": self._tokens(1),
             "has_ended": Input(self._client, (1,), bool),
         }
-        return self._traced(step, inputs, parties)
+        return self._traced(step, inputs)
 
     def _tokens(self, *shape: int) -> Input:
         size = self._model.weight_shapes["embedding"][0]
         return Input(self._client, shape, int, range=(0, size - 1))
 
-    def _given_out(self, state: State) -> dict[str, Any]:
-        found = {"caches": [tuple(cache) for cache in state.caches], "token": state.token}
-        return found | ({"has_ended": self._writer.has_ended(state)} if self._stops else {})
-
-    def _traced(self, fn: Callable[..., Any], own: dict[str, Any], parties: Sequence[str]) -> Plan:
+    def _traced(self, fn: Callable[..., Any], own: dict[str, Any]) -> Plan:
         mask = Input(self._client, (1, self._writer.prompt_length), bool)
         inputs = {"weights": self._model.weight_inputs(SHARED), **own, "mask": mask}
-        outputs: dict[str, Any] = {"caches": SHARED, "token": self._client}
-        return trace(fn, inputs, outputs | ({"has_ended": list(parties)} if self._stops else {}))
+        return trace(fn, inputs, {"caches": SHARED, "token": self._client})
+
+
+def _given_out(state: State) -> dict[str, Any]:
+    return {"caches": [tuple(cache) for cache in state.caches], "token": state.token}

@@ -98,14 +98,10 @@ class Writer:
 
         decoder = Decoder(self.architecture, weights, self._slots)
         logits, caches = decoder(state.token[:, None], Sight(positions, visible[:, None], store))
-        has_ended = self.has_ended(state)
+        ends = np.array(self.architecture.ends, int)
+        has_ended = state.has_ended | np.any(state.token[:, None] == ends, 1)
         token = np.where(has_ended, self.architecture.pad, self._chosen(logits))
         return State(caches, token, has_ended, state.mask)
-
-    def has_ended(self, state: State) -> Any:
-        """With the latest token, or before it."""
-        ends = np.array(self.architecture.ends, int)
-        return state.has_ended | np.any(state.token[:, None] == ends, 1)
 
     def _chosen(self, logits: Any) -> Any:
         with scope("choice"):

@@ -84,6 +84,8 @@ def from_transformers(name_or_model: Any) -> LanguageModel:
 def _load(name: str) -> Any:
     """Neither a pickle nor the repository's own code is ever run."""
     transformers, single = extra("transformers"), extra("torch").float32
+    if name.startswith((".", os.sep)) and not os.path.isdir(name):
+        raise InputError(f"Cannot load the model {name}: there is no such folder.")
     try:
         require_known(transformers.AutoConfig.from_pretrained(name, trust_remote_code=False))
         return transformers.AutoModelForCausalLM.from_pretrained(
@@ -111,6 +113,10 @@ def writer_for(model: LanguageModel, choice: Choice, length: int, new_tokens: in
 
 def prompts_for(model: LanguageModel, ids: Any, mask: Any) -> tuple[Any, Any]:
     """The ids as a matrix, and their mask as booleans if there is one."""
+    if isinstance(ids, str | Mapping):
+        raise InputError("ids are numbers: pass tokenizer(text).input_ids.")
+    if isinstance(ids, list | tuple) and len({np.shape(row) for row in ids}) > 1:
+        raise InputError("The prompts differ in length. Pad them, and pass an attention_mask.")
     if np.ndim(ids) not in (1, 2) or not np.size(ids):
         raise InputError(
             f"ids is a prompt's tokens or a row for each, not of shape {np.shape(ids)}."
@@ -136,4 +142,7 @@ def _signature(ids: Any) -> Any:
 
 def _require_room(architecture: Architecture, count: int) -> None:
     if count > architecture.longest:
-        raise InputError(f"The model reads at most {architecture.longest} tokens, not {count}.")
+        raise InputError(
+            f"The model's positions, or its window, hold at most {architecture.longest} tokens, "
+            f"not {count}."
+        )

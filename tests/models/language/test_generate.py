@@ -10,6 +10,8 @@ import engine
 from engine import SHARED, Input
 from engine.compiler.compile import program_of
 from engine.models.language.choosing import Choice
+from engine.scenario.model import write_skeleton
+from tests.cli.command import run_json
 from tests.models.language.small import (
     END,
     KINDS,
@@ -144,7 +146,8 @@ def test_a_folder_loads_and_a_missing_one_is_named(tmp_path):
     [
         ([], {}, "shape"),
         ([1.5], {}, "integers"),
-        ("a text", {}, "shape"),
+        ("a text", {}, "input_ids"),
+        ([[1], [1, 2]], {}, "Pad them"),
         ([SIZE], {}, "vocabulary"),
         ([-1], {}, "vocabulary"),
         ([1], {"attention_mask": [0]}, "all padding"),
@@ -182,3 +185,18 @@ def test_other_models_are_refused_by_name():
     config = transformers.OPTConfig(vocab_size=9, hidden_size=12, num_hidden_layers=1, ffn_dim=4)
     with pytest.raises(engine.TraceError, match="not opt"):
         engine.from_transformers(transformers.OPTForCausalLM(config))
+
+
+def test_a_scenario_generates_from_a_folder_and_its_skeleton(tmp_path):
+    original, folder, skeleton = pair("gpt2")[0], tmp_path / "gpt2", tmp_path / "shape.onnx"
+    original.save_pretrained(folder)
+    write_skeleton(folder, skeleton)
+    np.save(tmp_path / "ids.npy", PROMPTS)
+    (tmp_path / "text.yaml").write_text(
+        "parties: [alice, bob, carol]\n"
+        "model: {file: gpt2, skeleton: shape.onnx, owner: alice, generate: {max_new_tokens: 3}}\n"
+        "inputs: {input_ids: {owner: bob, file: ids.npy}}\n"
+        "outputs: bob\n"
+    )
+    texts = run_json(tmp_path / "text.yaml")["outputs"]["bob"]["result"]
+    assert texts == expected(original, PROMPTS, 3).tolist()

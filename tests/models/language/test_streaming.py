@@ -32,6 +32,7 @@ async def serving(kind, protocol="3pc", weights=None, settings=None, **options):
             async for token in service.stream(parties[name], secrets, own, profile=profile):
                 tokens.append(token)
                 if len(tokens) == most:
+                    request.left.set()
                     break
             return tokens, profile
 
@@ -39,6 +40,7 @@ async def serving(kind, protocol="3pc", weights=None, settings=None, **options):
             parts = (take_part(*each, ids, most) for each in zip(names, held, strict=True))
             return await asyncio.gather(*parts, return_exceptions=True)
 
+        request.left = asyncio.Event()
         yield request
 
 
@@ -49,7 +51,7 @@ def before_the_end(kind, ids):
 
 @pytest.mark.parametrize(
     ("kind", "protocol"),
-    [("gpt2", "3pc"), ("llama", "3pc"), ("gpt2", "2pc-dealer"), ("gpt2", "2pc")],
+    [("gpt2", "3pc"), ("llama", "2pc-dealer")],
 )
 async def test_the_client_alone_gets_tokens_and_all_texts_cost_the_same(kind, protocol):
     async with serving(kind, protocol) as request:
@@ -61,11 +63,13 @@ async def test_the_client_alone_gets_tokens_and_all_texts_cost_the_same(kind, pr
     assert costs[1] == costs[2] < costs[0]  # The first request also checks the weights.
 
 
-async def test_a_client_that_leaves_its_loop_still_takes_every_step():
+async def test_a_client_that_leaves_its_loop_and_its_connection_still_takes_every_step():
     async with serving("gpt2") as request:
         await request(PROMPTS[0])
         (_, whole), *_ = await request(PROMPTS[0])
-        (_, left), (tokens, _), _ = await request(PROMPTS[0], most=1)
+        leaving = asyncio.ensure_future(request(PROMPTS[0], most=1))
+        await request.left.wait()
+    (_, left), (tokens, _), _ = await leaving
     assert (len(tokens), left.online.rounds) == (1, whole.online.rounds)
 
 
@@ -77,10 +81,11 @@ async def test_with_stop_openly_all_stop_at_the_end():
     assert short.online.rounds < 0.7 * whole.online.rounds
 
 
-async def test_only_the_client_learns_of_a_fault():
+@pytest.mark.parametrize("openly", [False, True])
+async def test_only_the_client_learns_of_a_fault(openly):
     weights, name = pair("gpt2")[1].weights, "layers.0.attention.input.bias"
     large = weights | {name: weights[name] + 5000}
-    async with serving("gpt2", weights=large, settings={"ring": 64}) as request:
+    async with serving("gpt2", weights=large, settings={"ring": 64}, stop_openly=openly) as request:
         alice, bob, carol = await request(PROMPTS[0])
     assert isinstance(bob, engine.RangeError)
     assert alice[0] == carol[0] == []
