@@ -13,9 +13,10 @@ import numpy as np
 
 from engine.errors import TraceError
 from engine.graph.dtypes import Array
+from engine.models.classical import pad_encoder
 from engine.models.network import Network, OnnxNode
 from engine.models.operators.forests import FIELDS
-from engine.models.rounding import round_steps_to
+from engine.models.rounding import is_single
 
 ENSEMBLES = ("TreeEnsemble", "TreeEnsembleClassifier", "TreeEnsembleRegressor")
 MOST_LEVELS, MOST_WEIGHTS = 128, 2**25
@@ -30,7 +31,7 @@ _TRANSFORMS = ["NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT"]
 _EQUAL, _UNEQUAL, _MEMBER = 4, 5, 6
 # For each mode, whether it holds below the threshold, at it, and above it.
 _HOLDS = np.array([[1, 1, 0], [1, 0, 0], [0, 1, 1], [0, 0, 1], [0, 1, 0], [1, 0, 1]], bool)
-_FLOAT = 1
+_Tree = tuple[list[Array], Array]
 
 
 @dataclass
@@ -45,22 +46,34 @@ class _Forest:
     if_true: Array
     if_false: Array
     leaves: Array  # a row for each leaf, and a column for each target
+    base: Any = 0
 
 
 def rewrite_forests(network: Network) -> None:
-    ensembles = [node for node in network.nodes if node.op in ENSEMBLES]
-    for node in ensembles:
-        _rewrite(node, network)
-    if ensembles:
-        if network.is_single:
-            round_steps_to({node.inputs[0] for node in ensembles}, network)
-        # Only float64's format tells all float32 values apart, down to 1e-17.
-        network.has_double_weights = True
-        for name, (shape, dtype) in network.inputs.items():
-            network.inputs[name] = shape, np.dtype(float) if dtype.kind == "f" else dtype
+    """All ensembles get the same bounds, since boosting and bagging export one for each tree."""
+    forests = {node: _read(node, network) for node in network.nodes if node.op in ENSEMBLES}
+    if not forests:
+        return
+    trees = {node: [_levels(f, root, node) for root in f.roots] for node, f in forests.items()}
+    depth, size = _bounds([tree for own in trees.values() for tree in own])
+    for node, forest in forests.items():
+        single = is_single(node.inputs[0], network)
+        splits, leaves = _tables(forest, trees[node], depth, size, single, node)
+        for name, table in {"splits": splits, "leaves": leaves, "base": forest.base}.items():
+            node.inputs.append(network.add_constant(f"{node.name or node.op}.{name}", table))
+        node.op = "ForestClassifier" if "labels" in node.attributes else "Forest"
+    # An isolation forest looks each tree's leaf up in tables, with an entry for each leaf.
+    reached = {name for node in forests if node.op == "Forest" for name in node.outputs}
+    for node in network.nodes:
+        if node.op in ("Cast", "Identity", "Reshape") and node.inputs[0] in reached:
+            reached.update(node.outputs)
+        elif node.op == "LabelEncoder" and node.inputs[0] in reached:
+            pad_encoder(node, size, network)
+    network.prune()
 
 
-def _rewrite(node: OnnxNode, network: Network) -> None:
+def _read(node: OnnxNode, network: Network) -> _Forest:
+    """The node keeps only the attributes that are public."""
     given = {name.removesuffix("_as_tensor"): x for name, x in node.attributes.items()}
     labels = given.get("classlabels_int64s") or [*range(len(given.get("classlabels_strings", ())))]
     targets = len(labels) or given["n_targets"]
@@ -85,16 +98,24 @@ def _rewrite(node: OnnxNode, network: Network) -> None:
     if aggregate == "AVERAGE":
         forest.leaves, aggregate = forest.leaves / len(forest.roots), "SUM"
 
+    forest.base = base
+    _absorb_subset(forest, node, network)
     (x,) = node.inputs
     _check_features(forest, network.inputs[x][0][-1] if x in network.inputs else None, node)
-    maker = network.makers().get(x)
-    is_cast = maker is not None and maker.op == "Cast" and maker.attributes["to"] == _FLOAT
-    splits, leaves = _tables(forest, is_cast or network.is_single, node)
-    for name, table in {"splits": splits, "leaves": leaves, "base": base}.items():
-        node.inputs.append(network.add_constant(f"{node.name or node.op}.{name}", table))
-    node.op = "ForestClassifier" if labels else "Forest"
     node.attributes = {"labels": labels} if labels else {"aggregate_function": aggregate}
     node.attributes["post_transform"] = transform
+    return forest
+
+
+def _absorb_subset(forest: _Forest, node: OnnxNode, network: Network) -> None:
+    """Read the whole input, where a `Gather` would show which features these trees were given."""
+    maker = network.makers().get(node.inputs[0])
+    if maker is None or maker.op != "Gather" or maker.attributes.get("axis") != 1:
+        return
+    subset = network.constants.get(maker.inputs[1])
+    if subset is not None and subset.ndim == 1 and (subset >= 0).all():
+        _check_features(forest, len(subset), node)
+        forest.features, node.inputs = subset[forest.features], maker.inputs[:1]
 
 
 def _check_features(forest: _Forest, count: int | None, node: OnnxNode) -> None:
@@ -161,7 +182,7 @@ def _read_lists(given: dict[str, Any], targets: int, node: OnnxNode) -> _Forest:
     return _Forest(roots, features, thresholds, modes, missing, if_true, if_false, leaves)
 
 
-def _levels(forest: _Forest, root: int, node: OnnxNode) -> tuple[list[Array], Array]:
+def _levels(forest: _Forest, root: int, node: OnnxNode) -> _Tree:
     """A tree's splits by level, and its leaves. A split with two parents is below both."""
     levels, reached, ends = list[Array](), np.array([root]), []
     while True:
@@ -180,12 +201,17 @@ def _levels(forest: _Forest, root: int, node: OnnxNode) -> tuple[list[Array], Ar
     return levels, np.unique(np.concatenate(ends))
 
 
-def _tables(forest: _Forest, is_single: bool, node: OnnxNode) -> tuple[Array, Array]:
-    """The splits by page, tree, slot and field, and the leaves by tree, slot and target."""
-    trees = [_levels(forest, root, node) for root in forest.roots]
+def _bounds(trees: list[_Tree]) -> tuple[int, int]:
+    """On the levels and on the leaves of any tree."""
     depth = _power_of_two(max(_LEAST_LEVELS, *(len(levels) for levels, _ in trees)))
     size = _power_of_two(max(max(sum(map(len, levels)) + 1, len(ends)) for levels, ends in trees))
-    size = 2**depth if depth <= _FULL_LEVELS else max(size, depth)
+    return depth, 2**depth if depth <= _FULL_LEVELS else max(size, depth)
+
+
+def _tables(
+    forest: _Forest, trees: list[_Tree], depth: int, size: int, is_single: bool, node: OnnxNode
+) -> tuple[Array, Array]:
+    """The splits by page, tree, slot and field, and the leaves by tree, slot and target."""
     width = 2 * size // depth
     pages = depth + max(size - 1 - depth, 0) // width
     targets = forest.leaves.shape[1]

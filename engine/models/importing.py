@@ -3,6 +3,7 @@
 from typing import Any
 
 from engine.errors import InputError
+from engine.models.classical import declare_double, hide_feature_subsets, is_classical
 from engine.models.folding import fold_batch_norms, fold_constants, name_folded_layers
 from engine.models.forests import rewrite_forests
 from engine.models.fusing import cast_levels, fuse
@@ -11,6 +12,7 @@ from engine.models.language.model import LanguageModel, is_language
 from engine.models.masks import Masks
 from engine.models.model import Model
 from engine.models.reading import load, read_network
+from engine.models.rounding import round_features
 from engine.models.secrecy import take_weights
 from engine.models.skeleton import decode_skeleton, is_skeleton
 from engine.models.validation import validate
@@ -32,10 +34,16 @@ def _import(proto: Any) -> Model:
             return LanguageModel(network, None)
         validate(network)
         fuse_divisions(network)  # An older skeleton has its `Deviation` nodes alone.
+        if is_classical(proto):
+            declare_double(network)
         return Model(network, None)
     network = read_network(proto)
     rewrite_forests(network)
     validate(network)
+    if is_classical(proto):
+        hide_feature_subsets(network)
+        round_features(network)
+        declare_double(network)
     cast_levels(network)
     name_folded_layers(network)
     masks = Masks(network)

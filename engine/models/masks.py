@@ -1,7 +1,8 @@
 """Keep a boolean mask in sight, which folding would turn into secret reals.
 
 Only public booleans and the numbers of the model's source make a mask. No weight's value is read,
-so a mask of reals stays secret, and so does a weight that happens to be 0.
+so a mask of reals stays secret, and so does a weight that happens to be 0. Of a weight's mask,
+only the whole channels, rows and columns that it removes come back. Other zeros save nothing.
 """
 
 from collections.abc import Mapping
@@ -66,8 +67,10 @@ class Masks:
                 continue
             if name in self._plain and all(node.op == "Mul" for node in nodes):
                 self._replace(name, nodes, self._as_reals(name, kept, nodes[0]))
-            elif not kept.all() and all(_is_parameter(name, node) for node in nodes):
-                factor = self._as_reals(name, _compact(kept), nodes[0])
+            elif all(_is_parameter(name, node) for node in nodes):
+                if (slices := _whole_slices(kept)).all():
+                    continue
+                factor = self._as_reals(name, slices, nodes[0])
                 self._replace(name, nodes, self._put_before(nodes[0], "Mul", [name, factor]))
         secret = data_dependent(network, self._origins)
         for node in [node for node in network.nodes if node.op == "Where"]:
@@ -111,9 +114,12 @@ def _is_parameter(name: str, node: OnnxNode) -> bool:
     return all(at in OPERATORS[node.op].learned for at, x in enumerate(node.inputs) if x == name)
 
 
-def _compact(kept: Array) -> Array:
-    """With length 1 on each axis along which it is uniform."""
+def _whole_slices(kept: Array) -> Array:
+    """False on each slice that is removed whole, with length 1 on the axes that lose none."""
+    found = np.ones((1,) * kept.ndim, bool)
+    if not kept.any():
+        return ~found
     for axis in range(kept.ndim):
-        if (kept.any(axis) == kept.all(axis)).all():
-            kept = np.asarray(kept.any(axis, keepdims=True))
-    return kept
+        used = kept.any(tuple(at for at in range(kept.ndim) if at != axis), keepdims=True)
+        found = found if used.all() else found & used
+    return found

@@ -12,20 +12,21 @@ import numpy as np
 
 from engine.errors import InputError, os_errors_as
 from engine.graph.dtypes import Array
+from engine.models.classical import ML_DOMAIN, settle_encoder
 from engine.models.extras import extra
 from engine.models.network import Network, OnnxNode, Signature
 from engine.models.quantised import SPELLED_OUT, spell_out, tidy_dynamic_levels
 from engine.models.registry import OPERATORS
 
 OWN_DOMAIN = "hushring"
-_DOMAINS = ("", "ai.onnx", "ai.onnx.ml")
+_DOMAINS = ("", "ai.onnx", ML_DOMAIN)
 _MICROSOFT = (*SPELLED_OUT, "DynamicQuantizeLSTM", "DequantizeLinear", "QuantizeLinear")
 # Attributes that may hold weights. They become the node's next inputs.
 _LIFTED = {
     "Binarizer": ("threshold",),
     "ConstantOfShape": ("value",),
     "Imputer": ("imputed_value_floats", "imputed_value_int64s"),
-    "LabelEncoder": ("keys_int64s", "keys_floats", "values_int64s", "values_floats"),
+    "LabelEncoder": ("keys_int64s", "keys_floats", "values_int64s", "values_floats", "defaults"),
     "LinearClassifier": ("coefficients", "intercepts"),
     "LinearRegressor": ("coefficients", "intercepts"),
     "OneHotEncoder": ("cats_int64s",),
@@ -101,6 +102,7 @@ def read_network(proto: Any) -> Network:
         proto = import_module("onnx.inliner").inline_local_functions(proto)
     graph = proto.graph
     opset = max((o.version for o in proto.opset_import if o.domain in _DOMAINS[:2]), default=13)
+    ml_opset = max((o.version for o in proto.opset_import if o.domain == ML_DOMAIN), default=1)
     constants = {tensor.name: array_of(tensor) for tensor in graph.initializer}
     inputs = {x.name: signature_of(x) for x in graph.input if x.name not in constants}
     network = Network(inputs, [x.name for x in graph.output], [], constants)
@@ -126,6 +128,8 @@ def read_network(proto: Any) -> Network:
             node.attributes["output_dtype"] = types.get(node.inputs[2], "unknown")
         elif op == "QuantizeLinear":
             node.attributes["output_dtype"] = node.attributes.get("output_dtype") or 2
+        elif op == "LabelEncoder":
+            settle_encoder(node, ml_opset)
         for part in spell_out(node, types):
             _modernise(part, opset, network)
             network.nodes.append(part)

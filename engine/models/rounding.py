@@ -1,18 +1,55 @@
-"""float32's rounding, for the arithmetic that prepares a forest's features.
+"""float32's rounding, for the arithmetic that prepares features and compares them.
 
 A threshold is often the very value that a scaled feature took in training. Then the last bit of
 the scaling decides the branch, and so it must be the bit that the model's runtime computes.
 """
+
+import numpy as np
 
 from engine.models.network import Network, OnnxNode
 from engine.models.secrecy import data_dependent
 
 _ARITHMETIC = {"Add", "Div", "Mul", "Scaler", "Sub"}
 _MOVES = {"ArrayFeatureExtractor", "Cast", "Clip", "Concat", "Gather", "Identity", "Imputer"}
-_MOVES |= {"Reshape", "Slice"}
+_MOVES |= {"Reshape", "Slice", "ToSingle"}
+_COMPARISONS = {"Binarizer", "Equal", "Greater", "GreaterOrEqual", "LabelEncoder", "Less"}
+_COMPARISONS |= {"LessOrEqual"}
+_FORESTS = ("Forest", "ForestClassifier")
+_FLOAT = 1
 
 
-def round_steps_to(features: set[str], network: Network) -> None:
+def is_single(name: str, network: Network) -> bool:
+    """Whether the model's runtime holds this value, if it is real, in float32."""
+    maker = network.makers().get(name)
+    is_cast = maker is not None and maker.op == "Cast" and maker.attributes["to"] == _FLOAT
+    return is_cast or network.is_single
+
+
+def round_features(network: Network) -> None:
+    """Round each feature that is compared. A forest has that last rounding in its thresholds."""
+    varying, features = data_dependent(network), set(network.inputs)
+    decisive = {node.inputs[0] for node in network.nodes if node.op in _FORESTS}
+    for node in list(network.nodes):
+        for at, x in enumerate(node.inputs if _compares(node) else ()):
+            if x in features and is_single(x, network):
+                decisive.add(x)
+                node.inputs[at] = name = network.unused_name(f"{x}:single")
+                rounding = OnnxNode("ToSingle", [x], [name], {}, node.module, node.name)
+                network.nodes.insert(network.nodes.index(node), rounding)
+                features.add(name)
+        if node.op in _ARITHMETIC | _MOVES and features & {*node.inputs}:
+            features.update(varying.intersection(node.outputs))
+    if network.is_single:
+        _round_steps_to(decisive, network)
+
+
+def _compares(node: OnnxNode) -> bool:
+    if node.op == "Imputer":  # A whole number, or NaN, is the same in every format.
+        return bool(np.nan_to_num(node.attributes.get("replaced_value_float", 0)) % 1)
+    return node.op in _COMPARISONS
+
+
+def _round_steps_to(features: set[str], network: Network) -> None:
     """Round the operands and results of the elementwise steps that lead to these values."""
     varying, wanted, steps = data_dependent(network), set(features), set()
     for node in reversed(network.nodes):

@@ -57,3 +57,17 @@ def test_a_mask_that_comes_from_reals_stays_out_of_the_skeleton(tmp_path, rng):
         model = engine.from_onnx(build(nodes, {"x": np.ones((1, 4))}, constants))
         model.save_skeleton(tmp_path / name)
     assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("columns", [KEPT, KEPT | True])
+def test_scattered_zeros_of_a_weight_stay_out_of_the_skeleton(columns, tmp_path, rng):
+    nodes = [AS_REALS, node("Mul", "w m", "v"), node("MatMul", "x v")]
+    x, w = rng.normal(size=(3, 8)), rng.normal(size=(8, 20))
+    for shift in (0, 1):
+        kept = columns & ((np.arange(8)[:, None] + np.arange(20) // 10 + shift) % 2 == 0)
+        proto = build(nodes, {"x": x}, {"w": w, "kept": kept})
+        model = engine.from_onnx(proto)
+        model.save_skeleton(tmp_path / str(shift))
+        np.testing.assert_allclose(model(model.weights, x), oracle(proto, x)[0], atol=1e-5)
+    assert (tmp_path / "0").read_bytes() == (tmp_path / "1").read_bytes()

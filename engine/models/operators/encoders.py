@@ -35,21 +35,23 @@ def one_hot_encoder(x: Any, categories: Any, *, zeros: int = 1) -> Any:
     return np.where(gather(np.ones(1, bool), is_unknown.astype(np.int64)), matches, 0.0)
 
 
-@operator("LabelEncoder", learned=[1, 2, 3, 4])
+@operator("LabelEncoder", learned=[1, 2, 3, 4, 5])
 def label_encoder(
     x: Any,
     whole_keys: Any,
     real_keys: Any,
     integers: Any,
     reals: Any,
+    defaults: Any,
     *,
-    default_int64: int = -1,
-    default_float: float = 0.0,
+    gives_nan: Any = (0, 0),
 ) -> Any:
-    keys, x = real_keys if whole_keys is None else whole_keys, x[..., None]
-    matches = (x == keys) | (np.isnan(x) & np.isnan(keys))
-    values, default = (integers, default_int64) if reals is None else (reals, default_float)
-    return np.where(np.any(matches, -1), np.sum(np.where(matches, values, 0), -1), default)
+    """`defaults` and `gives_nan` are for an unknown value, and for NaN."""
+    keys = real_keys if whole_keys is None else whole_keys
+    matches = x[..., None] == keys
+    found = np.sum(np.where(matches, integers if reals is None else reals, 0), -1)
+    unknown, missing = (np.nan if gives_nan[at] else defaults[at] for at in range(2))
+    return np.where(np.any(matches, -1), found, np.where(np.isnan(x), missing, unknown))
 
 
 @operator("Binarizer", learned=[1])
