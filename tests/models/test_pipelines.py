@@ -1,4 +1,4 @@
-"""scikit-learn's pipelines on awkward data: right on secrets, with nothing learned in a skeleton."""
+"""Pipelines on awkward data: right on secrets, and with nothing learned in their skeletons."""
 
 import numpy as np
 import pytest
