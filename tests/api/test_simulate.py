@@ -106,6 +106,7 @@ print(simulate(lambda x: -x, 3).value)
 """
 
 
+@pytest.mark.long
 def test_a_bare_script_has_no_side_effects_and_survives_ctrl_c(tmp_path):
     (tmp_path / "script.py").write_text(SCRIPT)
     done = python("script.py", cwd=tmp_path)
@@ -124,6 +125,7 @@ def test_parties(loopback):
 """
 
 
+@pytest.mark.long
 def test_the_fixture_is_opt_in(tmp_path):
     (tmp_path / "pytest.ini").write_text("[pytest]\naddopts = -p no:asyncio")
     (tmp_path / "test_user.py").write_text(USERS_TEST)

@@ -10,6 +10,7 @@ import pytest
 from tests.cli.command import JOIN, JOINED, ROOT, hushring, rows_of, run_json, write_join
 
 
+@pytest.mark.long
 def test_a_join_runs_and_its_table_is_written_as_csv(tmp_path):
     file = write_join(tmp_path)
     (tmp_path / "claims.csv").rename(tmp_path / "export.csv")

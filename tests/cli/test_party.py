@@ -186,6 +186,7 @@ def test_a_join_needs_each_table_only_at_its_owner_and_the_same_categories(hosts
         assert "the categories of people.region" in done.stderr
 
 
+@pytest.mark.long
 def test_sigterm_ends_a_waiting_party_like_ctrl_c(hosts):
     process = start("run", hosts / "carol/s.yaml", "--party", "carol")
     assert "waiting for" in process.stderr.readline()

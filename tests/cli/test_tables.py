@@ -66,6 +66,7 @@ def write(tmp_path):
     return write
 
 
+@pytest.mark.long
 def test_results_have_their_labels_and_say_what_was_left_out(write, tmp_path):
     done = hushring("run", write(), "--out", tmp_path / "out", "--format", "csv")
     words = " ".join(done.stdout.split())

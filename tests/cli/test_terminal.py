@@ -45,6 +45,7 @@ def assert_text(done):
     assert not re.search("[\x1b\x07\x9b\u202e]|\nforged", done.stdout + done.stderr)
 
 
+@pytest.mark.long
 def test_check_and_its_errors(tmp_path):
     done = hushring("check", write(tmp_path), "--profile")
     assert_text(done)

@@ -33,6 +33,7 @@ def work(loop, turns):
 
 
 @pytest.mark.parametrize("loop", LOOPS)
+@pytest.mark.long
 def test_late_turns_take_no_more_work_than_early_ones(loop):
     trace_loop(loop, 60).cost(protocol="3pc")  # It fills the caches.
     gc.collect()  # What other tests left behind must not be finalised while we count.

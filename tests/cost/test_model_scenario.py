@@ -82,6 +82,7 @@ def test_compare_preprocess_and_run_from_a_store(file, labels):
     assert printed["outputs"]["client"] == {"result": labels}
 
 
+@pytest.mark.long
 def test_several_outputs_keep_their_names_and_inputs_take_the_models_dtype(tmp_path):
     model = onnx.parser.parse_model("""
         <ir_version: 8, opset_import: ["": 17]>

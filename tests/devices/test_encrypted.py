@@ -122,6 +122,7 @@ def test_no_marked_value_becomes_a_number(protocol):
 
 
 @pytest.mark.parametrize("protocol", ["3pc", pytest.param("2pc", marks=pytest.mark.long)])
+@pytest.mark.long
 def test_a_products_overflow_crosses_both_ways(protocol):
     """It is no mark on an element, but the Secret's verdict. 2^24 squared is 0 in ring 64."""
     with devices.init(NAMES[: int(protocol[0])], protocol=protocol, ring=64) as cluster:

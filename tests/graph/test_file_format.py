@@ -18,7 +18,7 @@ from engine.graph.loops import scan
 from engine.graph.nests import flatten
 from engine.graph.operations import OPERATIONS
 from engine.graph.scopes import scope
-from engine.graph.tracer import conceal, emit, holds_secret
+from engine.graph.tracer import apply, conceal, emit, holds_secret
 from engine.library.faults import faulty
 from engine.library.functions.scaling import mantissa
 from engine.library.sampling import permutation
@@ -127,7 +127,7 @@ def test_what_earlier_releases_lack_is_version_4(tmp_path, function):
 
 
 def fitted(x):
-    return ols(x[0], x[1]).params
+    return ols(x[0], apply("factor", x[1], terms=3)).params
 
 
 def test_a_fit_survives_a_round_trip(tmp_path):

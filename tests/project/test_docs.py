@@ -24,6 +24,8 @@ NEEDS = {
     "models.md": ["torch", "onnx"],
     "profiling.md": ["onnx", "matplotlib"],
     "scaling.md": ["ray"],
+    "statistics.md": ["pandas"],
+    "trees.md": ["pandas"],
 }
 
 

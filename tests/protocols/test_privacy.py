@@ -386,6 +386,7 @@ def test_a_whole_view_is_alike_for_different_secrets(entry, case):
 
 
 @every_case
+@pytest.mark.long
 def test_the_view_of_two_executions_is_alike_for_different_secrets(entry, case):
     for observer in observers(entry, case):
         assert max(Experiment(entry, case, observer, executions=2).scores()) < THRESHOLD, observer

@@ -77,6 +77,7 @@ def nested_scans(x, y):
 
 @every_hiding_phase
 @with_and_without_checks
+@pytest.mark.long
 async def test_nothing_is_drawn_twice_in_loops_slices_or_jobs_of_one_name(
     entry, checks, monkeypatch
 ):
@@ -118,6 +119,7 @@ async def test_nothing_is_drawn_twice_in_loops_slices_or_jobs_of_one_name(
 
 @pytest.mark.parametrize("entry", [e for e in TABLE if e.parties == 2], ids=lambda e: e.name)
 @with_and_without_checks
+@pytest.mark.long
 async def test_no_material_repeats_in_loops_slices_jobs_or_parties(entry, checks, monkeypatch):
     """Every 16 bytes of every array are looked at, so that a partial overlap shows too."""
     take, blocks, taken = Context.take, [], [Counter(), Counter()]

@@ -158,6 +158,7 @@ async def test_every_path(rig, path, monkeypatch):
         await assert_alike(rig, varied, arguments((3, 7)), "3pc", ring=128)
 
 
+@pytest.mark.long
 async def test_the_turns_of_a_python_loop_share_tapes_in_its_first_run(rig):
     given = arguments((3,))
     await assert_alike(rig, unrolled, given, "3pc", ring=64)

@@ -7,6 +7,7 @@ import sys
 
 import aiohttp
 import numpy as np
+import pytest
 
 from examples.web_service import WEIGHTS, score
 from tests.runtime.trio import ROOT
@@ -25,6 +26,7 @@ async def post_all(url, bodies):
         return await asyncio.gather(*map(post, bodies))
 
 
+@pytest.mark.long
 def test_concurrent_requests_among_bad_ones():
     rows = np.random.default_rng(0).uniform(-5, 5, (30, 4))
     good = [json.dumps({"features": row}) for row in rows.tolist()]

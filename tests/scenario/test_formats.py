@@ -102,6 +102,7 @@ def test_names_that_look_alike_all_survive(tmp_path, format):
     assert sorted(numbers_in(write(ALIKE, tmp_path, format).values())) == [*range(1, 10)]
 
 
+@pytest.mark.long
 def test_names_that_look_alike_all_reach_the_terminal(tmp_path):
     program = "def f(x):\n    return {1: x, '1': x + 1, 'a.b': x + 2, 'a': {'b': x + 3}}\n"
     (tmp_path / "f.py").write_text(program)

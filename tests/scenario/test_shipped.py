@@ -28,6 +28,7 @@ def test_health_equals_pandas_on_the_pooled_table():
     assert set(outputs["west"]) == {"mean", "covariance"}
 
 
+@pytest.mark.long
 def test_health_shares_sums_and_not_rows(tmp_path):
     pd.read_csv(ROOT / "scenarios/health/north.csv")[:8].to_csv(tmp_path / "few.csv", index=False)
     few = hushring(
@@ -46,6 +47,7 @@ def test_millionaires_learn_only_who_is_richest():
     assert outputs == {name: {"result": 1} for name in ("alice", "bob", "carol")}
 
 
+@pytest.mark.long
 def test_breast_cancer_equals_scikit_learn():
     features, benign = load_breast_cancer(return_X_y=True)
     model = make_pipeline(StandardScaler(), LogisticRegression(tol=1e-10, max_iter=1000))

@@ -70,6 +70,7 @@ def test_what_is_undefined_is_nan_and_no_fault(run):
 
 
 @pytest.mark.parametrize("run", [plain, on_shares])
+@pytest.mark.long
 def test_a_tables_filter_and_missing_cells(run):
     def tests(table):
         table = table[table["age"] > 50]

@@ -115,7 +115,7 @@ RULES: dict[str, tuple[Rule, ...]] = {
     "exact": (_same,),
     "finite": (_same,),
     "wide": (_same,),
-    "factor": (_same,),
+    "factor": (lambda g, *_, terms: g,),
     "add": (_same, _same),
     "subtract": (_same, _negated),
     "negative": (_negated,),

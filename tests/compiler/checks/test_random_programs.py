@@ -98,6 +98,7 @@ async def outcomes_of(parties, program, opened):
     [x if x in DEFAULTS else pytest.param(*x, marks=pytest.mark.long) for x in FORMATS],
 )
 @pytest.mark.parametrize("protocol", ["3pc", "2pc-dealer"])
+@pytest.mark.long
 async def test_a_result_is_faulty_or_right(protocol, ring, bits, opened):
     names = NAMES if protocol == "3pc" else NAMES[:2]
     outcomes, failures = Counter(), []

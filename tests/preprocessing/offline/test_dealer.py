@@ -69,6 +69,7 @@ async def test_a_dealer_that_never_started_is_named_and_may_come_later(cluster):
             await run_right(parties)
 
 
+@pytest.mark.long
 async def test_a_killed_dealer_is_named_by_both_and_may_be_restarted(cluster):
     async with connected(cluster) as parties:
         with dealer_process(cluster) as process:
@@ -109,6 +110,7 @@ async def test_the_dealer_may_leave_once_it_has_finished(cluster, monkeypatch):
         np.testing.assert_allclose((await asyncio.gather(*tasks))[1], np.minimum(X, Y), atol=1e-8)
 
 
+@pytest.mark.long
 async def test_many_jobs_and_connections_leave_nothing_behind(cluster):
     async def cancelled(parties, n):
         tasks = [asyncio.create_task(parties[p].run(ENDLESS, GIVEN[p], f"c{n}")) for p in NAMES]

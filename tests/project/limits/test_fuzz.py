@@ -53,6 +53,7 @@ def test_frames():
     assert seen.keys() == {dict, "refused"}
 
 
+@pytest.mark.long
 async def test_job_messages(monkeypatch):
     """One message of a real job is changed. Every party ends, with a result or with our error."""
     inputs = {"x": engine.Input("alice", 2), "y": engine.Input("bob", 2)}

@@ -28,7 +28,7 @@ def names_in(file):
             yield from (node.module or "").split(".")
 
 
-def test_the_source_reads_no_variable_and_uses_no_seedable_generator():
+def test_the_source_reads_only_the_passphrase_and_uses_no_seedable_generator():
     banned = {"environ", "environb", "getenv", "expandvars", "random", "default_rng"}
     found = {
         (str(file.relative_to(ROOT)), name)
@@ -37,12 +37,15 @@ def test_the_source_reads_no_variable_and_uses_no_seedable_generator():
         for name in banned.intersection(names_in(file))
     }
     starters = ["launch/process.py", "launch/ray/confinement.py"]
-    assert found == {("__init__.py", "random"), *((file, "environ") for file in starters)}
+    readers = [*starters, "net/passphrase.py"]
+    assert found == {("__init__.py", "random"), *((file, "environ") for file in readers)}
+    looked_up = re.findall(r"environ\.\w+\((\w+)", (ROOT / readers[-1]).read_text())
+    assert set(looked_up) == {"VARIABLE"}  # the key's passphrase
     assert engine.random.__name__ == "engine.random"
-    # The environment is handed on to children whole, and added to for Ray. Nothing is looked up.
+    # The environment is handed on to children, and added to for Ray. Nothing is looked up.
     text = "".join((ROOT / file).read_text() for file in starters)
     uses = set(re.findall(r"\S*\benviron\b[^\s(]*", text))
-    assert uses == {"env={**os.environ,", "os.environ.update"}
+    assert uses == {"os.environ.items", "os.environ.update"}
     for file in (ROOT.parent / "native").glob("*.[ch]"):
         assert not re.search(r"\b(getenv|s?rand(om)?)\(", file.read_text())
 
