@@ -242,7 +242,9 @@ elif "engine.launch.child" in sys.orig_argv:
 def test_ray_is_handed_and_returns_only_ciphertext(sales, tmp_path, fails):
     (notes := tmp_path / "notes").mkdir()
     (notes / "sitecustomize.py").write_text(SPY.format(directory=str(notes)))
-    file, path = sales(), os.pathsep.join([str(notes), str(ROOT)])
+    # The first shard to fail cuts the others short at any point, so a failing run has only one.
+    file = sales(SCENARIO.replace("count: 3", "count: 1") if fails else SCENARIO)
+    path = os.pathsep.join([str(notes), str(ROOT)])
     if fails:
         np.save(tmp_path / "tax-bob.npy", 0.5)
     environment = {**os.environ, "PYTHONPATH": path}
@@ -251,8 +253,9 @@ def test_ray_is_handed_and_returns_only_ciphertext(sales, tmp_path, fails):
     in_ray, plain, keys = (
         [note.read_bytes() for note in notes.glob(f"{kind}-*")] for kind in ("ray", "plain", "key")
     )
-    expected = [PRICE[0].tobytes(), b"material", b"differ in" if fails else b"secrets"]
-    assert keys and all(any(part in text for text in plain) for part in expected)
+    assert keys
+    for part in PRICE[0].tobytes(), b"material", b"differ in" if fails else b"secrets":
+        assert any(part in text for text in plain), part
     # Each message that the party sealed or opened was seen in Ray, a tag longer.
     assert {len(text) + 16 for text in plain} <= set(map(len, in_ray))
     pieces = {text[at : at + 16] for text in in_ray for at in range(len(text) - 15)}
