@@ -55,11 +55,6 @@ def finite(x: Any) -> Any:
     return _marked("finite", x)
 
 
-def exact(x: Any) -> Any:
-    """To be compared without a margin for ties, which is cheaper."""
-    return _marked("exact", x)
-
-
 def reals(x: Any) -> Any:
     """In a plan with float64's digits, whatever the dtypes of its inputs."""
     return _marked("wide", as_array(x, DType.REAL))

@@ -6,15 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from engine.stats.arithmetic import (
-    defined,
-    exact,
-    finite,
-    kept,
-    reals,
-    refusing,
-    statistic,
-)
+from engine.library.ties import exact
+from engine.stats.arithmetic import defined, finite, kept, reals, refusing, statistic
 from engine.stats.samples import Test, members
 from engine.stats.tails import chi2_tail
 from engine.tables.design import observe, with_labels

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from engine.graph.loops import scan
+from engine.library.ties import exact
 from engine.stats.arithmetic import (
     defined,
-    exact,
     exp,
     finite,
     inverse,

@@ -13,7 +13,8 @@ import numpy as np
 from engine.graph.tracer import holds_secret
 from engine.graph.whitening import MOST_BITS
 from engine.library.functions.scaling import wide_inner
-from engine.stats.arithmetic import exact, inverse, kept, reals, root, whiten
+from engine.library.ties import exact
+from engine.stats.arithmetic import inverse, kept, reals, root, whiten
 from engine.tables.design import Observations, Variable
 from engine.tables.types import Label
 

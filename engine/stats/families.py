@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from engine.library.layers import sigmoid
-from engine.stats.arithmetic import exact, exp, inverse, log
+from engine.library.ties import exact
+from engine.stats.arithmetic import exp, inverse, log
 
 _LONGEST_STEP, _FARTHEST = 3.0, 20.0
 

@@ -6,7 +6,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from engine.errors import InputError
-from engine.stats.arithmetic import defined, exact, exp, finite, length
+from engine.library.ties import exact
+from engine.stats.arithmetic import defined, exp, finite, length
 from engine.stats.design import Design
 from engine.stats.tails import normal_critical, normal_tails, t_critical, t_tails
 from engine.tables.design import with_labels, without_labels

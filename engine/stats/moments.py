@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from engine.library.ties import exact
 from engine.stats.arithmetic import (
     TINY,
     defined,
-    exact,
     finite,
     inverse,
     kept,

@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from engine.library.ties import exact
 from engine.stats.arithmetic import (
     defined,
-    exact,
     finite,
     inverse,
     kept,

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from engine.graph.tracer import holds_secret
-from engine.stats.arithmetic import exact, kept, reals, refusing
+from engine.library.ties import exact
+from engine.stats.arithmetic import kept, reals, refusing
 from engine.tables.design import Variable, observe
 from engine.tables.types import Label
 

@@ -7,18 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from engine.graph.tracer import holds_secret
-from engine.stats.arithmetic import (
-    defined,
-    exact,
-    exp,
-    inverse,
-    kept,
-    log,
-    reals,
-    root,
-    statistic,
-    whiten,
-)
+from engine.library.ties import exact
+from engine.stats.arithmetic import defined, exp, inverse, kept, log, reals, root, statistic, whiten
 from engine.stats.runs import Runs
 from engine.stats.samples import TestWithDf, binary, members, numbers, only
 from engine.stats.tails import chi2_tail

@@ -16,7 +16,8 @@ from mpmath import MPContext
 
 from engine.library.layers import sigmoid
 from engine.library.special import erfc
-from engine.stats.arithmetic import exact, exp, finite, inverse, log, reals, root
+from engine.library.ties import exact
+from engine.stats.arithmetic import exp, finite, inverse, log, reals, root
 
 ALTERNATIVES = ("two-sided", "less", "greater")
 _ENDLESS = 2e12

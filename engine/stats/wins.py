@@ -12,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from engine.stats.arithmetic import exact, inverse, reals
+from engine.library.ties import exact
+from engine.stats.arithmetic import inverse, reals
 
 FEW = 8
 """scipy's p-value is exact if the smaller sample is no larger."""

@@ -10,12 +10,13 @@ import numpy as np
 
 from engine.errors import suggestion
 from engine.graph.tracer import lift
+from engine.library.ties import exact
 from engine.tables import types
 from engine.tables.arithmetic import in_microseconds, ordered, time_from
 from engine.tables.column import FLAGS, MISSING, WITHHELD, Column, blank, column, moved
 from engine.tables.groups import Groups, Listed
 from engine.tables.relation import Rows, repeated
-from engine.tables.steps import exactly, sort_rows
+from engine.tables.steps import sort_rows
 from engine.tables.types import MOMENTS, SPANS
 
 COUNTS = ("size", "count", "nunique")
@@ -116,7 +117,7 @@ def _quantile(sample: Sample, q: float = 0.5) -> Column:
     if not 0 <= q <= 1:
         raise ValueError("q is a number from 0 to 1")
     groups, values = sample.groups, blank(sample.present, sample.column.values).astype(float)
-    (values,) = sort_rows([*groups.sort_keys, ~sample.present, exactly(values)], [values])
+    (values,) = sort_rows([*groups.sort_keys, ~sample.present, exact(values)], [values])
     sizes = blank(groups.exists, groups.size)
     last, part = np.maximum(sample.count - 1, 0), Fraction(q).limit_denominator(1 << 20)
     below = last * part.numerator // part.denominator
@@ -129,7 +130,7 @@ def _best(sample: Sample, key: Any, largest: bool) -> Column:
     """The cell whose key is the largest or the smallest. Without a key, that is its value."""
 
     def merge(above: Sequence[Any], own: Sequence[Any]) -> list[Any]:
-        x, y = exactly(above[1]), exactly(own[1])
+        x, y = exact(above[1]), exact(own[1])
         # Selections, since a row that takes no part may hold a fault.
         wins = blank(own[0], np.where(above[0], y > x if largest else y < x, True))
         chosen = (np.where(wins, new, old) for old, new in zip(above[1:], own[1:], strict=True))

@@ -8,7 +8,7 @@ import numpy as np
 from engine.graph import reference
 from engine.graph.hashing import LIMB_BITS
 from engine.graph.recording import current_recording
-from engine.graph.tracer import Tracer, emit, holds_secret, lift
+from engine.graph.tracer import Tracer, holds_secret, lift
 from engine.tables.column import Column, blank, spread
 from engine.tables.conversion import LOW
 from engine.tables.types import REAL, TEXT
@@ -44,11 +44,6 @@ def keys_of(x: Column, rows: int, has_missing: bool = False) -> list[Any]:
     if (missing := x.missing) is not None:
         return [missing, *(blank(~missing, vector) for vector in vectors)]
     return [spread(np.False_, x.values)] * has_missing + vectors
-
-
-def exactly(x: Any) -> Any:
-    """To be compared to its last place, where ties change no result."""
-    return emit("exact", x) if isinstance(x, Tracer) and x.dtype.kind == "f" else x
 
 
 def run_starts(keys: Sequence[Any]) -> Any:

@@ -4,12 +4,12 @@ from typing import Any
 
 from engine.graph.tracer import Tracer, emit
 from engine.library.functions.scaling import positive
+from engine.library.ties import exact
 
 
 def is_less(x: Any, y: Any) -> Any:
     """x < y, to the last place."""
-    x, y = (emit("exact", side) if isinstance(side, Tracer) else side for side in (x, y))
-    return x < y
+    return exact(x) < exact(y)
 
 
 def is_below(x: Any, edge: Any) -> Any:

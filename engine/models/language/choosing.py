@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from engine.errors import InputError
-from engine.graph.tracer import emit, holds_secret
 from engine.library.layers import softmax
 from engine.library.sampling import uniform
+from engine.library.ties import exact
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Choice:
     def __call__(self, logits: Any) -> Any:
         """A token for each row."""
         if not self.do_sample:
-            return np.argmax(_exact(logits), -1)
+            return np.argmax(exact(logits), -1)
         count = min(self.top_k or logits.shape[-1], logits.shape[-1])
         if count == logits.shape[-1] and self.top_p == 1:
             return self._drawn(logits)
@@ -46,10 +46,10 @@ class Choice:
         """A position, by inverting the distribution function. `top_p` needs falling logits."""
         shares = softmax(logits * (1 / self.temperature))
         if self.top_p < 1:
-            shares = np.where(_exact(np.cumsum(shares, -1) - shares) < self.top_p, shares, 0.0)
+            shares = np.where(exact(np.cumsum(shares, -1) - shares) < self.top_p, shares, 0.0)
         sums = np.cumsum(shares, -1)
         point = uniform(size=(len(sums), 1)) * sums[:, -1:]
-        return np.sum(_exact(sums[:, :-1] - point) < 0, -1)
+        return np.sum(exact(sums[:, :-1] - point) < 0, -1)
 
 
 def _top(logits: Any, count: int) -> tuple[Any, Any]:
@@ -62,13 +62,8 @@ def _top(logits: Any, count: int) -> tuple[Any, Any]:
     groups = -(-length // size)
     padding = np.full((rows, groups * size - length), -np.inf)
     grouped = np.concatenate([logits, padding], -1).reshape(rows, groups, size)
-    chosen = np.argsort(_exact(-grouped.max(-1)), -1)[:, :count, None]
+    chosen = np.argsort(exact(-grouped.max(-1)), -1)[:, :count, None]
     members = np.take_along_axis(grouped, chosen, 1).reshape(rows, -1)
     tokens = (chosen * size + np.arange(size)).reshape(rows, -1)
-    order = np.argsort(_exact(-members), -1)[:, :count]
+    order = np.argsort(exact(-members), -1)[:, :count]
     return np.take_along_axis(members, order, -1), np.take_along_axis(tokens, order, -1)
-
-
-def _exact(x: Any) -> Any:
-    """To be compared without a margin for rounding, which would double the cost."""
-    return emit("exact", x) if holds_secret(x) else x

@@ -11,8 +11,9 @@ import numpy as np
 
 from engine.graph.loops import scan
 from engine.graph.precision import SINGLE_BITS
-from engine.graph.tracer import Tracer, emit, holds_secret
+from engine.graph.tracer import Tracer, holds_secret
 from engine.library.functions.scaling import exponent, ldexp
+from engine.library.ties import exact
 from engine.models.network import to_single
 from engine.models.operators import operator
 from engine.models.operators.classical import TRANSFORMS
@@ -58,10 +59,6 @@ def _whole(x: Any, most: int) -> Any:
     return np.clip(x.astype(np.int64), 0, most)
 
 
-def _exact(x: Any) -> Any:
-    return emit("exact", x) if isinstance(x, Tracer) else x
-
-
 def _leaves_of(x: Any, splits: Any, leaves: Any) -> Any:
     """The leaf's values for each tree and each row."""
     pages, trees, width, _ = splits.shape
@@ -74,9 +71,9 @@ def _leaves_of(x: Any, splits: Any, leaves: Any) -> Any:
         feature, low, high, *jumps = np.moveaxis(_read(page, slots), -1, 0)
         value, missing = _read(columns, _whole(feature, x.shape[1] - 1).T).T
         below, between, above, absent = jumps
-        jump = np.where(_exact(value) < _exact(low), below, between)
-        jump = np.where(_exact(value) > _exact(high), above, jump)
-        jump = np.where(_exact(missing) > 0.5, absent, jump)
+        jump = np.where(exact(value) < exact(low), below, between)
+        jump = np.where(exact(value) > exact(high), above, jump)
+        jump = np.where(exact(missing) > 0.5, absent, jump)
         return np.clip(slots + _whole(jump, last) - width, 0, last), None
 
     return _read(leaves, scan(turn, np.zeros((trees, len(x)), np.int64), splits)[0])
