@@ -16,7 +16,8 @@ from engine.graph.dtypes import NUMPY, Array, dtype_of
 from engine.graph.inputs import Input
 from engine.graph.ir import DType, Graph, Line, Node, TensorType
 from engine.graph.nests import MAX_DEPTH, Kind, Structure, stand_in_class
-from engine.graph.operations import MAX_LOOP_DEPTH, OPERATIONS, check_shape, require, result_types
+from engine.graph.operations import MAX_LOOP_DEPTH, OPERATIONS, result_types
+from engine.graph.type_rules import check_shape, require
 
 
 def encode_graph(graph: Graph, notes: bool) -> Any:

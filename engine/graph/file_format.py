@@ -26,9 +26,10 @@ from engine.graph.inputs import PUBLIC
 from engine.graph.ir import Graph, Node, TensorType
 from engine.graph.migration import from_version_1, from_version_2, short_keys
 from engine.graph.nests import Kind
-from engine.graph.operations import Family, family, require
+from engine.graph.operations import Family, family
 from engine.graph.precision import EARLIER
 from engine.graph.program import Program, receivers_of
+from engine.graph.type_rules import require
 from engine.net.frames import unpack_bounded
 
 MAGIC = b"\x89hushring plan\n"

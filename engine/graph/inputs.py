@@ -14,7 +14,7 @@ import numpy as np
 from engine.errors import InputError
 from engine.graph.dtypes import NUMPY, Array, dtype_of, is_single
 from engine.graph.ir import DType, Shape, TensorType
-from engine.graph.operations import MAX_RANK, check_shape
+from engine.graph.type_rules import MAX_RANK, check_shape
 from engine.graph.unsigned import width_of
 
 SHARED = "shared"

@@ -14,9 +14,9 @@ import numpy as np
 
 from engine.graph.dtypes import NUMPY, Array, widest
 from engine.graph.ir import DType
-from engine.graph.operations import require
 from engine.graph.reference import sliding_axes
 from engine.graph.tracer import apply, holds_secret, lift, operand_dtype
+from engine.graph.type_rules import require
 from engine.ring.windows import Axis
 
 Pads = Sequence[Sequence[int]]

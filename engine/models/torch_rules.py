@@ -18,8 +18,8 @@ from engine.graph.causes import CAUSES
 from engine.graph.dtypes import Array
 from engine.graph.hashing import shorten
 from engine.graph.ir import DType, Graph, Node, Shape, TensorType
-from engine.graph.operations import Ranges
 from engine.graph.tracer import apply
+from engine.graph.type_rules import Ranges
 from engine.models import torch_matrices
 
 TorchRule = Callable[..., Any]

@@ -22,7 +22,7 @@ from engine.errors import ConfigError, InputError
 from engine.files.durable import replacing
 from engine.graph.dtypes import NUMPY
 from engine.graph.ir import DType, Shape, TensorType
-from engine.graph.operations import check_shape
+from engine.graph.type_rules import check_shape
 from engine.protocols.registry import PROTOCOLS
 from engine.protocols.share import Share, Words
 from engine.ring.array import RingLayout
