@@ -23,8 +23,8 @@ from engine.models.language.choosing import Choice
 from engine.models.language.decoder import Cache
 from engine.models.language.generation import State
 from engine.models.language.model import LanguageModel, prompts_for, weights_for, writer_for
-from engine.runtime.party import Party, Request, checked_name, require_observers, session_of
-from engine.workflows.workflow import Context
+from engine.runtime.party import Party, Request, session_of
+from engine.workflows.workflow import Context, preparing
 
 
 class Generation:
@@ -74,11 +74,7 @@ class Generation:
 
         It alone gets tokens: the new ones before the end. The loop ends once all steps are done.
         """
-        if not isinstance(party, Party):
-            raise InputError(f"A workflow runs at a Party, not at a {type(party).__name__}.")
-        session = session_of(party)
-        with session.jobs.or_withdraw(checked_name(job)):
-            require_observers(profile, None)
+        with preparing(party, job, profile) as session:
             prompt = self._padded(party.name, ids)
             plans = await asyncio.to_thread(self._plans_at, party)
         context = Context(party, job, None, lambda *_: None)

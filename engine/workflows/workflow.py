@@ -3,6 +3,7 @@
 import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,6 +18,7 @@ from engine.graph.inputs import SHARED
 from engine.runtime.party import Party, checked_name, require_observers, session_of
 from engine.runtime.roster import TargetFor
 from engine.runtime.running import preprocess_plan, require_count, run_plan
+from engine.runtime.session import Session
 from engine.workflows.foresight import Runs
 from engine.workflows.workers import Workers, preprocess_on
 
@@ -67,6 +69,17 @@ class Context:
         return result
 
 
+@contextmanager
+def preparing(party: Party, job: str, profile: Any, progress: Any = None) -> Iterator[Session]:
+    """Check a caller's arguments. If they or the block fail, the others do not wait for the job."""
+    if not isinstance(party, Party):
+        raise InputError(f"A workflow runs at a Party, not at a {type(party).__name__}.")
+    session = session_of(party)
+    with session.jobs.or_withdraw(checked_name(job)):
+        require_observers(profile, progress)
+        yield session
+
+
 class Runnable(ABC):
     """What a Python program calls."""
 
@@ -113,11 +126,7 @@ class Runnable(ABC):
     async def _begin(
         self, party: Party, job: str, workers: Any, progress: Any, profile: Any = None
     ) -> tuple["Workflow", Context]:
-        if not isinstance(party, Party):
-            raise InputError(f"A workflow runs at a Party, not at a {type(party).__name__}.")
-        session = session_of(party)
-        with session.jobs.or_withdraw(checked_name(job)):
-            require_observers(profile, progress)
+        with preparing(party, job, profile, progress) as session:
             if not (workers is None or callable(workers)):
                 raise InputError("workers takes what engine.ray_workers returns.")
             workflow = await asyncio.to_thread(self.under, session.settings, session.parties)
