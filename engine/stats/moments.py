@@ -20,8 +20,10 @@ from engine.stats.arithmetic import (
 from engine.stats.samples import Test, TestWithDf, paired
 from engine.stats.tails import f_tail, sided, t_tails
 
-_ROUNDING = 2.0**-52
-"""Of a mean. Values that differ from it by no more are a constant."""
+
+def _rounding(mean: Any) -> Any:
+    """Values that differ from their mean by no more are a constant."""
+    return abs(mean) * 2.0**-52 + 16 * TINY
 
 
 class _Moments(NamedTuple):
@@ -37,7 +39,7 @@ class _Moments(NamedTuple):
         mean = finite(x.sum() / np.maximum(count, 1))
         deviations = kept(keep, x - mean)
         spread = length(deviations)
-        noise = root(count) * (abs(mean) * _ROUNDING + 16 * TINY)
+        noise = root(count) * _rounding(mean)
         return cls(count, mean, deviations, np.where(exact(spread) > noise, spread, 0.0))
 
 
@@ -50,6 +52,12 @@ def _samples(**samples: Any) -> _Moments:
     return _Moments(*map(np.stack, zip(*each, strict=True)))
 
 
+def _has_pvalue(count: Any, mean: Any, varies: Any, least: int = 1) -> Any:
+    """Constants that differ have the p-value 0, though no secret holds their infinite statistic."""
+    differ = exact(abs(mean[1:] - mean[0])) > exact(_rounding(mean[1:]) + _rounding(mean[0]))
+    return np.all(count >= least) & (varies | (np.any(differ) & np.any(count >= 2)))
+
+
 def _ratio(is_defined: Any, x: Any, y: Any) -> Any:
     return finite(np.where(is_defined, x, 0.0) / np.where(is_defined, y, 1.0))
 
@@ -60,8 +68,8 @@ def ttest_ind(
 ) -> TestWithDf:
     """Student's test of two means, or without `equal_var` Welch's."""
     count, mean, _, spread = _samples(a=a, b=b)
-    is_defined = np.all(count >= (1 if equal_var else 2)) & (exact(spread.sum()) > 0)
-    sizes = np.maximum(count, 1 if equal_var else 2)
+    least, varies = 1 if equal_var else 2, exact(spread.sum()) > 0
+    is_defined, sizes = np.all(count >= least) & varies, np.maximum(count, least)
     if equal_var:
         df = np.maximum(sizes.sum() - 2, 1)
         error = length(spread) * root(inverse(sizes).sum() * inverse(df))
@@ -71,8 +79,9 @@ def ttest_ind(
         shares = np.where(is_defined, _ratio(is_defined, errors, error) ** 2, 0.5)
         df = inverse(np.sum(shares * shares * inverse(sizes - 1)))
     t = _ratio(is_defined, mean[0] - mean[1], error)
-    pvalue = sided(t_tails(t, df), t, alternative)
-    return TestWithDf(*(defined(is_defined, x) for x in (t, pvalue, df)))
+    pvalue = sided(np.where(varies, t_tails(t, df), 0.0), mean[0] - mean[1], alternative)
+    pvalue = defined(_has_pvalue(count, mean, varies, least), pvalue)
+    return TestWithDf(defined(is_defined, t), pvalue, defined(is_defined, df))
 
 
 @statistic
@@ -81,15 +90,17 @@ def f_oneway(*samples: Any) -> Test:
     if len(samples) < 2:
         raise ValueError("it takes two samples or more")
     count, mean, _, spread = _samples(**{f"sample {n}": x for n, x in enumerate(samples, 1)})
-    is_defined = np.all(count >= 1) & (exact(spread.sum()) > 0)
+    varies = exact(spread.sum()) > 0
+    is_defined = np.all(count >= 1) & varies
     between, within = len(samples) - 1.0, np.maximum(count.sum() - len(samples), 1)
     # About the first mean, so that a large common part costs no digits.
     offsets = mean - mean[0]
     offsets = offsets - finite(np.sum(count * offsets) / np.maximum(count.sum(), 1))
     ratio = _ratio(is_defined, length(root(count) * offsets), length(spread))
     root_f = np.minimum(ratio, 2.0**32) * root(within / between)
-    pvalue = f_tail(2 * log(root_f), between, within)
-    return Test(defined(is_defined, root_f * root_f), defined(is_defined, pvalue))
+    pvalue = np.where(varies, f_tail(2 * log(root_f), between, within), 0.0)
+    pvalue = defined(_has_pvalue(count, mean, varies), pvalue)
+    return Test(defined(is_defined, root_f * root_f), pvalue)
 
 
 def correlation(keep: Any, x: Any, y: Any, alternative: str, of_two: float) -> Test:

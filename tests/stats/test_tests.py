@@ -55,7 +55,7 @@ def test_equal_to_scipy(run, case):
 def test_what_is_undefined_is_nan_and_no_fault(run):
     def tests(x, same, none):
         return [
-            *stats.ttest_ind(same, same),
+            *stats.ttest_ind(same, same[:3]),
             *stats.ttest_ind(x, none, equal_var=False),
             *stats.f_oneway(same, same),
             *stats.pearsonr(x, same),
@@ -67,6 +67,23 @@ def test_what_is_undefined_is_nan_and_no_fault(run):
         ]
 
     assert np.isnan(run(tests, FEW, np.full(6, 0.1), FEW + np.nan)).all()
+
+
+@BOTH
+@pytest.mark.filterwarnings("ignore")  # scipy's, of its infinite statistics
+def test_constants_that_differ_have_scipys_pvalues(run):
+    def pvalues(low, high, module=stats):
+        found = [
+            module.ttest_ind(low, high),
+            module.ttest_ind(low, high, equal_var=False, alternative="greater"),
+            module.ttest_ind(low[:1], high[:1]),
+            module.ttest_ind(low[:1], high, equal_var=False),
+            module.f_oneway(low, low[:2], high),
+        ]
+        return [x.pvalue for x in found]
+
+    low, high = np.full(6, 3.0), np.full(4, 5.0)
+    np.testing.assert_array_equal(run(pvalues, low, high), pvalues(low, high, scipy))
 
 
 @pytest.mark.parametrize("run", [plain, on_shares])
