@@ -44,7 +44,8 @@ def chi2_contingency(observed: Any, correction: bool = True) -> Independence:
     if labels:  # The expected counts give the categories' sizes away.
         least = (current_study().min_group or 1) - 0.5
         is_shown = [(exact(x) > least) | ~y for x, y in ((rows, has_rows), (columns, has_columns))]
-        expected = with_labels(defined(is_shown[0][:, None] & is_shown[1], expected), *labels)
+        expected = defined(is_shown[0][:, None] & is_shown[1], expected)
+        expected = with_labels(expected, *labels, of_groups=True)
     return Independence(defined(has_any, chi2), defined(has_any, pvalue), dof, expected)
 
 

@@ -15,6 +15,7 @@ from engine.tables.libraries import pandas
 from engine.tables.merging import reindexed
 from engine.tables.reductions import withheld
 from engine.tables.relation import Relation, Rows
+from engine.tables.study import current_study
 from engine.tables.types import CATEGORIES, DAY, Label
 
 
@@ -140,19 +141,27 @@ def _of_series(label: Label, series: Any) -> Variable:
 
 
 def with_labels(
-    values: Any, index: Sequence[Label], columns: Any = None, name: Label = None
+    values: Any,
+    index: Sequence[Label],
+    columns: Any = None,
+    name: Label = None,
+    *,
+    of_groups: bool = False,
 ) -> Any:
-    """A series or, with `columns`, a table: secret if the values are. `name` is the index's."""
+    """A series or, with `columns`, a table: secret if the values are. `name` is the index's.
+
+    A plan that opens values `of_groups` must state `min_group`.
+    """
     if not holds_secret(values):
         rows = pandas().Index(index, name=name, tupleize_cols=False)
         if columns is None:
             return pandas().Series(values, rows)
         return pandas().DataFrame(values, rows, columns)
-    level = listed(index)
+    level, grouped_at = listed(index), frozenset([current_study().grouping()] if of_groups else [])
     cells = {None: values} if columns is None else dict(zip(columns, values.T, strict=True))
     table = Relation(
         Rows(lift(np.ones(len(index), bool)), is_front=True, unique=frozenset([level])),
-        {label: column(x) for label, x in cells.items()},
+        {label: column(x, grouped_at=grouped_at) for label, x in cells.items()},
         ((name, level),),
     )
     return face(SERIES if columns is None else FRAME, table)

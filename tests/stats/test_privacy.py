@@ -38,6 +38,19 @@ def test_expected_counts_leave_out_a_small_category():
     assert [*opened(expected, STAFF, min_group=5).dropna().index] == ["a", "b"]
 
 
+def test_expected_counts_need_min_group_and_the_pvalue_does_not():
+    columns = {"team": {"categories": [*"abc"]}, "left": {"dtype": "boolean"}}
+    inputs = {"staff": engine.tables.Input("alice", 11, columns)}
+
+    def plan(part):
+        return engine.trace(lambda staff: part(stats.chi2_contingency(staff)), inputs, "bob")
+
+    plan(lambda test: test.pvalue)
+    for part in lambda test: test.expected_freq, lambda test: test.expected_freq.to_numpy():
+        with pytest.raises(engine.TraceError, match="min_group"):
+            plan(part)
+
+
 def test_curves_of_arrays_need_min_group():
     with pytest.raises(engine.TraceError, match="min_group"):
         engine.trace(
