@@ -4,6 +4,9 @@ Two results that differ in one contributor would give that one away. So before t
 party has on its disk which submissions go in. A run that fails can be repeated on those, and with
 the parties' same own inputs. Once every party has its result the study closes, even if that
 was faulty: the parties that received none cannot tell.
+
+A repeat would draw secret noise anew, and two draws tell more than one. So a party that receives
+a result of chance closes its own inbox before it keeps that result, whatever the others do.
 """
 
 import asyncio
@@ -11,7 +14,7 @@ import logging
 import os
 import textwrap
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -22,6 +25,7 @@ from engine.compiler.target import Target
 from engine.config.settings import Settings
 from engine.errors import ConfigError, InputError, PeerError, RangeError, StudyError
 from engine.graph.inputs import PUBLIC
+from engine.graph.operations import Family, family
 from engine.runtime.audit import noting
 from engine.runtime.encoding import take_inputs
 from engine.runtime.party import session_of
@@ -145,13 +149,14 @@ class StudyRun(Workflow):
             with session.jobs.or_withdraw(running):
                 inbox.advance(Stage.BEGUN)
             result, fault = await context.run(self.plan, {**inputs, **tables}, running, "")
-            with session.jobs.or_withdraw(closing):
+            with session.jobs.or_withdraw(closing), self._keeping(inbox, me):
                 result = None if fault else keep(result)
             try:
                 await session.announce("done", None, closing)
                 inbox.close()
             except (PeerError, StudyError) as error:  # Raising would only lose our result.
-                _log.warning("%s The study is not closed here, so this run can be repeated.", error)
+                again = " The study is not closed here, so this run can be repeated."
+                _log.warning("%s%s", error, "" if self._closes_alone(me) else again)
         for line in absences(seal.left_out):
             _log.warning("Left out: %s.", line)
         if fault:
@@ -172,6 +177,25 @@ class StudyRun(Workflow):
         if loose := ", ".join(self.form.unbounded):
             rows.append(("no range", f"{loose}: one contributor could make the result overflow"))
         yield Section("Contributors", rows)
+
+    def _closes_alone(self, me: str) -> bool:
+        program = program_of(self.plan)
+        drawn = (x for x in program.graph.all_nodes() if family(x) is Family.RANDOM)
+        has_chance = any(not node.attrs.get("public") for node in drawn)
+        return has_chance and any(me in slot.receivers for slot in program.outputs)
+
+    @contextmanager
+    def _keeping(self, inbox: Inbox, me: str) -> Iterator[None]:
+        if not self._closes_alone(me):
+            yield
+            return
+        inbox.advance(Stage.CLOSED)
+        try:
+            yield
+        except Exception:  # Nobody here has seen the result.
+            inbox.advance(Stage.BEGUN)
+            raise
+        inbox.tidy()
 
     def _own_inputs(self, inputs: Inputs, target: Target, me: str) -> str:
         """Their digest. They are checked now, while a fault of theirs still binds nothing."""
