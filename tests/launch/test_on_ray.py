@@ -141,6 +141,26 @@ def test_each_party_has_a_confined_ray_which_ctrl_c_removes(tmp_path, scratch):
     assert_tidied(family, scratch)
 
 
+LATE_CALL = """\
+import sys
+from pathlib import Path
+from engine.launch.ray.confinement import start_ray
+ray = start_ray(Path(sys.argv[1]), 1)
+ray.shutdown()
+ray.init = lambda: sys.exit("Ray would have started anew.")
+try:
+    ray.put(1)
+except ray.exceptions.RaySystemError:
+    print("refused")
+"""
+
+
+def test_a_call_after_the_end_starts_no_other_ray(scratch):
+    command = [sys.executable, "-c", LATE_CALL, scratch]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=120)
+    assert done.stdout == "refused\n", done.stderr
+
+
 def test_a_deployment_in_which_bob_only_dials_out(sales, tmp_path):
     with (
         socket.create_server(("127.0.0.1", 0)) as one,

@@ -18,6 +18,7 @@ _ENVIRONMENT = {
     # Its own address is then 127.0.0.1, and not what a route to a public DNS server suggests.
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_ENABLE_AUTO_CONNECT": "0",  # A call after the shutdown would start an unconfined Ray.
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # It would upload the working directory.
 }
 _QUIET = {"logging_level": logging.ERROR, "log_to_driver": False}

@@ -87,6 +87,8 @@ def main(pipe: Pipe) -> None:
     os.setpgid(0, 0)
     serve(pipe, Path(directory))
     if ray := sys.modules.get("ray"):
+        # Ray would complain of each request that the end of a failed run cuts short.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
         ray.shutdown()
     os._exit(0)
 
