@@ -3,6 +3,7 @@
 They work in the data's own units, so a weight may be as small as a feature is large.
 """
 
+from graphlib import TopologicalSorter
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,13 @@ def declare_double(network: Network) -> None:
     network.has_double_weights = True
     for name, (shape, dtype) in network.inputs.items():
         network.inputs[name] = shape, np.dtype(float) if dtype.kind == "f" else dtype
+
+
+def order_by_name(network: Network) -> None:
+    """skl2onnx stores equal constants once, and the order of its nodes then shows which are."""
+    makers, by_name = network.makers(), sorted(network.nodes, key=lambda node: node.outputs)
+    earlier = {node: [makers[x] for x in node.inputs if x in makers] for node in by_name}
+    network.nodes = [*TopologicalSorter(earlier).static_order()]
 
 
 def hide_feature_subsets(network: Network) -> None:

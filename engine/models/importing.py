@@ -3,7 +3,12 @@
 from typing import Any
 
 from engine.errors import InputError
-from engine.models.classical import declare_double, hide_feature_subsets, is_classical
+from engine.models.classical import (
+    declare_double,
+    hide_feature_subsets,
+    is_classical,
+    order_by_name,
+)
 from engine.models.folding import fold_batch_norms, fold_constants, name_folded_layers
 from engine.models.forests import rewrite_forests
 from engine.models.fusing import cast_levels, fuse
@@ -38,6 +43,8 @@ def _import(proto: Any) -> Model:
             declare_double(network)
         return Model(network, None)
     network = read_network(proto)
+    if is_classical(proto):
+        order_by_name(network)
     rewrite_forests(network)
     validate(network)
     if is_classical(proto):

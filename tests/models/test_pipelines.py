@@ -102,6 +102,16 @@ def test_retraining_leaves_the_skeleton(estimator, tmp_path):
     assert len(skeletons) == 1
 
 
+@pytest.mark.parametrize("member", [DecisionTreeRegressor(max_depth=2), MLPRegressor(max_iter=2)])
+def test_equal_subsets_of_features_do_not_show(member, rng, tmp_path):
+    x, skeletons = rng.normal(size=(30, 4)).astype(np.float32), set()
+    bag = ensemble.BaggingRegressor(member, 2, max_features=2, random_state=0).fit(x, x.sum(1))
+    for subsets in [[0, 1], [2, 3]], [[0, 1], [0, 1]]:
+        bag.estimators_features_ = [*np.array(subsets)]
+        skeletons.add(hold(skl2onnx.to_onnx(bag, x[:1]), x[:3], tmp_path))
+    assert len(skeletons) == 1
+
+
 def test_boosted_trees_have_one_bound(rng, tmp_path):
     x = rng.normal(size=(120, 4)).astype(np.float32)
     boosted = ensemble.AdaBoostRegressor(n_estimators=2, random_state=0).fit(x, x.sum(1))
