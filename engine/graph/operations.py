@@ -1,8 +1,8 @@
 """The graph's few operations: for each, a rule for its types and a rule for its values.
 
-The type rules are in `type_rules`.
-An evaluation rule takes arrays and the same attributes, and is the meaning of the operation:
-what every protocol must approach. To add an operation, add a line to `OPERATIONS`.
+The first is from `type_rules`. The second takes arrays and the node's attributes, and is the
+meaning of the operation: what every protocol must approach. To add an operation, add a line to
+`OPERATIONS`.
 """
 
 from collections.abc import Callable, Mapping, Sequence

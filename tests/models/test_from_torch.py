@@ -66,6 +66,16 @@ def test_weights_have_the_shapes_of_stored_secrets():
     hold(model, [IMAGES.numpy()], module(IMAGES).detach(), protocol="clear")
 
 
+@pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU])
+def test_recurrent_layers(kind):
+    class Recurrent(kind):
+        def forward(self, x):
+            return super().forward(x)[0]
+
+    module, x = Recurrent(8, 3, 2, batch_first=True, bidirectional=True), IMAGES[:, 0, :4]
+    hold(engine.from_torch(module, x[:1]), [x.numpy()], module(x).detach(), protocol="clear")
+
+
 def test_a_module_that_takes_only_one_row():
     module = nn.Sequential(nn.Flatten(0), nn.Linear(6, 2))
     x = torch.ones(1, 6)

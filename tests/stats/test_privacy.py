@@ -46,7 +46,7 @@ def test_expected_counts_need_min_group_and_the_pvalue_does_not():
         return engine.trace(lambda staff: part(stats.chi2_contingency(staff)), inputs, "bob")
 
     plan(lambda test: test.pvalue)
-    for part in lambda test: test.expected_freq, lambda test: test.expected_freq.to_numpy():
+    for part in lambda test: test.expected_freq, lambda test: test.expected_freq.min():
         with pytest.raises(engine.TraceError, match="min_group"):
             plan(part)
 
