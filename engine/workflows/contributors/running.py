@@ -5,8 +5,8 @@ party has on its disk which submissions go in. A run that fails can be repeated 
 the parties' same own inputs. Once every party has its result the study closes, even if that
 was faulty: the parties that received none cannot tell.
 
-A repeat would draw secret noise anew, and two draws tell more than one. So a party that receives
-a result of chance closes its own inbox before it keeps that result, whatever the others do.
+A repeat draws secret noise anew, and two draws tell more than one. So a plan with such noise gives
+no party its result until all have theirs.
 """
 
 import asyncio
@@ -14,7 +14,7 @@ import logging
 import os
 import textwrap
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, suppress
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -149,14 +149,19 @@ class StudyRun(Workflow):
             with session.jobs.or_withdraw(running):
                 inbox.advance(Stage.BEGUN)
             result, fault = await context.run(self.plan, {**inputs, **tables}, running, "")
-            with session.jobs.or_withdraw(closing), self._keeping(inbox, me):
+            with session.jobs.or_withdraw(closing):
                 result = None if fault else keep(result)
             try:
                 await session.announce("done", None, closing)
                 inbox.close()
-            except (PeerError, StudyError) as error:  # Raising would only lose our result.
-                again = " The study is not closed here, so this run can be repeated."
-                _log.warning("%s%s", error, "" if self._closes_alone(me) else again)
+            except (PeerError, StudyError) as error:
+                if isinstance(error, PeerError) and _has_noise(self.plan):
+                    raise StudyError(
+                        f"{error} The plan draws secret noise, so nobody gets a result unless "
+                        "all do. Run it again."
+                    ) from None
+                # Raising would only lose our result.
+                _log.warning("%s The study is not closed here, so this run can be repeated.", error)
         for line in absences(seal.left_out):
             _log.warning("Left out: %s.", line)
         if fault:
@@ -177,25 +182,6 @@ class StudyRun(Workflow):
         if loose := ", ".join(self.form.unbounded):
             rows.append(("no range", f"{loose}: one contributor could make the result overflow"))
         yield Section("Contributors", rows)
-
-    def _closes_alone(self, me: str) -> bool:
-        program = program_of(self.plan)
-        drawn = (x for x in program.graph.all_nodes() if family(x) is Family.RANDOM)
-        has_chance = any(not node.attrs.get("public") for node in drawn)
-        return has_chance and any(me in slot.receivers for slot in program.outputs)
-
-    @contextmanager
-    def _keeping(self, inbox: Inbox, me: str) -> Iterator[None]:
-        if not self._closes_alone(me):
-            yield
-            return
-        inbox.advance(Stage.CLOSED)
-        try:
-            yield
-        except Exception:  # Nobody here has seen the result.
-            inbox.advance(Stage.BEGUN)
-            raise
-        inbox.tidy()
 
     def _own_inputs(self, inputs: Inputs, target: Target, me: str) -> str:
         """Their digest. They are checked now, while a fault of theirs still binds nothing."""
@@ -241,6 +227,11 @@ class StudyRun(Workflow):
         passed = {name: id for name, id in seal.included.items() if name not in failed}
         tables = self.form.arguments(made["arrays"], made["numbers"])
         return tables, Seal(passed, seal.left_out | failed)
+
+
+def _has_noise(plan: Plan) -> bool:
+    nodes = program_of(plan).graph.all_nodes()
+    return any(family(node) is Family.RANDOM and not node.attrs.get("public") for node in nodes)
 
 
 def _on_record(seal: Seal, fingerprints: Mapping[str, str]) -> AbstractContextManager[None]:

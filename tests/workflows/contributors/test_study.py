@@ -258,31 +258,27 @@ async def test_a_result_that_cannot_be_kept_is_not_lost(survey, tmp_path):
     assert (line["kind"], line["approved"], line["contributors"]) == ("run", None, {})
 
 
-async def test_secret_noise_is_not_drawn_again_once_a_result_is_kept(tmp_path):
+async def test_a_noisy_result_is_handed_out_only_as_the_study_closes(tmp_path):
     def noisy(staff):
         return staff["years"].sum() + engine.random.normal()
 
-    def failing_at(name):
-        async def take_part(party):
-            def keep(result):
-                if party.name == name:
-                    raise OSError("full")
-                return result
+    async def take_part(party):
+        def keep(result):
+            if party.name == "south":
+                raise OSError("full")
+            return result
 
-            context = Context(party, "study", None, lambda *_: None, "study: ")
-            return await survey.study.under(None, []).perform(context, {}, keep)
-
-        return take_part
+        context = Context(party, "study", None, lambda *_: None, "study: ")
+        return await survey.study.under(None, []).perform(context, {}, keep)
 
     survey = Survey(tmp_path, fn=noisy)
     await survey.gather()
-    north, *_ = await survey.together(failing_at("north"))
-    assert isinstance(north, OSError)
-    north, south, _ = await survey.together(failing_at("south"))
+    north, south, west = await survey.together(take_part)
     assert isinstance(south, OSError)
-    assert north == pytest.approx(sum(staff_of(firm)["years"].sum() for firm in FIRMS), abs=7)
-    assert_all(await survey.ends(), engine.StudyError, "north has seen it run")
-    assert not list(survey.inbox("north").glob("*.share"))
+    assert_all([north, west], engine.StudyError, "Run it again")
+    years = sum(staff_of(firm)["years"].sum() for firm in FIRMS)
+    assert await survey.run() == pytest.approx(years, abs=7)
+    assert_all(await survey.ends(), engine.StudyError, "closed")
 
 
 async def test_one_closed_inbox_keeps_the_study_closed(survey, tmp_path):
