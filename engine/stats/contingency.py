@@ -10,7 +10,7 @@ from engine.library.ties import exact
 from engine.stats.arithmetic import defined, finite, kept, reals, refusing, statistic
 from engine.stats.samples import Test, members
 from engine.stats.tails import chi2_tail
-from engine.tables.design import observe, with_labels
+from engine.tables.design import in_place_of, observe, with_labels
 from engine.tables.study import current_study
 
 
@@ -46,6 +46,8 @@ def chi2_contingency(observed: Any, correction: bool = True) -> Independence:
         is_shown = [(exact(x) > least) | ~y for x, y in ((rows, has_rows), (columns, has_columns))]
         expected = defined(is_shown[0][:, None] & is_shown[1], expected)
         expected = with_labels(expected, *labels, of_groups=True)
+    else:
+        expected = in_place_of(observed, expected)
     return Independence(defined(has_any, chi2), defined(has_any, pvalue), dof, expected)
 
 

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from engine.graph.tracer import holds_secret
 from engine.library.ties import exact
 from engine.stats.arithmetic import (
     TINY,
@@ -37,6 +38,8 @@ class _Moments(NamedTuple):
     def of(cls, keep: Any, x: Any) -> "_Moments":
         count, x = reals(keep.sum()), reals(x)
         mean = finite(x.sum() / np.maximum(count, 1))
+        if not holds_secret(x):  # A sum of floats rounds, and a constant would seem to vary.
+            mean += kept(keep, x - mean).sum() / max(count, 1)
         deviations = kept(keep, x - mean)
         spread = length(deviations)
         noise = root(count) * _rounding(mean)

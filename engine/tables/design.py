@@ -167,6 +167,17 @@ def with_labels(
     return face(SERIES if columns is None else FRAME, table)
 
 
+def in_place_of(table: Any, values: Any) -> Any:
+    """A matrix that tells of a table's cells. It takes its labels, and its rules for groups."""
+    if _is_pandas(table):
+        return pandas().DataFrame(values, table.index, table.columns)
+    if not isinstance(table, Face):
+        return values
+    own = table.relation.columns
+    cells = (column(x).after(*own.values()) for x in values.T)
+    return face(FRAME, table.relation.with_columns(zip(own, cells, strict=True)))
+
+
 def without_labels(series: Any) -> tuple[Any, list[Label] | None]:
     """The inverse of `with_labels` for a series, if it made one."""
     if isinstance(series, Face):

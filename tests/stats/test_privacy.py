@@ -38,6 +38,15 @@ def test_expected_counts_leave_out_a_small_category():
     assert [*opened(expected, STAFF, min_group=5).dropna().index] == ["a", "b"]
 
 
+def test_expected_counts_of_grouped_counts_leave_out_a_small_group():
+    def expected(staff):
+        both = staff.assign(stayed=~staff["left"]).groupby("team", observed=True)
+        return stats.chi2_contingency(both[["left", "stayed"]].sum()).expected_freq
+
+    pd.testing.assert_frame_equal(opened(expected, STAFF), expected(STAFF))
+    assert [*opened(expected, STAFF, min_group=5).index] == ["a", "b"]
+
+
 def test_expected_counts_need_min_group_and_the_pvalue_does_not():
     columns = {"team": {"categories": [*"abc"]}, "left": {"dtype": "boolean"}}
     inputs = {"staff": engine.tables.Input("alice", 11, columns)}

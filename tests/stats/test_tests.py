@@ -58,6 +58,7 @@ def test_what_is_undefined_is_nan_and_no_fault(run):
             *stats.ttest_ind(same, same[:3]),
             *stats.ttest_ind(x, none, equal_var=False),
             *stats.f_oneway(same, same),
+            *stats.f_oneway(*(np.full(n, 697.76) + 0 * same[0] for n in (91, 199))),
             *stats.pearsonr(x, same),
             *stats.spearmanr(x, none),
             *stats.mannwhitneyu(x, none),
