@@ -12,6 +12,7 @@ from engine.models.network import Network, OnnxNode, widened
 from engine.models.operators.elementwise import INT64
 
 ML_DOMAIN = "ai.onnx.ml"
+_SKL2ONNX = "skl2onnx"
 _IN_OLDER_SKELETONS = {"ArrayFeatureExtractor", "LinearClassifier", "LinearRegressor"}
 _IN_OLDER_SKELETONS |= {"Normalizer", "Scaler", "ZipMap"}
 _MATCHES_NAN = 4
@@ -21,7 +22,7 @@ _MATCHES_NAN = 4
 def is_classical(proto: Any) -> bool:
     """A scaler and a perceptron may export to ordinary operators alone."""
     nodes = [*proto.graph.node, *(node for function in proto.functions for node in function.node)]
-    return proto.producer_name == "skl2onnx" or any(
+    return proto.producer_name == _SKL2ONNX or any(
         node.domain == ML_DOMAIN or node.op_type in _IN_OLDER_SKELETONS for node in nodes
     )
 
@@ -33,18 +34,30 @@ def declare_double(network: Network) -> None:
         network.inputs[name] = shape, np.dtype(float) if dtype.kind == "f" else dtype
 
 
+def separate_constants(network: Network, proto: Any) -> None:
+    """skl2onnx stores equal constants once, which would show. Each reader gets its own."""
+    stored = {x.name for x in proto.graph.initializer} if proto.producer_name == _SKL2ONNX else ()
+    for node in network.nodes:
+        for at, name in enumerate(node.inputs):
+            if name in stored:
+                node.inputs[at] = f"{node.name or node.outputs[0]}.{at}"
+                network.constants[node.inputs[at]] = network.constants[name]
+
+
 def order_by_name(network: Network) -> None:
-    """skl2onnx stores equal constants once, and the order of its nodes then shows which are."""
+    """The exporter's order depends on which constants were equal."""
     makers, by_name = network.makers(), sorted(network.nodes, key=lambda node: node.outputs)
     earlier = {node: [makers[x] for x in node.inputs if x in makers] for node in by_name}
     network.nodes = [*TopologicalSorter(earlier).static_order()]
+    network.constants = dict(sorted(network.constants.items()))
 
 
 def hide_feature_subsets(network: Network) -> None:
-    """Bagging draws features for each estimator. Indices that come from reals are weights."""
+    """Bagging draws features, and a selector learns them, though it looks like any other choice of
+    columns. Indices that come from reals are weights."""
     for node in list(network.nodes):
         is_drawn = node.op == "Gather" and node.name.startswith("GatherBG")
-        if is_drawn and node.inputs[1] in network.constants:
+        if (is_drawn or node.op == "ArrayFeatureExtractor") and node.inputs[1] in network.constants:
             indices = network.constants[node.inputs[1]].astype(float)
             reals = network.add_constant(f"{node.name}.features", indices)
             node.inputs[1] = network.unused_name(reals)

@@ -8,6 +8,7 @@ from engine.models.classical import (
     hide_feature_subsets,
     is_classical,
     order_by_name,
+    separate_constants,
 )
 from engine.models.folding import fold_batch_norms, fold_constants, name_folded_layers
 from engine.models.forests import rewrite_forests
@@ -43,11 +44,11 @@ def _import(proto: Any) -> Model:
             declare_double(network)
         return Model(network, None)
     network = read_network(proto)
-    if is_classical(proto):
-        order_by_name(network)
+    separate_constants(network, proto)
     rewrite_forests(network)
     validate(network)
     if is_classical(proto):
+        order_by_name(network)
         hide_feature_subsets(network)
         round_features(network)
         declare_double(network)

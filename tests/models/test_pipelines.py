@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 from sklearn import ensemble, preprocessing
-from sklearn.linear_model import LinearRegression
+from sklearn.feature_selection import SelectKBest
+from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.neural_network import MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeRegressor
@@ -109,6 +110,24 @@ def test_equal_subsets_of_features_do_not_show(member, rng, tmp_path):
     for subsets in [[0, 1], [2, 3]], [[0, 1], [0, 1]]:
         bag.estimators_features_ = [*np.array(subsets)]
         skeletons.add(hold(skl2onnx.to_onnx(bag, x[:1]), x[:3], tmp_path))
+    assert len(skeletons) == 1
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [SelectKBest(k=2), LogisticRegression()],
+        [preprocessing.KBinsDiscretizer(3, encode="ordinal", strategy="uniform")],
+        [preprocessing.MinMaxScaler(), preprocessing.MinMaxScaler()],
+    ],
+)
+def test_neither_chosen_features_nor_equal_weights_show(steps, rng, tmp_path):
+    plain, skeletons = rng.random((60, 3)).astype(np.float32), set()
+    alike = np.r_[np.zeros((1, 3)), np.ones((1, 3)), plain[2:]].astype(np.float32)
+    for x, telling in (plain, [1, 2]), (alike, [0, 1]):
+        pipeline = make_pipeline(*steps).fit(x, (x[:, telling].sum(1) > 1).astype(int))
+        options = {LogisticRegression: {"zipmap": False}}
+        skeletons.add(hold(skl2onnx.to_onnx(pipeline, x[:1], options=options), x[2:9], tmp_path))
     assert len(skeletons) == 1
 
 
