@@ -57,7 +57,9 @@ def hide_feature_subsets(network: Network) -> None:
     columns. Indices that come from reals are weights."""
     for node in list(network.nodes):
         is_drawn = node.op == "Gather" and node.name.startswith("GatherBG")
-        if (is_drawn or node.op == "ArrayFeatureExtractor") and node.inputs[1] in network.constants:
+        # A discretiser's `column` is each in turn, which tells nothing.
+        is_chosen = node.op == "ArrayFeatureExtractor" and not node.outputs[0].startswith("column")
+        if (is_drawn or is_chosen) and node.inputs[1] in network.constants:
             indices = network.constants[node.inputs[1]].astype(float)
             reals = network.add_constant(f"{node.name}.features", indices)
             node.inputs[1] = network.unused_name(reals)
