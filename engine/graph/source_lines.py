@@ -1,12 +1,13 @@
 """Finding the user's line, so that nodes and errors can name it."""
 
+import collections
 import contextlib
+import functools
 import inspect
 import linecache
 import os
 from collections.abc import Iterator
 from contextvars import ContextVar
-from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -18,10 +19,11 @@ _LIBRARIES = (
     f"{Path(__file__).parent.parent}{os.sep}",
     f"{Path(np.__file__).parent}{os.sep}",
     f"{Path(np.__file__).parent.with_name('pandas')}{os.sep}",
-    contextlib.contextmanager.__code__.co_filename,  # It stands between a `with` and our errors.
+    # These call back into our code.
+    *map(inspect.getfile, (collections, contextlib, functools)),
 )
 _place: ContextVar[Line | None] = ContextVar("place", default=None)
-_line = lru_cache(maxsize=1024)(Line)  # The nodes of a long loop share theirs.
+_line = functools.lru_cache(maxsize=1024)(Line)  # The nodes of a long loop share theirs.
 
 
 @contextlib.contextmanager
