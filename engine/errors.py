@@ -99,4 +99,4 @@ def suggestion(word: object, known: Iterable[str]) -> str:
 
 def needs_extra(subject: str, extra: str) -> str:
     # Hushring is not on PyPI, where a command with its name could fetch a stranger's package.
-    return f"{subject} needs the extra `{extra}`: in Hushring's clone, pip install '.[{extra}]'."
+    return f"{subject} needs the extra `{extra}`: in Hushring's clone, pip install -e '.[{extra}]'."

@@ -19,7 +19,7 @@ try:
     import torch
     from transformers import AutoModelForCausalLM, AutoTokenizer
 except ModuleNotFoundError as missing:
-    sys.exit(f"This example needs {missing.name}: pip install '.[transformers]'")
+    sys.exit(f"This example needs {missing.name}: pip install -e '.[transformers]'")
 
 
 async def complete(

@@ -21,7 +21,7 @@ try:
     from examples.pretrained import images, text
     from examples.pretrained.task import Task
 except ModuleNotFoundError as missing:
-    sys.exit(f"This example needs {missing.name}: pip install '.[torch,models]'")
+    sys.exit(f"This example needs {missing.name}: pip install -e '.[torch,models]'")
 
 _MODEL, _SKELETON = "model.onnx", "skeleton.onnx"
 _PHOTOGRAPHS = ["chelsea", "coffee", "rocket", "astronaut"]

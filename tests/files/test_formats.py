@@ -82,7 +82,7 @@ def test_a_damaged_file_is_read_or_refused_but_never_crashes(tmp_path, name):
 def test_an_absent_extra_is_named(tmp_path, monkeypatch, name, module):
     file = written(tmp_path, name)
     monkeypatch.setitem(sys.modules, module, None)
-    with pytest.raises(InputError, match=r"pip install '\.\[tables\]'"):
+    with pytest.raises(InputError, match=r"pip install -e '\.\[tables\]'"):
         read_array(file)
 
 

@@ -402,7 +402,7 @@ def test_a_wrong_example_is_named(tracer):
 
 def test_without_torch_the_error_says_how_to_install_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
-    with pytest.raises(ConfigError, match=r"pip install '\.\[torch\]'"):
+    with pytest.raises(ConfigError, match=r"pip install -e '\.\[torch\]'"):
         linear_plan().to_torch()
 
 

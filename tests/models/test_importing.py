@@ -220,5 +220,5 @@ def test_calls_that_do_not_fit():
 
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
-    with pytest.raises(engine.ConfigError, match=r"pip install '\.\[onnx\]'"):
+    with pytest.raises(engine.ConfigError, match=r"pip install -e '\.\[onnx\]'"):
         engine.from_onnx("net.onnx")

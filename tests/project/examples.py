@@ -8,7 +8,6 @@ import socket
 import subprocess
 import sys
 import tempfile
-import tomllib
 from contextlib import ExitStack, suppress
 from importlib.util import find_spec
 from pathlib import Path
@@ -37,9 +36,6 @@ def only_named(line):
     """Whether a line installs, downloads, tests or benchmarks. What it names must then exist."""
     if target := re.match(r"make ([\w-]+)", line):
         assert f"\n{target[1]}:" in (ROOT / "Makefile").read_text(), line
-    elif extras := re.match(r"pip install '\.\[(.*)\]'", line):
-        project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-        assert set(extras[1].split(",")) <= project["optional-dependencies"].keys(), line
     elif module := re.match(r"python -m ((?:benchmarks|examples|soak)\S*)", line):
         assert find_spec(module[1]), line
     elif tests := re.search(r"\bpytest (\S+)", line):

@@ -74,5 +74,5 @@ def test_a_local_run_refuses_one_address_for_two_parties(tmp_path):
 
 def test_a_missing_extra_is_found_before_connecting(tmp_path, monkeypatch):
     monkeypatch.setattr(workers, "find_spec", lambda name: None)
-    with pytest.raises(engine.ConfigError, match=r"pip install '\.\[ray\]'"):
+    with pytest.raises(engine.ConfigError, match=r"pip install -e '\.\[ray\]'"):
         prepare(load(tmp_path), "alice", Work())

@@ -168,7 +168,7 @@ def test_sizes_are_bounded(bits):
 
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "gmpy2", None)
-    with pytest.raises(engine.ConfigError, match=r"pip install '\.\[he\]'"):
+    with pytest.raises(engine.ConfigError, match=r"pip install -e '\.\[he\]'"):
         check_size(2048)
 
 
