@@ -10,6 +10,7 @@ import numpy as np
 
 from engine.graph.tracer import apply
 from engine.library.layers import as_reals
+from engine.library.ties import exact
 
 # Written out, since a maths library's last place must not reach a digest.
 _LOG_PI, _LOG_ROOT_OF_2_PI = 1.1447298858494002, 0.9189385332046728
@@ -62,7 +63,7 @@ def ndtri(p: Any) -> Any:
 def gammaln(x: Any) -> Any:
     """The logarithm of the magnitude of Γ(x). 0 and the negative whole numbers are faults."""
     x = as_reals(x)
-    is_negative = apply("exact", x) < 0
+    is_negative = exact(x) < 0
     direct = _of_positive(np.where(is_negative, 1 - x, x))
     # Γ(x) Γ(1 - x) = π / sin(π x). The clip makes the sine exactly 0 at a pole, and only there.
     gap = np.minimum(abs(np.where(is_negative, x - np.rint(x), 0.5)), 1)

@@ -14,6 +14,7 @@ from engine.graph.dispatch import implements
 from engine.graph.ir import DType
 from engine.graph.tracer import Form, Tracer, emit, promote
 from engine.library.functions.reductions import reals
+from engine.library.ties import exact
 
 # Written out, since a maths library's last place must not reach a digest.
 LN_2 = 0.6931471805599453
@@ -82,7 +83,7 @@ def hyperbolic(combine: np.ufunc, x: Tracer) -> Any:
 def arcsinh(x: Tracer) -> Any:
     size = np.fabs(x)
     result = np.log(size + np.hypot(size, 1))
-    return np.where(emit("exact", reals(x)) > 0, result, -result)  # At 0, as fabs' gradient has it.
+    return np.where(exact(reals(x)) > 0, result, -result)  # At 0, as fabs' gradient has it.
 
 
 @implements(np.arctanh)

@@ -22,6 +22,7 @@ from engine.library.functions.powers import public_log
 from engine.library.functions.scaling import exponent, ldexp
 from engine.library.gradients import matrices, scattering
 from engine.library.layers import gelu, sigmoid, softmax
+from engine.library.ties import exact
 
 Rule = Callable[..., Any]
 
@@ -40,7 +41,7 @@ def _spread(g: Any, x: Any, axis: int) -> Any:
 def _of_extreme(position: Callable[..., Any]) -> Rule:
     def rule(g: Any, out: Any, x: Any, axis: int) -> Any:
         positions = np.arange(x.shape[axis]).reshape(-1, *[1] * (x.ndim - axis - 1))
-        is_chosen = np.expand_dims(position(apply("exact", x), axis), axis) == positions
+        is_chosen = np.expand_dims(position(exact(x), axis), axis) == positions
         return np.where(is_chosen, np.expand_dims(g, axis), 0.0)
 
     return rule
@@ -48,11 +49,11 @@ def _of_extreme(position: Callable[..., Any]) -> Rule:
 
 def _if_second_is_less(g: Any, out: Any, x: Any, y: Any) -> Any:
     """The compiler finds this comparison in the forward pass, and so makes it only once."""
-    return np.where(apply("exact", y) < apply("exact", x), g, 0.0)
+    return np.where(exact(y) < exact(x), g, 0.0)
 
 
 def _unless_second_is_less(g: Any, out: Any, x: Any, y: Any) -> Any:
-    return np.where(apply("exact", y) < apply("exact", x), 0.0, g)
+    return np.where(exact(y) < exact(x), 0.0, g)
 
 
 def _of_gelu(g: Any, out: Any, x: Any, approximated: bool) -> Any:
