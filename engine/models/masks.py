@@ -10,7 +10,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from engine.graph.dtypes import Array
-from engine.models.network import Network, OnnxNode
+from engine.models.network import Network, OnnxNode, redirect
 from engine.models.operators.elementwise import DOUBLE
 from engine.models.registry import OPERATORS, evaluate
 from engine.models.secrecy import data_dependent
@@ -66,12 +66,12 @@ class Masks:
             if value is None or value.dtype.kind != "f" or name in network.outputs:
                 continue
             if name in self._plain and all(node.op == "Mul" for node in nodes):
-                self._replace(name, nodes, self._as_reals(name, kept, nodes[0]))
+                redirect(nodes, name, self._as_reals(name, kept, nodes[0]))
             elif all(_is_parameter(name, node) for node in nodes):
                 if (slices := _whole_slices(kept)).all():
                     continue
                 factor = self._as_reals(name, slices, nodes[0])
-                self._replace(name, nodes, self._put_before(nodes[0], "Mul", [name, factor]))
+                redirect(nodes, name, self._put_before(nodes[0], "Mul", [name, factor]))
         secret = data_dependent(network, self._origins)
         for node in [node for node in network.nodes if node.op == "Where"]:
             for at in () if node.inputs[0] in secret else (1, 2):
@@ -104,10 +104,6 @@ class Masks:
         name, nodes = self._network.unused_name(inputs[0]), self._network.nodes
         nodes.insert(nodes.index(reader), OnnxNode(op, inputs, [name], attributes))
         return name
-
-    def _replace(self, old: str, readers: list[OnnxNode], new: str) -> None:
-        for node in readers:
-            node.inputs = [new if name == old else name for name in node.inputs]
 
 
 def _is_parameter(name: str, node: OnnxNode) -> bool:

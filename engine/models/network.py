@@ -1,6 +1,7 @@
 """A model's graph in plain Python: nodes in order, joined by the names of their values."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -97,6 +98,11 @@ class Network:
                 count += 1
                 node.name = f"{stem}_{count}"
             taken.add(node.scope)
+
+
+def redirect(readers: Iterable[OnnxNode], old: str, new: str) -> None:
+    for node in readers:
+        node.inputs = [new if name == old else name for name in node.inputs]
 
 
 def widened(x: Any) -> Array:

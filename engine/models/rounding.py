@@ -7,6 +7,7 @@ the scaling decides the branch, and so it must be the bit that the model's runti
 import numpy as np
 
 from engine.models.network import Network, OnnxNode
+from engine.models.operators.elementwise import FLOAT
 from engine.models.secrecy import data_dependent
 
 _ARITHMETIC = {"Add", "Div", "Mul", "Scaler", "Sub"}
@@ -15,14 +16,14 @@ _MOVES |= {"Reshape", "Slice", "ToSingle"}
 _COMPARISONS = {"Binarizer", "Equal", "Greater", "GreaterOrEqual", "LabelEncoder", "Less"}
 _COMPARISONS |= {"LessOrEqual"}
 _FORESTS = ("Forest", "ForestClassifier")
-_FLOAT = 1
 
 
 def is_single(name: str, network: Network) -> bool:
     """Whether the model's runtime holds this value, if it is real, in float32."""
+    if network.is_single:
+        return True
     maker = network.makers().get(name)
-    is_cast = maker is not None and maker.op == "Cast" and maker.attributes["to"] == _FLOAT
-    return is_cast or network.is_single
+    return maker is not None and maker.op == "Cast" and maker.attributes["to"] == FLOAT
 
 
 def round_features(network: Network) -> None:

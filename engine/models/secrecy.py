@@ -17,7 +17,7 @@ from collections.abc import Iterable, Iterator, Mapping
 import numpy as np
 
 from engine.graph.dtypes import Array
-from engine.models.network import Network, OnnxNode, to_single, widened
+from engine.models.network import Network, OnnxNode, redirect, to_single, widened
 from engine.models.operators.elementwise import BOOLEAN, DOUBLE, INT64, WHOLE
 from engine.models.registry import OPERATORS
 
@@ -148,8 +148,7 @@ def take_weights(network: Network, origins: Mapping[str, str]) -> dict[str, Arra
         elif name in network.outputs:
             key = name
         else:
-            for node in readers[name]:
-                node.inputs = [key if given == name else given for given in node.inputs]
+            redirect(readers[name], name, key)
         weights[key] = np.array(value, np.float64, order="C")
         network.weight_shapes[key] = value.shape
         if origins.get(name, name) in literals and name not in parameters:

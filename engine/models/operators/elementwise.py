@@ -12,7 +12,7 @@ from engine.models.operators.spatial import per_channel
 
 # The codes of ONNX's element types.
 WHOLE = {2, 3, 4, 5, 6, 7, 12, 13, 21, 22, 25, 26}
-INT64, _STRING, BOOLEAN, DOUBLE = 7, 8, 9, 11
+FLOAT, INT64, _STRING, BOOLEAN, DOUBLE = 1, 7, 8, 9, 11
 
 
 def _unary(function: Callable[[Any], Any]) -> Callable[..., Any]:
