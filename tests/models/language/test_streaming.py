@@ -51,7 +51,7 @@ def before_the_end(kind, ids):
 
 @pytest.mark.parametrize(
     ("kind", "protocol"),
-    [("gpt2", "3pc"), ("llama", "2pc-dealer")],
+    [("gpt2", "3pc"), ("llama", "2pc-dealer"), ("gpt2", "2pc")],
 )
 async def test_the_client_alone_gets_tokens_and_all_texts_cost_the_same(kind, protocol):
     async with serving(kind, protocol) as request:
