@@ -1,8 +1,10 @@
 """Real commands, each party on a host of its own."""
 
 import json
+import os
 import re
 import secrets
+import signal
 import subprocess
 from pathlib import Path
 
@@ -113,10 +115,25 @@ def with_annex():
         yield hosts, token
 
 
+def workers_in(lines):
+    return (pid for line in lines for pid in re.findall(r"worker is process (\d+)", line))
+
+
+def both_workers(process):
+    """Once each has a shard. Left alone, the first could finish all before the second starts."""
+    started = workers_in(process.stderr)
+    os.kill(int(first := next(started)), signal.SIGSTOP)
+    try:
+        return {first, next(pid for pid in started if pid != first)}
+    finally:
+        os.kill(int(first), signal.SIGCONT)
+
+
 def test_shards_on_two_ray_nodes_of_one_party_equal_numpy(with_annex):
     hosts, token = with_annex
     deploy(hosts, SCENARIO + SHARDS)
-    workers = set(re.findall(r"worker is process (\d+)", check(start_all(hosts, **token))))
+    running = start_all(hosts, **token)
+    workers = both_workers(running[0]) | {*workers_in([check(running)])}
     for name in "alice", "annex":  # Ray names a worker's log, on its node, by its process.
         logs = hosts[name].directory.glob("ray/session_2*/logs/worker-*.out")
         assert len(workers & {log.stem.rpartition("-")[2] for log in logs}) == 1
@@ -124,11 +141,8 @@ def test_shards_on_two_ray_nodes_of_one_party_equal_numpy(with_annex):
 
 def test_the_shards_of_a_node_that_is_cut_off_go_to_the_other(with_annex):
     hosts, token = with_annex
-    deploy(hosts, SCENARIO + SHARDS + "timeout: 8\nnetwork: {rtt_ms: 100, mbit: 1000}\n")
-    running, workers = start_all(hosts, **token), set()
-    for line in running[0].stderr:
-        workers.update(re.findall(r"worker is process (\d+)", line))
-        if len(workers) == 2:
-            break
+    deploy(hosts, SCENARIO + SHARDS + "timeout: 20\nnetwork: {rtt_ms: 100, mbit: 1000}\n")
+    running = start_all(hosts, **token)
+    both_workers(running[0])
     hosts["annex"].down()
     assert "A worker of alice died" in check(running)
